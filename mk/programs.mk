@@ -1,0 +1,21 @@
+# The command-line program and the examples. They see only the public headers.
+
+CLI_OBJECTS := $(call objects,$(call sources,src/cli))
+EXAMPLES := $(patsubst examples/%.c,build/bin/%,$(wildcard examples/*.c))
+PROGRAMS := $(if $(CLI_OBJECTS),build/bin/sm86train) $(EXAMPLES)
+
+LINK_PROGRAM = $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) -Llib -lsm86train-lm -lsm86train \
+               -Wl,-rpath,'$$ORIGIN/../../lib'
+
+$(CLI_OBJECTS): INCLUDES = -Iinclude
+build/obj/examples/%.o: INCLUDES = -Iinclude
+
+build/bin/sm86train: $(CLI_OBJECTS) | $(LIBRARIES)
+	@mkdir -p $(@D)
+	@echo "LD $@"
+	@$(LINK_PROGRAM) -lyaml -lm
+
+$(EXAMPLES): build/bin/%: build/obj/examples/%.o | $(LIBRARIES)
+	@mkdir -p $(@D)
+	@echo "LD $@"
+	@$(LINK_PROGRAM) -lm

@@ -1,0 +1,25 @@
+/* The clock, the environment and shared libraries. */
+#ifndef BASE_SYSTEM_H
+#define BASE_SYSTEM_H
+
+#include <stdint.h>
+
+/* Seconds on a clock that never goes back. */
+double system_seconds(void);
+
+/* NULL if the variable is unset or empty. */
+const char *system_environment(const char *name);
+
+int64_t system_process_id(void);
+uint64_t system_memory_bytes(void);
+
+/* Libraries stay loaded, since drivers do not survive being closed. NULL sets the message. */
+void *system_library_open(const char *name);
+
+/* The same, trying first the folder that holds the calling code. */
+void *system_library_open_beside(const char *name);
+
+/* Stores the address in the function pointer at `function_pointer`; NULL if there is none. */
+void system_library_symbol(void *library, const char *name, void *function_pointer);
+
+#endif
