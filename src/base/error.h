@@ -28,6 +28,13 @@ void error_prefix(const char *format, ...) PRINTF_LIKE(1, 2);
 #define failure(status, ...) (error_set(__VA_ARGS__), (sm86t_status)(status))
 #define failure_out_of_memory() failure(SM86T_ERROR_OUT_OF_MEMORY, "the host is out of memory")
 
+/* Returns SM86T_ERROR_INVALID from the calling function, with a message, unless `rule` holds. */
+#define REQUIRE(rule, ...)                                                                         \
+    do {                                                                                           \
+        if (!(rule))                                                                               \
+            return failure(SM86T_ERROR_INVALID, __VA_ARGS__);                                      \
+    } while (0)
+
 /* Puts "context: " before the message that a callee set, and gives `status`. */
 #define failure_within(status, ...) (error_prefix(__VA_ARGS__), (sm86t_status)(status))
 

@@ -1,0 +1,61 @@
+/* Ops in one call, over a cache of plans that the device keeps.
+ *
+ * The first call with new types, shapes, strides or alignment plans the op and may allocate; later
+ * ones only queue it. ops.h has the contracts. An operand that may be left out may be NULL, and so
+ * may `attributes`. All of these may be called from several threads at once. */
+#ifndef SM86TRAIN_CALL_H
+#define SM86TRAIN_CALL_H
+
+#include <sm86train/plan.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Any op, on the data that its tensors point to. */
+SM86T_API sm86t_status sm86t_call(sm86t_device *device, const sm86t_op *op, sm86t_stream stream);
+
+SM86T_API sm86t_status sm86t_add(sm86t_device *device, const sm86t_tensor *y, const sm86t_tensor *a,
+                                 const sm86t_tensor *b, sm86t_stream stream);
+SM86T_API sm86t_status sm86t_mul(sm86t_device *device, const sm86t_tensor *y, const sm86t_tensor *a,
+                                 const sm86t_tensor *b, sm86t_stream stream);
+SM86T_API sm86t_status sm86t_swiglu(sm86t_device *device, const sm86t_tensor *y,
+                                    const sm86t_tensor *gate, const sm86t_tensor *up,
+                                    sm86t_stream stream);
+SM86T_API sm86t_status sm86t_silu(sm86t_device *device, const sm86t_tensor *y,
+                                  const sm86t_tensor *x, sm86t_stream stream);
+SM86T_API sm86t_status sm86t_relu(sm86t_device *device, const sm86t_tensor *y,
+                                  const sm86t_tensor *x, sm86t_stream stream);
+SM86T_API sm86t_status sm86t_gelu(sm86t_device *device, const sm86t_tensor *y,
+                                  const sm86t_tensor *x, const sm86t_attributes *attributes,
+                                  sm86t_stream stream);
+
+/* With no bias, this is matmul_nt. */
+SM86T_API sm86t_status sm86t_linear(sm86t_device *device, const sm86t_tensor *y,
+                                    const sm86t_tensor *x, const sm86t_tensor *weight,
+                                    const sm86t_tensor *bias, sm86t_stream stream);
+
+SM86T_API sm86t_status sm86t_rms_norm(sm86t_device *device, const sm86t_tensor *y,
+                                      const sm86t_tensor *x, const sm86t_tensor *weight,
+                                      const sm86t_attributes *attributes, sm86t_stream stream);
+SM86T_API sm86t_status sm86t_layer_norm(sm86t_device *device, const sm86t_tensor *y,
+                                        const sm86t_tensor *x, const sm86t_tensor *weight,
+                                        const sm86t_tensor *bias,
+                                        const sm86t_attributes *attributes, sm86t_stream stream);
+SM86T_API sm86t_status sm86t_sdpa(sm86t_device *device, const sm86t_tensor *y,
+                                  const sm86t_tensor *q, const sm86t_tensor *k,
+                                  const sm86t_tensor *v, const sm86t_tensor *mask,
+                                  const sm86t_attributes *attributes, sm86t_stream stream);
+SM86T_API sm86t_status sm86t_embedding(sm86t_device *device, const sm86t_tensor *y,
+                                       const sm86t_tensor *table, const sm86t_tensor *ids,
+                                       sm86t_stream stream);
+SM86T_API sm86t_status sm86t_cross_entropy(sm86t_device *device, const sm86t_tensor *sum,
+                                           const sm86t_tensor *count, const sm86t_tensor *logits,
+                                           const sm86t_tensor *labels,
+                                           const sm86t_attributes *attributes, sm86t_stream stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

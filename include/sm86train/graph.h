@@ -1,0 +1,126 @@
+/* Graphs: record ops once, compile them with their gradients, and run them many times.
+ *
+ * Compiling differentiates the graph, plans every op, and lays out all that they need in one arena,
+ * where tensors that are never live together share memory. Running never allocates or waits. Use a
+ * graph from one thread at a time. */
+#ifndef SM86TRAIN_GRAPH_H
+#define SM86TRAIN_GRAPH_H
+
+#include <sm86train/plan.h>
+#include <sm86train/store.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct sm86t_graph sm86t_graph;
+
+/* A tensor of one graph. Zero is none, and leaves out an optional operand. */
+typedef uint32_t sm86t_value;
+
+enum {
+    SM86T_GRAPH_ACCUMULATE = 1, /* backward adds to the store's gradients, loss and count */
+    SM86T_GRAPH_OWN_ARENA = 2   /* the caller gives the arena, with sm86t_graph_set_arena */
+};
+
+typedef struct sm86t_graph_options {
+    uint32_t size;
+    uint32_t flags; /* SM86T_GRAPH_* */
+    const sm86t_policy *policy;
+} sm86t_graph_options;
+
+typedef uint32_t sm86t_phase;
+enum {
+    SM86T_FORWARD = 1,
+    SM86T_BACKWARD = 2, /* uses up what the forward phase saved */
+    SM86T_UPDATE = 4,   /* as sm86t_store_update */
+    SM86T_STEP = 7
+};
+
+typedef struct sm86t_graph_info {
+    uint32_t size;
+    uint32_t plan_count;
+    uint64_t arena_bytes;
+    uint64_t unshared_bytes; /* what the arena would take if nothing shared memory */
+} sm86t_graph_info;
+
+/* A graph on the store's device. The store may have no parameters. */
+SM86T_API sm86t_status sm86t_graph_create(sm86t_graph **out, sm86t_store *store);
+SM86T_API void sm86t_graph_free(sm86t_graph *graph);
+
+/* Recording. A mistake is reported by the call that makes it, and leaves the graph as it was. */
+
+/* A dense tensor of this type and shape, which the caller writes before running. */
+SM86T_API sm86t_status sm86t_graph_input(sm86t_graph *graph, sm86t_value *out,
+                                         const sm86t_tensor *description);
+
+/* A copy of a dense tensor whose data is on the host. */
+SM86T_API sm86t_status sm86t_graph_constant(sm86t_graph *graph, sm86t_value *out,
+                                            const sm86t_tensor *host);
+
+/* A parameter of the store. The gradients of all its uses add up. */
+SM86T_API sm86t_status sm86t_graph_parameter(sm86t_graph *graph, sm86t_value *out,
+                                             const char *name);
+
+/* Records an op of ops.h, and gives its first `output_count` outputs. `attributes` may be NULL. */
+SM86T_API sm86t_status sm86t_graph_op(sm86t_graph *graph, sm86t_value *outputs,
+                                      uint32_t output_count, const char *contract,
+                                      const sm86t_value *inputs, uint32_t input_count,
+                                      const sm86t_attributes *attributes);
+
+/* Views, which copy nothing. One dimension of a new shape may be -1, for whatever is left. */
+SM86T_API sm86t_status sm86t_graph_reshape(sm86t_graph *graph, sm86t_value *out, sm86t_value value,
+                                           const int64_t *shape, uint32_t rank);
+SM86T_API sm86t_status sm86t_graph_slice(sm86t_graph *graph, sm86t_value *out, sm86t_value value,
+                                         uint32_t axis, int64_t start, int64_t count);
+
+/* Keeps a value, so that it can be read after a run. What is neither kept nor needed for a
+ * gradient is not computed. */
+SM86T_API sm86t_status sm86t_graph_keep(sm86t_graph *graph, sm86t_value value);
+
+/* Makes the backward phase start from this loss, and keeps both values. `sum` is an f32 scalar.
+ * `count`, an i64 scalar or none, is what the update divides by. */
+SM86T_API sm86t_status sm86t_graph_loss(sm86t_graph *graph, sm86t_value sum, sm86t_value count);
+
+/* Makes the backward phase start from a gradient for `value`: `out` is the input that holds it. */
+SM86T_API sm86t_status sm86t_graph_seed(sm86t_graph *graph, sm86t_value *out, sm86t_value value);
+
+/* Asks for the gradient of an input or of an op's output: `out` is kept after the backward phase.
+ */
+SM86T_API sm86t_status sm86t_graph_gradient(sm86t_graph *graph, sm86t_value *out,
+                                            sm86t_value value);
+
+/* Ends recording. `options` may be NULL. An op with no gradient rule on the path to a loss is an
+ * error that names it. */
+SM86T_API sm86t_status sm86t_graph_compile(sm86t_graph *graph, const sm86t_graph_options *options);
+
+/* Device memory of at least the arena's size, aligned to 256 bytes. It may be given once. */
+SM86T_API sm86t_status sm86t_graph_set_arena(sm86t_graph *graph, void *arena, uint64_t bytes);
+
+SM86T_API sm86t_status sm86t_graph_describe(const sm86t_graph *graph, sm86t_graph_info *info);
+
+/* The plans of the forward and backward phases, in the order that they run. They belong to the
+ * graph. */
+SM86T_API sm86t_status sm86t_graph_plan(const sm86t_graph *graph, uint32_t index,
+                                        const sm86t_plan **plan);
+
+/* A value's type and shape. Once there is an arena, an input or kept value has its `data` too. */
+SM86T_API sm86t_status sm86t_graph_view(const sm86t_graph *graph, sm86t_value value,
+                                        sm86t_tensor *view);
+
+/* Queues a copy of a whole input from the host. It holds until it is written again. */
+SM86T_API sm86t_status sm86t_graph_write(sm86t_graph *graph, sm86t_value input, const void *source,
+                                         uint64_t bytes, sm86t_stream stream);
+
+/* Queues the phases, in order. */
+SM86T_API sm86t_status sm86t_graph_run(sm86t_graph *graph, sm86t_phase phases, sm86t_stream stream);
+
+/* Waits for the stream, as sm86t_device_synchronize does, and copies a whole dense kept value. */
+SM86T_API sm86t_status sm86t_graph_read(sm86t_graph *graph, sm86t_value value, void *destination,
+                                        uint64_t bytes, sm86t_stream stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

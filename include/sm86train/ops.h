@@ -1,0 +1,169 @@
+/* The ops: their contracts, their attributes, and the role table that lists them.
+ *
+ * An op is named by its contract. Below, `?` marks an operand that may be left out, `+` an output
+ * that may be accumulated into, and `!` one that is read and updated in place. "..." is any number
+ * of leading dimensions, whose product is the op's rows. Those dimensions must have one stride
+ * between them, and the last dimension of every operand must be contiguous.
+ *
+ * A float operand is f32 or bf16, each on its own unless the contract says otherwise. Arithmetic
+ * and sums are FP32, and an output is rounded once. Equal inputs give equal bits on one device.
+ * An output overlaps no other operand, except where the contract says "in place": there it may be
+ * the very same view as an input.
+ *
+ * A backward op's d_NAME has the shape of NAME. Each of its outputs is `?+`.
+ *
+ * Elementwise. All operands have one shape, and all work in place.
+ *   copy(x) -> y+                             converts between float types
+ *   add(a, b) -> y                            add_backward(d_y) -> d_a, d_b
+ *   mul(a, b) -> y                            mul_backward(d_y, a, b) -> d_a, d_b
+ *   gelu(x) -> y                              gelu_backward(d_y, x) -> d_x       [gelu_form]
+ *   silu(x) -> y                              silu_backward(d_y, x) -> d_x
+ *   relu(x) -> y, which keeps NaN             relu_backward(d_y, x) -> d_x
+ *   swiglu(gate, up) -> y = silu(gate) * up   swiglu_backward(d_y, gate, up) -> d_gate, d_up
+ *
+ * Products. x [..., K], weight [N, K], bias [N], y [..., N]. x, weight and d_y share a type.
+ *   matmul_nt(x, weight) -> y+                y = x weight^T
+ *   matmul_nt_backward(d_y, x, weight) -> d_x, d_weight
+ *   linear(x, weight, bias) -> y+             y = x weight^T + bias
+ *   linear_backward(d_y, x, weight) -> d_x, d_weight, d_bias
+ *
+ * Norms over the last dimension [epsilon]. x [..., C], weight and bias [C], mean and rstd f32
+ * [...]. rms_norm(x, weight) -> y, rstd?           y = x rstd weight; rstd = (mean(x^2) +
+ * epsilon)^-1/2 rms_norm_backward(d_y, x, weight, rstd) -> d_x, d_weight layer_norm(x, weight,
+ * bias?) -> y, mean?, rstd?        y = (x - mean) rstd weight + bias layer_norm_backward(d_y, x,
+ * weight, mean, rstd) -> d_x, d_weight, d_bias
+ *
+ * Attention [scale, causal, window, dropout]. Its rows are the batch, B. q and y [B, Tq, H, D];
+ * k and v [B, Tk, G, D], where G divides H and query head h reads head h / (H / G). The first three
+ * strides are free. These and their gradients share a type, and D is at most 256. lse, f32
+ * [B, H, Tq], is the log of each softmax's denominator. mask is [B, H, Tq, Tk] with any strides,
+ * and any of its dimensions may be 1: a bool mask is true where a key is seen, and a float mask is
+ * added to the scaled scores. A query that sees no key gives y = 0 and lse = -infinity.
+ * Not built yet, and refused by name: documents, random, window and dropout.
+ *   sdpa(q, k, v, mask?, documents?, random?) -> y, lse?   y = softmax(scale q k^T + mask) v
+ *   sdpa_backward(d_y, q, k, v, y, lse, mask?, documents?, random?) -> d_q, d_k, d_v
+ *
+ * Rotary positions [rope_pairing], in place. Its rows are the batch. x [B, T, H, D] with D even
+ * and the first three strides free. table, f32 [P, D], holds each position's D/2 cosines and then
+ * its D/2 sines: see sm86t_rope_table. positions, i32 or i64 [B, T], defaults to 0 .. T-1; one out
+ * of range gives zeros. The pair (a, b) becomes (a cos - b sin, b cos + a sin).
+ *   rope(x, table, positions?) -> y           rope_backward(d_y, table, positions?) -> d_x
+ *
+ * Lookup. table [V, C], ids i32 or i64 [...], y [..., C]. An id out of range gives a row of zeros.
+ * The backward op uses only the shape of `table`.
+ *   embedding(table, ids) -> y                embedding_backward(d_y, table, ids) -> d_table
+ *
+ * Loss [ignore_label]. logits [..., V], labels i32 or i64 [...]. sum, an f32 scalar, adds up
+ * lse - logits[label] over the counted rows, and count, an i64 scalar, counts them. lse and losses
+ * are f32 [...]. A row whose label is ignored or out of range is not counted: its loss and gradient
+ * are 0. d_sum is an f32 scalar, by default 1; the gradient is divided by `divisor`, an i64 scalar,
+ * if that is above 0. d_logits works in place on logits.
+ *   cross_entropy(logits, labels) -> sum+, count?+, lse?, losses?
+ *   cross_entropy_backward(d_sum?, logits, labels, lse, divisor?) -> d_logits
+ *
+ * Updates. Tensors are dense f32 [n], whose rows are their elements. Scalars are on the device, so
+ * that a captured step can change them: step and count are i64, and the others f32.
+ *   clip_gradients(gradient, max_norm, count?) -> clipped?, norm, scale
+ *       With c = max(count, 1): norm = |gradient| / c, and clipped = gradient * scale, in place,
+ *       where scale = min(1, max_norm / (norm + 1e-6)) / c. A max_norm of 0 means no limit. If the
+ *       norm is not finite, scale is NaN and clipped is a copy of gradient.
+ *   adamw(gradient, rate, scale?) -> master!, first_moment!, second_moment!, step!, weight?
+ *       [beta1, beta2, epsilon, weight_decay, undecayed]
+ *       Step number step + 1 of AdamW on gradient * scale, which then adds 1 to step. weight gets
+ *       a bf16 copy of master. If scale is not finite, nothing is written.
+ *
+ * Selection. x [..., V], index i32 or i64 [...]. The first of equal values wins; NaN is greatest.
+ *   argmax(x) -> index
+ */
+#ifndef SM86TRAIN_OPS_H
+#define SM86TRAIN_OPS_H
+
+#include <sm86train/tensor.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define SM86T_IGNORE_LABEL (-100)
+
+enum {
+    SM86T_GELU_ERF = 0,
+    SM86T_GELU_TANH = 1
+};
+
+enum {
+    SM86T_CAUSAL_NONE = 0,
+    SM86T_CAUSAL_END = 1,  /* query i sees keys 0 .. i + Tk - Tq, as decoding needs */
+    SM86T_CAUSAL_START = 2 /* query i sees keys 0 .. i, as PyTorch's is_causal does */
+};
+
+enum {
+    SM86T_ROPE_HALVES = 0,  /* element i pairs with i + D/2, as in Hugging Face models */
+    SM86T_ROPE_ADJACENT = 1 /* element 2i pairs with 2i + 1 */
+};
+
+/* The attributes of every op. Setting one that the op does not read is an error. A backward op
+ * takes the attributes of its forward op. */
+typedef struct sm86t_attributes {
+    uint32_t size;
+    float epsilon;             /* default: 1e-6 for rms_norm, 1e-5 for layer_norm, 1e-8 for adamw */
+    uint32_t gelu_form;        /* SM86T_GELU_* */
+    uint32_t rope_pairing;     /* SM86T_ROPE_* */
+    float scale;               /* default 1 / sqrt(D) */
+    uint32_t causal;           /* SM86T_CAUSAL_* */
+    int64_t window;            /* a query sees at most this many keys; default all */
+    float dropout;             /* the share of attention weights that is dropped */
+    uint32_t has_ignore_label; /* otherwise the ignored label is SM86T_IGNORE_LABEL */
+    int64_t ignore_label;
+    float beta1;        /* default 0.9 */
+    float beta2;        /* default 0.999 */
+    int64_t undecayed;  /* this many of the planned elements, at the end, get no weight decay */
+    float weight_decay; /* each step multiplies a weight by 1 - rate * weight_decay */
+    uint32_t reserved;  /* zero */
+} sm86t_attributes;
+
+/* A family of fused kernels that an op may join. Each is one bit. */
+typedef uint64_t sm86t_provider;
+enum {
+    SM86T_PROVIDER_NONE = 0,
+    SM86T_PROVIDER_BLASLT_EPILOGUE = 1,
+    SM86T_PROVIDER_QKV_PROJECTION_GROUP = 2,
+    SM86T_PROVIDER_GATED_FFN = 4,
+    SM86T_PROVIDER_RESIDUAL_NORM = 8,
+    SM86T_PROVIDER_ATTENTION = 16
+};
+
+/* A row of the role table. Its pointers are to static strings. */
+typedef struct sm86t_role {
+    uint32_t size;
+    uint32_t version;
+    const char *contract;
+    uint64_t signature_hash; /* the first 8 bytes of the signature's SHA-256, big-endian */
+    const char *op_type;     /* such as "matmul" */
+    const char *epilogue;    /* "none" or "bias" */
+    int32_t epilogue_input;  /* the input that the epilogue needs, or -1 */
+    uint32_t input_count;
+    uint32_t output_count;
+    uint32_t reserved;
+    sm86t_provider providers;
+    const char *backward; /* the contract of its gradient, or NULL */
+    char signature[256];  /* such as "rms_norm/1(x, weight) -> (y, rstd?)" */
+} sm86t_role;
+
+SM86T_API uint32_t sm86t_role_count(void);
+SM86T_API sm86t_status sm86t_role_at(uint32_t index, sm86t_role *role);
+SM86T_API sm86t_status sm86t_role_find(const char *contract, sm86t_role *role);
+
+/* Such as "gated-ffn", and "none" for 0; NULL for anything but one provider. */
+SM86T_API const char *sm86t_provider_name(sm86t_provider provider);
+
+/* Fills `table`, positions * head_size floats on the host, for the rope op. Pair i at position p
+ * turns by p * theta^(-2i / head_size), worked out in double precision. */
+SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t head_size,
+                                        double theta);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

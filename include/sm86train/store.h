@@ -1,0 +1,137 @@
+/* The parameter store: all the state of training, in one flat block on one device.
+ *
+ * It holds named parameters with their gradients and moments, the step count and the random state,
+ * and is shared by graphs of any shape. Add every parameter first: the first call that needs their
+ * values lays the store out, and no more can be added. Use a store from one thread at a time.
+ *
+ * Gradients are FP32, and are those of the summed loss. The update divides them by the loss's
+ * count, so that accumulating over several batches weighs every counted label equally. */
+#ifndef SM86TRAIN_STORE_H
+#define SM86TRAIN_STORE_H
+
+#include <sm86train/device.h>
+#include <sm86train/tensor.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct sm86t_store sm86t_store;
+
+/* Device memory from the application. The struct is copied, and `context` must outlive its users.
+ * `allocate` gives a block aligned to 256 bytes, or NULL. */
+typedef struct sm86t_allocator {
+    uint32_t size;
+    uint32_t reserved;
+    void *context;
+    void *(*allocate)(void *context, uint64_t bytes);
+    void (*release)(void *context, void *memory);
+} sm86t_allocator;
+
+typedef struct sm86t_store_options {
+    uint32_t size;
+    uint32_t reserved;
+    uint64_t seed; /* with its name, this fixes a parameter's first values on every device */
+    const sm86t_allocator *allocator; /* also used for the arenas of the store's graphs */
+} sm86t_store_options;
+
+enum {
+    SM86T_PARAMETER_FROZEN = 1,  /* it has no gradient, master copy or moments */
+    SM86T_PARAMETER_NO_DECAY = 2 /* weight decay leaves it alone */
+};
+
+typedef struct sm86t_parameter {
+    uint32_t size;
+    sm86t_dtype dtype; /* what ops read: f32 (the default), or bf16 over an FP32 master copy */
+    const char *name;
+    uint32_t rank;
+    uint32_t flags; /* SM86T_PARAMETER_* */
+    int64_t shape[SM86T_MAX_RANK];
+    float initial_mean; /* its first values are drawn from this normal distribution */
+    float initial_deviation;
+    const char *tied_to; /* makes `name` another name for this parameter, and the rest is ignored */
+} sm86t_parameter;
+
+typedef uint32_t sm86t_store_part;
+enum {
+    SM86T_PART_VALUE = 0, /* read from the master copy, if there is one, and written to both */
+    SM86T_PART_GRADIENT = 1,
+    SM86T_PART_FIRST_MOMENT = 2,
+    SM86T_PART_SECOND_MOMENT = 3
+};
+
+/* AdamW, after clipping by the norm of all the gradients together. */
+typedef struct sm86t_optimizer {
+    uint32_t size;
+    float beta1;        /* default 0.9 */
+    float beta2;        /* default 0.999 */
+    float epsilon;      /* default 1e-8 */
+    float weight_decay; /* default none */
+    float max_norm;     /* default: no clipping */
+} sm86t_optimizer;
+
+typedef struct sm86t_store_report {
+    uint32_t size;
+    uint32_t skipped;    /* the latest update changed nothing, because its norm was not finite */
+    int64_t steps;       /* updates made, not counting those skipped */
+    int64_t count;       /* the labels counted in the gradients */
+    float loss;          /* their mean loss; 0 if none was counted */
+    float gradient_norm; /* at the latest update, before clipping */
+} sm86t_store_report;
+
+/* `options` may be NULL. */
+SM86T_API sm86t_status sm86t_store_create(sm86t_store **out, sm86t_device *device,
+                                          const sm86t_store_options *options);
+SM86T_API void sm86t_store_free(sm86t_store *store);
+
+SM86T_API sm86t_status sm86t_store_add(sm86t_store *store, const sm86t_parameter *parameter);
+
+/* Parameters in the order that they were added. The strings belong to the store. */
+SM86T_API uint32_t sm86t_store_count(const sm86t_store *store);
+SM86T_API sm86t_status sm86t_store_at(const sm86t_store *store, uint32_t index,
+                                      sm86t_parameter *parameter);
+SM86T_API sm86t_status sm86t_store_find(const sm86t_store *store, const char *name,
+                                        sm86t_parameter *parameter);
+
+/* Copies a whole part of one parameter, as `count` floats on the host. Reading waits. */
+SM86T_API sm86t_status sm86t_store_read(sm86t_store *store, const char *name, sm86t_store_part part,
+                                        float *values, uint64_t count, sm86t_stream stream);
+SM86T_API sm86t_status sm86t_store_write(sm86t_store *store, const char *name,
+                                         sm86t_store_part part, const float *values, uint64_t count,
+                                         sm86t_stream stream);
+
+/* A view of the part on the device, valid as long as the store. A value is in the parameter's own
+ * type; change it only through sm86t_store_write, which keeps the master copy in step. */
+SM86T_API sm86t_status sm86t_store_view(sm86t_store *store, const char *name, sm86t_store_part part,
+                                        sm86t_tensor *view);
+
+/* Plans the update. It may be called again, and keeps the moments. NULL gives the defaults. */
+SM86T_API sm86t_status sm86t_store_set_optimizer(sm86t_store *store,
+                                                 const sm86t_optimizer *optimizer);
+
+/* Queues the learning rate for the updates that follow. It must be set before the first. */
+SM86T_API sm86t_status sm86t_store_set_rate(sm86t_store *store, float rate, sm86t_stream stream);
+
+/* Queues clipping and one optimizer step, which leave the gradients as they are. */
+SM86T_API sm86t_status sm86t_store_update(sm86t_store *store, sm86t_stream stream);
+
+/* Queues the zeroing of the gradients, their loss and their count, for graphs that accumulate. */
+SM86T_API sm86t_status sm86t_store_clear_gradients(sm86t_store *store, sm86t_stream stream);
+
+/* Waits for the stream, as sm86t_device_synchronize does, and reports on the latest step. */
+SM86T_API sm86t_status sm86t_store_observe(sm86t_store *store, sm86t_store_report *report,
+                                           sm86t_stream stream);
+
+/* Saves the values, moments, step count and random state. The file appears whole or not at all. */
+SM86T_API sm86t_status sm86t_store_save(sm86t_store *store, const char *path, sm86t_stream stream);
+
+/* Loads a file from any device, so that training goes on with the same bits. A store with no
+ * parameters takes the file's; otherwise they must be the same ones, in the same order. The
+ * optimizer and the rate are the caller's to set. */
+SM86T_API sm86t_status sm86t_store_load(sm86t_store *store, const char *path, sm86t_stream stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,63 @@
+/* Scaled dot-product attention. */
+#ifndef OPS_ATTENTION_ATTENTION_H
+#define OPS_ATTENTION_ATTENTION_H
+
+#include "ops/cpu.h"
+#include "ops/gpu.h"
+
+/* Extents: rows is B, heads H, queries Tq, keys Tk and depth D. B, Tq and Tk may be 0. A mask has
+ * a stride of 0 in each dimension of size 1. */
+enum {
+    SDPA_Q,
+    SDPA_K,
+    SDPA_V,
+    SDPA_MASK,
+    SDPA_DOCUMENTS,
+    SDPA_RANDOM
+};
+enum {
+    SDPA_Y,
+    SDPA_LSE
+};
+enum {
+    SDPA_BACKWARD_D_Y,
+    SDPA_BACKWARD_Q,
+    SDPA_BACKWARD_K,
+    SDPA_BACKWARD_V,
+    SDPA_BACKWARD_Y,
+    SDPA_BACKWARD_LSE,
+    SDPA_BACKWARD_MASK,
+    SDPA_BACKWARD_DOCUMENTS,
+    SDPA_BACKWARD_RANDOM
+};
+enum {
+    SDPA_D_Q,
+    SDPA_D_K,
+    SDPA_D_V
+};
+
+/* The dimensions of q, k, v and y. */
+enum {
+    SDPA_BATCH,
+    SDPA_TOKEN,
+    SDPA_HEAD,
+    SDPA_ELEMENT
+};
+
+enum {
+    SDPA_MAX_HEAD_SIZE = 256
+};
+
+/* Under a causal mask, query i sees keys 0 .. i + this. It may be negative. */
+static inline int64_t sdpa_causal_offset(const struct op_problem *problem)
+{
+    bool at_end = problem->attributes.causal == SM86T_CAUSAL_END;
+    return at_end ? problem->extents.keys - problem->extents.queries : 0;
+}
+
+gpu_plan_function sdpa_plan_gpu;
+gpu_plan_function sdpa_backward_plan_gpu;
+CPU_DECLARE(sdpa_cpu);
+CPU_DECLARE(sdpa_backward_cpu);
+
+#endif

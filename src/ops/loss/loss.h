@@ -1,0 +1,35 @@
+/* Cross-entropy. */
+#ifndef OPS_LOSS_LOSS_H
+#define OPS_LOSS_LOSS_H
+
+#include "ops/cpu.h"
+#include "ops/gpu.h"
+
+/* Extents: rows and width are those of the logits, and width is at least 1. */
+enum {
+    LOSS_LOGITS,
+    LOSS_LABELS
+};
+enum {
+    LOSS_SUM,
+    LOSS_COUNT,
+    LOSS_LSE,
+    LOSS_LOSSES
+};
+enum {
+    LOSS_BACKWARD_D_SUM,
+    LOSS_BACKWARD_LOGITS,
+    LOSS_BACKWARD_LABELS,
+    LOSS_BACKWARD_LSE,
+    LOSS_BACKWARD_DIVISOR
+};
+enum {
+    LOSS_D_LOGITS
+};
+
+gpu_plan_function cross_entropy_plan_gpu;
+gpu_plan_function cross_entropy_backward_plan_gpu;
+CPU_DECLARE(cross_entropy_cpu);
+CPU_DECLARE(cross_entropy_backward_cpu);
+
+#endif

@@ -1,0 +1,53 @@
+/* What the layers above need from a device, beyond the public calls. It knows no op. */
+#ifndef RUNTIME_DEVICE_H
+#define RUNTIME_DEVICE_H
+
+#include <sm86train/device.h>
+
+struct pool;
+
+/* Adds a holder. sm86t_device_free drops one, and the last closes the device. */
+sm86t_device *device_retain(sm86t_device *device);
+
+/* With every field set. */
+const sm86t_target *device_target(const sm86t_device *device);
+
+/* A word of device memory, which a kernel sets to 1 when it meets an index out of range. */
+uint32_t *device_index_flag(const sm86t_device *device);
+
+/* Both are queued on the stream. */
+sm86t_status device_clear(sm86t_device *device, void *memory, uint64_t bytes, sm86t_stream stream);
+sm86t_status device_copy(sm86t_device *device, void *destination, const void *source,
+                         uint64_t bytes, sm86t_stream stream);
+
+/* The one object that the layer above may keep with a device. The first call makes it with
+ * `create`; `destroy` runs when the device closes, while its memory can still be released. NULL
+ * if `create` gave NULL. */
+void *device_attachment(sm86t_device *device, void *(*create)(void),
+                        void (*destroy)(void *attachment, sm86t_device *device));
+
+/* GPUs only. */
+
+struct device_image {
+    sm86t_backend backend; /* SM86: `code` is a cubin. PTX: it is text. */
+    const void *code;
+    const char *entry; /* one name has one image for each backend */
+    uint32_t dynamic_shared_bytes;
+};
+
+struct device_function;
+
+/* Loads the image, unless it is loaded already. The function lasts as long as the device. */
+sm86t_status device_load(sm86t_device *device, const struct device_function **out,
+                         const struct device_image *image);
+
+/* `arguments` points to each parameter's value, in order. */
+sm86t_status device_launch(sm86t_device *device, const struct device_function *function,
+                           const uint32_t grid[3], const uint32_t block[3], void **arguments,
+                           sm86t_stream stream);
+
+/* The CPU only. Runs one kernel with the device's threads to itself, and counts it. */
+sm86t_status device_run_on_cpu(sm86t_device *device, void (*kernel)(void *context, struct pool *),
+                               void *context);
+
+#endif
