@@ -1,0 +1,80 @@
+/* What libsm86emu.so offers beyond the CUDA Driver API: counters, settings and the last fault.
+ *
+ * Unlike the other headers, this one is not frozen. Every call is safe from any thread, before or
+ * after cuInit, and concerns the whole process. */
+#ifndef SM86TRAIN_EMU_H
+#define SM86TRAIN_EMU_H
+
+#include <sm86train/status.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+    SM86EMU_PIPE_ALU,
+    SM86EMU_PIPE_FMA, /* fp32 arithmetic and integer multiplies */
+    SM86EMU_PIPE_HALF,
+    SM86EMU_PIPE_FP64,
+    SM86EMU_PIPE_TENSOR,
+    SM86EMU_PIPE_XU, /* transcendentals, conversions and special registers */
+    SM86EMU_PIPE_GLOBAL,
+    SM86EMU_PIPE_SHARED, /* shared memory and shuffles */
+    SM86EMU_PIPE_UNIFORM,
+    SM86EMU_PIPE_CONTROL,
+    SM86EMU_PIPE_COUNT
+};
+
+/* Exact counts of the work that has run. Work runs late, so synchronise before reading them. */
+typedef struct sm86emu_counters {
+    uint64_t launches;
+    uint64_t blocks;
+    uint64_t instructions; /* one for each time that a warp issues */
+    uint64_t instructions_by_pipe[SM86EMU_PIPE_COUNT];
+    uint64_t thread_instructions; /* the active lanes of each, whatever their guard says */
+    uint64_t hmmas;
+    uint64_t global_load_bytes; /* that the lanes asked for, async copies included */
+    uint64_t global_load_sectors;  /* the distinct 32-byte sectors of each instruction */
+    uint64_t global_store_bytes;   /* atomics count as stores */
+    uint64_t global_store_sectors;
+    uint64_t shared_passes;  /* through the 32 banks */
+    uint64_t bank_conflicts; /* the passes that a better layout would not need */
+} sm86emu_counters;
+
+SM86T_API void sm86emu_read_counters(sm86emu_counters *out);
+SM86T_API void sm86emu_reset_counters(void);
+
+enum {
+    SM86EMU_ORDER_FORWARD,
+    SM86EMU_ORDER_REVERSE,
+    SM86EMU_ORDER_SCATTERED /* any value from here up is a different scattering */
+};
+
+/* Each starts from the environment variable of the same name, if that holds a number. */
+enum sm86emu_setting {
+    SM86EMU_BLOCK_ORDER,       /* an SM86EMU_ORDER_*; all but FORWARD reverse the warps too */
+    SM86EMU_THREADS,           /* 0, the default, is one for each core */
+    SM86EMU_INSTRUCTION_LIMIT, /* a block that issues more has timed out; 2^30 by default */
+    SM86EMU_MEMORY_BYTES,      /* of the device; 0, the default, is the card's */
+    SM86EMU_QUIET,             /* 1 keeps faults off stderr */
+    SM86EMU_PORTABLE,          /* 1 makes modules loaded from now on do without AVX2 */
+    SM86EMU_SETTING_COUNT
+};
+
+/* Returns the value that it replaces, or 0 for an unknown setting. Work that is queued already
+ * runs with the new value. */
+SM86T_API uint64_t sm86emu_set(enum sm86emu_setting setting, uint64_t value);
+
+/* The last fault or refusal, as printed on stderr, or "". The text is the calling thread's, and
+ * lasts until its next call of this function. */
+SM86T_API const char *sm86emu_last_message(void);
+
+/* Forgets that message and every context's sticky error, which no real driver can do, so that a
+ * test can go on after a fault that it expected. */
+SM86T_API void sm86emu_clear_fault(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
