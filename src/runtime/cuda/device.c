@@ -1,0 +1,189 @@
+/* Admits and opens a GPU, and moves its memory. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/system.h"
+#include "runtime/cuda/gpu.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    OLDEST_CAPABILITY = 80, /* bf16, cp.async and our PTX's target */
+    CARD_NAME_BYTES = 128
+};
+
+static CUdeviceptr address_of(const void *memory)
+{
+    return (uintptr_t)memory;
+}
+
+static sm86t_status allocate(sm86t_device *device, void **out, uint64_t bytes)
+{
+    struct cuda_visit visit;
+    TRY(cuda_enter(&visit, device));
+    CUdeviceptr address = 0;
+    sm86t_status status = CUDA_CALL(visit.driver, cuMemAlloc_v2, &address, bytes);
+    *out = (void *)(uintptr_t)address;
+    return cuda_leave(&visit, status);
+}
+
+static void release(sm86t_device *device, void *memory)
+{
+    struct cuda_visit visit;
+    if (!cuda_enter_quietly(&visit, device))
+        return;
+    visit.driver->cuMemFree_v2(address_of(memory));
+    cuda_leave(&visit, SM86T_OK);
+}
+
+static sm86t_status upload(sm86t_device *device, void *destination, const void *source,
+                           uint64_t bytes, sm86t_stream stream)
+{
+    struct cuda_visit visit;
+    TRY(cuda_enter(&visit, device));
+    return cuda_leave(&visit, CUDA_CALL(visit.driver, cuMemcpyHtoDAsync_v2, address_of(destination),
+                                        source, bytes, stream));
+}
+
+static sm86t_status download(sm86t_device *device, void *destination, const void *source,
+                             uint64_t bytes, sm86t_stream stream)
+{
+    struct cuda_visit visit;
+    TRY(cuda_enter(&visit, device));
+    sm86t_status status = CUDA_CALL(visit.driver, cuMemcpyDtoHAsync_v2, destination,
+                                    address_of(source), bytes, stream);
+    if (status == SM86T_OK)
+        status = CUDA_CALL(visit.driver, cuStreamSynchronize, stream);
+    return cuda_leave(&visit, status);
+}
+
+static sm86t_status copy(sm86t_device *device, void *destination, const void *source,
+                         uint64_t bytes, sm86t_stream stream)
+{
+    struct cuda_visit visit;
+    TRY(cuda_enter(&visit, device));
+    return cuda_leave(&visit, CUDA_CALL(visit.driver, cuMemcpyDtoDAsync_v2, address_of(destination),
+                                        address_of(source), bytes, stream));
+}
+
+static sm86t_status clear(sm86t_device *device, void *memory, uint64_t bytes, sm86t_stream stream)
+{
+    struct cuda_visit visit;
+    TRY(cuda_enter(&visit, device));
+    return cuda_leave(
+        &visit, CUDA_CALL(visit.driver, cuMemsetD8Async, address_of(memory), 0, bytes, stream));
+}
+
+static void close_gpu(sm86t_device *device)
+{
+    struct cuda_device *gpu = (struct cuda_device *)device;
+    cuda_unload_all(gpu);
+    if (!device_is_inherited(device))
+        gpu->driver->cuDevicePrimaryCtxRelease_v2(gpu->handle);
+    lock_destroy(&gpu->functions_lock);
+}
+
+const struct device_kind cuda_kind = {
+    .allocate = allocate,
+    .release = release,
+    .upload = upload,
+    .download = download,
+    .copy = copy,
+    .clear = clear,
+    .close = close_gpu,
+};
+
+static sm86t_status ask(const struct cuda_device *gpu, uint32_t *out, CUdevice_attribute attribute)
+{
+    int value = 0;
+    TRY(CUDA_CALL(gpu->driver, cuDeviceGetAttribute, &value, attribute, gpu->handle));
+    *out = (uint32_t)value;
+    return SM86T_OK;
+}
+
+static sm86t_status observe(struct cuda_device *gpu, int ordinal, char card[CARD_NAME_BYTES])
+{
+    sm86t_target *target = &gpu->common.target;
+    uint32_t major;
+    uint32_t minor;
+    size_t memory_bytes;
+    TRY(CUDA_CALL(gpu->driver, cuDeviceGet, &gpu->handle, ordinal));
+    TRY(CUDA_CALL(gpu->driver, cuDeviceGetName, card, CARD_NAME_BYTES - 1, gpu->handle));
+    TRY(CUDA_CALL(gpu->driver, cuDeviceTotalMem_v2, &memory_bytes, gpu->handle));
+    TRY(ask(gpu, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR));
+    TRY(ask(gpu, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
+    TRY(ask(gpu, &target->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+    TRY(ask(gpu, &target->shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN));
+    target->compute_capability = 10 * major + minor;
+    target->threads = 1;
+    gpu->common.memory_bytes = memory_bytes;
+    return SM86T_OK;
+}
+
+/* A cubin runs on its own major at an equal or higher minor, except on Tegra's 8.7. */
+static bool runs_our_cubins(uint32_t capability)
+{
+    return capability == 86 || capability == 89;
+}
+
+static sm86t_status choose_backends(sm86t_target *target, const char *card)
+{
+    uint32_t capability = target->compute_capability;
+    if (capability < OLDEST_CAPABILITY)
+        return failure(SM86T_ERROR_NO_DEVICE,
+                       "%s has compute capability %u.%u, and 8.0 or later is needed", card,
+                       capability / 10, capability % 10);
+    const char *codegen = system_environment("SM86TRAIN_CODEGEN");
+    REQUIRE(!codegen || strcmp(codegen, "ptx") == 0,
+            "SM86TRAIN_CODEGEN is \"%s\", but must be ptx or unset", codegen);
+    target->backends = SM86T_BACKEND_PTX;
+    if (!codegen && runs_our_cubins(capability))
+        target->backends |= SM86T_BACKEND_SM86;
+    return SM86T_OK;
+}
+
+static void describe(struct cuda_device *gpu, int ordinal, const char *card)
+{
+    sm86t_device *device = &gpu->common;
+    const sm86t_target *target = &device->target;
+    device->is_emulated = gpu->driver->is_emulator;
+    if (device->is_emulated)
+        snprintf(device->name, sizeof device->name, "emu");
+    else
+        snprintf(device->name, sizeof device->name, "cuda:%d", ordinal);
+    snprintf(device->description, sizeof device->description, "%s, compute %u.%u, running %s", card,
+             target->compute_capability / 10, target->compute_capability % 10,
+             target->backends & SM86T_BACKEND_SM86 ? "SM86 machine code" : "PTX");
+}
+
+/* A GPU that cannot be asked, or has no room for a context, is as good as none. */
+static sm86t_status admit(struct cuda_device *gpu, int ordinal)
+{
+    char card[CARD_NAME_BYTES] = "";
+    if (observe(gpu, ordinal, card) != SM86T_OK)
+        return SM86T_ERROR_NO_DEVICE;
+    TRY(choose_backends(&gpu->common.target, card));
+    describe(gpu, ordinal, card);
+    if (CUDA_CALL(gpu->driver, cuDevicePrimaryCtxRetain, &gpu->context, gpu->handle) != SM86T_OK)
+        return SM86T_ERROR_NO_DEVICE;
+    return SM86T_OK;
+}
+
+sm86t_status cuda_open(sm86t_device **out, const struct cuda_driver *driver, int ordinal)
+{
+    if (ordinal >= driver->device_count)
+        return failure(SM86T_ERROR_NO_DEVICE, "the driver finds %d GPU%s, numbered from 0",
+                       driver->device_count, driver->device_count == 1 ? "" : "s");
+    struct cuda_device *gpu = MEMORY_NEW(struct cuda_device, 1);
+    if (!gpu)
+        return failure_out_of_memory();
+    gpu->common.kind = &cuda_kind;
+    gpu->driver = driver;
+    sm86t_status status = admit(gpu, ordinal);
+    if (status != SM86T_OK) {
+        memory_free(gpu);
+        return status;
+    }
+    lock_init(&gpu->functions_lock);
+    return device_finish_opening(out, &gpu->common);
+}

@@ -1,0 +1,95 @@
+/* Loads and starts a driver, and words its errors. */
+#include "runtime/cuda/driver.h"
+
+#include "base/error.h"
+#include "base/lock.h"
+#include "base/system.h"
+
+enum {
+    OLDEST_DRIVER = 11010 /* CUDA 11.1 brought sm_86 and PTX 7.1 */
+};
+
+static const struct {
+    const char *file;
+    void *(*open)(const char *name);
+    const char *if_missing;
+} libraries[] = {
+    [CUDA_LIBRARY_NVIDIA] = {"libcuda.so.1", system_library_open, "no NVIDIA driver is installed"},
+    [CUDA_LIBRARY_EMULATOR] = {"libsm86emu.so.1", system_library_open_beside,
+                               "the emulator is not installed"},
+};
+
+#define SYMBOL_ROW(symbol, type, parameters) {#symbol, offsetof(struct cuda_driver, symbol)},
+static const struct {
+    const char *name;
+    size_t offset;
+} symbols[] = {CUDA_FUNCTIONS(SYMBOL_ROW)};
+
+#define ERROR_ROW(name, value, meaning) {name, #name, meaning},
+static const struct {
+    CUresult value;
+    const char *name;
+    const char *meaning;
+} errors[] = {CUDA_ERRORS(ERROR_ROW)};
+
+sm86t_status cuda_check(CUresult result, const char *call)
+{
+    if (result == CUDA_SUCCESS)
+        return SM86T_OK;
+    sm86t_status status =
+        result == CUDA_ERROR_OUT_OF_MEMORY ? SM86T_ERROR_OUT_OF_MEMORY : SM86T_ERROR_DEVICE;
+    for (size_t at = 0; at < COUNT_OF(errors); at++) {
+        if (errors[at].value == result)
+            return failure(status, "%s (%s gave %s)", errors[at].meaning, call, errors[at].name);
+    }
+    return failure(status, "%s gave CUDA error %u", call, result);
+}
+
+static sm86t_status load(struct cuda_driver *driver, enum cuda_library library)
+{
+    void *handle = libraries[library].open(libraries[library].file);
+    if (!handle)
+        return failure_within(SM86T_ERROR_NO_DEVICE, "%s", libraries[library].if_missing);
+    for (size_t at = 0; at < COUNT_OF(symbols); at++) {
+        void (*address)(void);
+        system_library_symbol(handle, symbols[at].name, &address);
+        if (!address)
+            return failure(SM86T_ERROR_NO_DEVICE, "%s lacks %s: it is too old, or not a driver",
+                           libraries[library].file, symbols[at].name);
+        system_library_symbol(handle, symbols[at].name, (char *)driver + symbols[at].offset);
+    }
+    driver->is_emulator = library == CUDA_LIBRARY_EMULATOR;
+    return SM86T_OK;
+}
+
+static sm86t_status start(struct cuda_driver *driver, enum cuda_library library)
+{
+    TRY(load(driver, library));
+    TRY(CUDA_CALL(driver, cuInit, 0));
+    TRY(CUDA_CALL(driver, cuDriverGetVersion, &driver->version));
+    if (driver->version < OLDEST_DRIVER)
+        return failure(SM86T_ERROR_NO_DEVICE,
+                       "the driver is for CUDA %d.%d, and 11.1 or later is needed",
+                       driver->version / 1000, driver->version % 1000 / 10);
+    TRY(CUDA_CALL(driver, cuDeviceGetCount, &driver->device_count));
+    driver->process = system_process_id();
+    return SM86T_OK;
+}
+
+sm86t_status cuda_driver_open(const struct cuda_driver **out, enum cuda_library library)
+{
+    static struct lock lock = LOCK_INITIALIZER;
+    static struct cuda_driver drivers[COUNT_OF(libraries)];
+    struct cuda_driver *driver = &drivers[library];
+
+    lock_acquire(&lock);
+    bool started = driver->process || start(driver, library) == SM86T_OK;
+    lock_release(&lock);
+    if (!started)
+        return SM86T_ERROR_NO_DEVICE;
+    if (driver->process != system_process_id())
+        return failure(SM86T_ERROR_NO_DEVICE,
+                       "the driver was started before a fork, and cannot be used in the child");
+    *out = driver;
+    return SM86T_OK;
+}
