@@ -1,0 +1,36 @@
+/* Sums down the columns of a matrix, in a fixed order: the gradients of biases and norm weights.
+ *
+ * Few rows take one launch. Many are dealt out to blocks, whose sums go through the workspace to a
+ * second. With no rows the outputs are zeroed, unless they accumulate. */
+#ifndef OPS_GPU_COLUMN_SUM_H
+#define OPS_GPU_COLUMN_SUM_H
+
+#include "ops/gpu/operands.h"
+
+enum {
+    GPU_MAX_COLUMN_SUMS = 2
+};
+
+/* Adds one row's terms to each of `sums` whose count, the pack, is not 0. The inputs are already
+ * at the thread's columns, and those with rows at `row`. */
+typedef void gpu_column_terms(struct kb *b, const struct gpu_tensor *inputs, kb_val row,
+                              kb_vec *sums);
+
+struct gpu_column_sums {
+    const char *kernel; /* for the variant's name */
+    gpu_column_terms *add_terms;
+    int64_t width;
+    struct gpu_operands inputs;
+    struct gpu_operands outputs; /* one for each sum, as GPU_REUSED; any may be left out */
+};
+
+/* Over the call's rows. */
+void gpu_add_column_sums(struct gpu_planner *planner, const struct op_problem *problem,
+                         const struct gpu_column_sums *sums);
+
+/* outputs[output][c] = the sum over the call's rows of inputs[input][row, c]. It does nothing if
+ * the output was left out. */
+void gpu_add_column_sum(struct gpu_planner *planner, const struct op_problem *problem, int input,
+                        int output);
+
+#endif
