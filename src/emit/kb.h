@@ -105,7 +105,7 @@ kb_val kb_neg(struct kb *b, kb_val x);
 kb_val kb_min(struct kb *b, kb_val x, kb_val y); /* of a NaN and a number, the number */
 kb_val kb_max(struct kb *b, kb_val x, kb_val y);
 
-/* Unsigned I32 or I64, by a constant (cheap) or not (I64: a loop); by zero gives any value.
+/* Unsigned I32 or I64, by a constant (cheap) or not (dear); by zero gives any value.
  * kb_div also takes F32: within 1 ulp while y, 1 / y and the quotient are normal. */
 kb_val kb_div(struct kb *b, kb_val x, kb_val y);
 kb_val kb_rem(struct kb *b, kb_val x, kb_val y);
@@ -123,7 +123,7 @@ kb_val kb_mulf(struct kb *b, kb_val x, float y);
 
 kb_val kb_min_signed(struct kb *b, kb_val x, kb_val y);
 kb_val kb_max_signed(struct kb *b, kb_val x, kb_val y);
-kb_val kb_mul_high(struct kb *b, kb_val x, kb_val y); /* I32: the upper half of the product */
+kb_val kb_mul_high(struct kb *b, kb_val x, kb_val y); /* the upper half of the product */
 
 /* I32, I64 or PRED. */
 kb_val kb_and(struct kb *b, kb_val x, kb_val y);
@@ -238,6 +238,9 @@ void kb_while(struct kb *b, kb_val condition);
 
 void kb_exit_if(struct kb *b, kb_val condition);
 void kb_barrier(struct kb *b);
+
+/* Orders a warp's shared accesses, so that its lanes may exchange data. */
+void kb_warp_barrier(struct kb *b);
 
 /* Orders this thread's global accesses before it against those after it, for the whole device. */
 void kb_fence(struct kb *b);
