@@ -3,7 +3,8 @@
  * An op is named by its contract. Below, `?` marks an operand that may be left out, `+` an output
  * that may be accumulated into, and `!` one that is read and updated in place. "..." is any number
  * of leading dimensions, whose product is the op's rows. Those dimensions must have one stride
- * between them, and the last dimension of every operand must be contiguous.
+ * between them, and the last dimension of every operand must be contiguous. Indices, statistics
+ * for each row and the rope table are dense. Rows and widths are below 2^31; offsets are 64-bit.
  *
  * A float operand is f32 or bf16, each on its own unless the contract says otherwise. Arithmetic
  * and sums are FP32, and an output is rounded once. Equal inputs give equal bits on one device.
@@ -13,7 +14,7 @@
  * A backward op's d_NAME has the shape of NAME. Each of its outputs is `?+`.
  *
  * Elementwise. All operands have one shape, and all work in place.
- *   copy(x) -> y+                             converts between float types
+ *   copy(x) -> y+, which converts its type    copy_backward(d_y) -> d_x
  *   add(a, b) -> y                            add_backward(d_y) -> d_a, d_b
  *   mul(a, b) -> y                            mul_backward(d_y, a, b) -> d_a, d_b
  *   gelu(x) -> y                              gelu_backward(d_y, x) -> d_x       [gelu_form]

@@ -20,6 +20,9 @@ sm86t_status device_clear(sm86t_device *device, void *memory, uint64_t bytes, sm
 sm86t_status device_copy(sm86t_device *device, void *destination, const void *source,
                          uint64_t bytes, sm86t_stream stream);
 
+/* Waits for the work on all of the device's streams. */
+sm86t_status device_wait_idle(sm86t_device *device);
+
 /* The one object that the layer above may keep with a device. The first call makes it with
  * `create`; `destroy` runs when the device closes, while its memory can still be released. NULL
  * if `create` gave NULL. */

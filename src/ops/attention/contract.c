@@ -1,0 +1,81 @@
+/* The contract of scaled dot-product attention. */
+#include "ops/contract.h"
+#include "ops/attention/attention.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static sm86t_status refine(struct op_problem *problem)
+{
+    sm86t_attributes *attributes = &problem->attributes;
+    int64_t heads = problem->extents.heads;
+    int64_t head_size = problem->extents.depth;
+    int64_t groups = problem->inputs[contract_input_named(problem->contract, "k")].shape[SDPA_HEAD];
+    REQUIRE(groups > 0 && heads > 0 && heads % groups == 0,
+            "q has %" PRId64 " heads, which must be a positive multiple of k's %" PRId64, heads,
+            groups);
+    REQUIRE(head_size > 0, "the head size is 0, and must be at least 1");
+    if (head_size > SDPA_MAX_HEAD_SIZE)
+        return failure(SM86T_ERROR_UNSUPPORTED, "the head size is %" PRId64 ", and the most is %d",
+                       head_size, SDPA_MAX_HEAD_SIZE);
+    if (attributes->window || attributes->dropout != 0)
+        return failure(SM86T_ERROR_UNSUPPORTED, "the attribute %s is not built yet",
+                       attributes->window ? "window" : "dropout");
+    attributes->scale =
+        attribute_or_default(attributes->scale, (float)(1 / sqrt((double)head_size)));
+    return SM86T_OK;
+}
+
+static const struct op_sample samples[] = {
+    {"B=1 Q=52 K=52 H=1 G=1 D=16", {.causal = SM86T_CAUSAL_END}},
+    {"B=12 Q=64 K=64 H=4 G=2 D=32", {.causal = SM86T_CAUSAL_END}},
+    {"B=8 Q=1024 K=1024 H=14 G=2 D=64", {.causal = SM86T_CAUSAL_END}},
+    {"B=2 Q=200 K=300 H=2 G=2 D=128"},
+    {"B=2 Q=33 K=47 H=2 G=1 D=24 mask:bool"},
+    {"B=2 Q=33 K=47 H=2 G=1 D=7 mask:* +d_q +d_k +d_v"},
+    {"B=1 Q=64 K=64 H=1 G=1 D=256", {.causal = SM86T_CAUSAL_START}},
+    {0},
+};
+
+/* clang-format off */
+#define QUERIES(name, flags) {name, "BQHD", TYPE_FLOAT, OPERAND_SAME_TYPE | (flags), LAYOUT_STRIDED}
+#define KEYS(name, flags) {name, "BKGD", TYPE_FLOAT, OPERAND_SAME_TYPE | (flags), LAYOUT_STRIDED}
+#define LSE(flags) {"lse", "BHQ", TYPE_F32, flags, LAYOUT_DENSE}
+
+#define VISIBILITY \
+    {"mask", "BHQK", TYPE_FLOAT | TYPE_BOOL, OPERAND_OPTIONAL | OPERAND_BROADCASTS, LAYOUT_ANY}, \
+    {"documents", "BQ", TYPE_INDEX, OPERAND_OPTIONAL | OPERAND_NOT_BUILT, LAYOUT_DENSE}, \
+    {"random", "R", TYPE_I64, OPERAND_OPTIONAL | OPERAND_NOT_BUILT, LAYOUT_DENSE}
+
+#define ATTENTION \
+    .version = 1, \
+    .extents = {.rows = 'B', .depth = 'D', .heads = 'H', .queries = 'Q', .keys = 'K'}, \
+    .attributes = ATTRIBUTE_ATTENTION, \
+    .refine = refine
+/* clang-format on */
+
+const struct op_contract sdpa_backward_contract = {
+    .name = "sdpa_backward",
+    .op_type = "attention-backward",
+    ATTENTION,
+    .inputs = {QUERIES("d_y", 0), QUERIES("q", 0), KEYS("k", 0), KEYS("v", 0), QUERIES("y", 0),
+               LSE(0), VISIBILITY},
+    .outputs = {QUERIES("d_q", OPERAND_GRADIENT), KEYS("d_k", OPERAND_GRADIENT),
+                KEYS("d_v", OPERAND_GRADIENT)},
+    .is_backward = true,
+    .plan_gpu = sdpa_backward_plan_gpu,
+    .cpu = CPU_KERNELS(sdpa_backward_cpu),
+};
+
+const struct op_contract sdpa_contract = {
+    .name = "sdpa",
+    .op_type = "attention",
+    ATTENTION,
+    .providers = SM86T_PROVIDER_ATTENTION,
+    .inputs = {QUERIES("q", 0), KEYS("k", 0), KEYS("v", 0), VISIBILITY},
+    .outputs = {QUERIES("y", 0), LSE(OPERAND_OPTIONAL)},
+    .backward = &sdpa_backward_contract,
+    .plan_gpu = sdpa_plan_gpu,
+    .cpu = CPU_KERNELS(sdpa_cpu),
+    .samples = samples,
+};

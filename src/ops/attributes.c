@@ -1,0 +1,84 @@
+#include "ops/attributes.h"
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "base/sized.h"
+
+#include <float.h>
+
+enum field_kind {
+    FIELD_F32,
+    FIELD_U32,
+    FIELD_I64
+};
+
+struct field {
+    const char *name;
+    size_t offset;
+    enum field_kind kind;
+    uint32_t group;
+    double least, most;
+    const char *range;
+};
+
+#define FIELD(name) #name, offsetof(sm86t_attributes, name)
+#define BELOW_ONE (1 - FLT_EPSILON / 2)
+
+static const struct field fields[] = {
+    {FIELD(epsilon), FIELD_F32, ATTRIBUTE_EPSILON, 0, FLT_MAX, "finite and not negative"},
+    {FIELD(gelu_form), FIELD_U32, ATTRIBUTE_GELU, 0, SM86T_GELU_TANH, "an SM86T_GELU_ value"},
+    {FIELD(rope_pairing), FIELD_U32, ATTRIBUTE_ROPE, 0, SM86T_ROPE_ADJACENT,
+     "an SM86T_ROPE_ value"},
+    {FIELD(scale), FIELD_F32, ATTRIBUTE_ATTENTION, -FLT_MAX, FLT_MAX, "finite"},
+    {FIELD(causal), FIELD_U32, ATTRIBUTE_ATTENTION, 0, SM86T_CAUSAL_START,
+     "an SM86T_CAUSAL_ value"},
+    {FIELD(window), FIELD_I64, ATTRIBUTE_ATTENTION, 0, DBL_MAX, "not negative"},
+    {FIELD(dropout), FIELD_F32, ATTRIBUTE_ATTENTION, 0, BELOW_ONE, "at least 0 and below 1"},
+    {FIELD(has_ignore_label), FIELD_U32, ATTRIBUTE_LABELS, 0, 1, "0 or 1"},
+    {FIELD(ignore_label), FIELD_I64, ATTRIBUTE_LABELS, -DBL_MAX, DBL_MAX, ""},
+    {FIELD(beta1), FIELD_F32, ATTRIBUTE_ADAMW, 0, BELOW_ONE, "at least 0 and below 1"},
+    {FIELD(beta2), FIELD_F32, ATTRIBUTE_ADAMW, 0, BELOW_ONE, "at least 0 and below 1"},
+    {FIELD(undecayed), FIELD_I64, ATTRIBUTE_ADAMW, 0, DBL_MAX, "not negative"},
+    {FIELD(weight_decay), FIELD_F32, ATTRIBUTE_ADAMW, 0, FLT_MAX, "finite and not negative"},
+    {FIELD(reserved), FIELD_U32, 0, 0, 0, ""},
+};
+
+static double value_of(const sm86t_attributes *attributes, const struct field *field)
+{
+    const void *at = (const char *)attributes + field->offset;
+    if (field->kind == FIELD_F32)
+        return *(const float *)at;
+    if (field->kind == FIELD_U32)
+        return *(const uint32_t *)at;
+    return (double)*(const int64_t *)at;
+}
+
+float attribute_or_default(float value, float default_value)
+{
+    if (f32_bits(value) == 0)
+        return default_value;
+    return value == 0 ? 0 : value;
+}
+
+sm86t_status attributes_read(sm86t_attributes *out, const sm86t_attributes *given, uint32_t groups,
+                             float default_epsilon)
+{
+    TRY(sized_read(out, sizeof *out, given, "attributes"));
+    for (size_t i = 0; given && i < COUNT_OF(fields); i++) {
+        const struct field *field = &fields[i];
+        double value = value_of(out, field);
+        REQUIRE(value == 0 || (groups & field->group),
+                "the attribute %s is %g, but this op does not read it", field->name, value);
+        REQUIRE(value >= field->least && value <= field->most,
+                "the attribute %s is %g, and must be %s", field->name, value, field->range);
+    }
+    REQUIRE(out->has_ignore_label || out->ignore_label == 0,
+            "the attribute ignore_label is set, but has_ignore_label is not");
+
+    if (!out->has_ignore_label)
+        out->ignore_label = SM86T_IGNORE_LABEL;
+    out->epsilon = attribute_or_default(out->epsilon, default_epsilon);
+    out->beta1 = attribute_or_default(out->beta1, 0.9f);
+    out->beta2 = attribute_or_default(out->beta2, 0.999f);
+    return SM86T_OK;
+}

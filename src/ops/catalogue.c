@@ -1,0 +1,128 @@
+/* The catalogue: each contract's samples, in each float type, forward and backward. */
+#include "ops/contract.h"
+
+#include <sm86train/plan.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+static const sm86t_dtype float_types[] = {SM86T_F32, SM86T_BF16};
+
+struct entry {
+    const struct op_contract *contract;
+    const struct op_sample *sample;
+    sm86t_dtype float_type;
+};
+
+/* Counts the entries, and gives the one at `wanted` on the way. */
+static uint32_t list_entries(uint32_t wanted, struct entry *out)
+{
+    uint32_t count = 0;
+    for (uint32_t row = 0; row < contract_count(); row++) {
+        const struct op_contract *forward = contract_at(row);
+        uint32_t ways = COUNT_OF(float_types) * (forward->backward ? 2 : 1);
+        for (const struct op_sample *sample = forward->samples; sample && sample->operands;
+             sample++) {
+            for (uint32_t way = 0; way < ways; way++) {
+                if (count++ == wanted)
+                    *out = (struct entry){way < COUNT_OF(float_types) ? forward : forward->backward,
+                                          sample, float_types[way % COUNT_OF(float_types)]};
+            }
+        }
+    }
+    return count;
+}
+
+/* What follows `before`, `name` and `after` in the word that starts so; NULL if none does. */
+static const char *find_word(const char *words, const char *before, const char *name,
+                             const char *after)
+{
+    const char *parts[] = {before, name, after};
+    for (; *words; words += strcspn(words, " "), words += strspn(words, " ")) {
+        const char *at = words;
+        size_t matched = 0;
+        while (matched < COUNT_OF(parts) &&
+               strncmp(at, parts[matched], strlen(parts[matched])) == 0)
+            at += strlen(parts[matched++]);
+        if (matched == COUNT_OF(parts) && (*after || *at == ' ' || !*at))
+            return at;
+    }
+    return NULL;
+}
+
+static sm86t_dtype type_of(const struct entry *entry, const struct operand_rule *rule)
+{
+    const char *named = find_word(entry->sample->operands, "", rule->name, ":");
+    for (sm86t_dtype dtype = SM86T_F32; named && sm86t_dtype_name(dtype); dtype++) {
+        if (strncmp(named, sm86t_dtype_name(dtype), strlen(sm86t_dtype_name(dtype))) == 0)
+            return dtype;
+    }
+    if (rule->types & TYPE_BIT(entry->float_type))
+        return entry->float_type;
+    return (sm86t_dtype)__builtin_ctz(rule->types);
+}
+
+static sm86t_tensor tensor_of(const struct entry *entry, const struct operand_rule *rule)
+{
+    const char *words = entry->sample->operands;
+    sm86t_tensor tensor = {.size = sizeof tensor, .dtype = type_of(entry, rule)};
+    for (const char *letter = rule->shape; *letter; letter++) {
+        const char *size = find_word(words, "", (char[]){*letter, '\0'}, "=");
+        /* "." may be several dimensions, as in ".=8x128". */
+        for (char *end; size; size = *end == 'x' ? end + 1 : NULL)
+            tensor.shape[tensor.rank++] = strtoll(size, &end, 10);
+    }
+    if (find_word(words, "~", rule->name, ""))
+        tensor.data = (void *)(uintptr_t)sm86t_dtype_bytes(tensor.dtype);
+    return tensor;
+}
+
+static sm86t_status plan_entry(sm86t_plan **out, const struct entry *entry)
+{
+    const struct op_contract *contract = entry->contract;
+    const char *words = entry->sample->operands;
+    sm86t_tensor inputs[OP_MAX_INPUTS];
+    sm86t_tensor outputs[OP_MAX_OUTPUTS];
+    const sm86t_tensor *input_list[OP_MAX_INPUTS] = {0};
+    const sm86t_tensor *output_list[OP_MAX_OUTPUTS] = {0};
+    sm86t_attributes attributes = entry->sample->attributes;
+    attributes.size = sizeof attributes;
+    sm86t_op op = {
+        .size = sizeof op,
+        .contract = contract->name,
+        .input_count = contract_input_count(contract),
+        .output_count = contract_output_count(contract),
+        .inputs = input_list,
+        .outputs = output_list,
+        .attributes = &attributes,
+    };
+    for (uint32_t i = 0; i < op.input_count; i++) {
+        const struct operand_rule *rule = &contract->inputs[i];
+        inputs[i] = tensor_of(entry, rule);
+        if (!(rule->flags & OPERAND_OPTIONAL) || find_word(words, "", rule->name, ":"))
+            input_list[i] = &inputs[i];
+    }
+    for (uint32_t i = 0; i < op.output_count; i++) {
+        const struct operand_rule *rule = &contract->outputs[i];
+        outputs[i] = tensor_of(entry, rule);
+        if (!find_word(words, "-", rule->name, ""))
+            output_list[i] = &outputs[i];
+        if (find_word(words, "+", rule->name, ""))
+            op.accumulate |= 1U << i;
+    }
+    return sm86t_plan_create(out, &op, NULL, NULL);
+}
+
+uint32_t sm86t_catalogue_count(void)
+{
+    struct entry unused;
+    return list_entries(UINT32_MAX, &unused);
+}
+
+sm86t_status sm86t_catalogue_plan(sm86t_plan **out, uint32_t index)
+{
+    struct entry entry = {0};
+    uint32_t count = list_entries(index, &entry);
+    REQUIRE(entry.contract, "there is no entry %u: the catalogue has %u", index, count);
+    return plan_entry(out, &entry);
+}

@@ -1,0 +1,92 @@
+/* The contracts of RMSNorm and LayerNorm. */
+#include "ops/contract.h"
+#include "ops/norm/norm.h"
+
+enum {
+    UNCENTRED,
+    CENTRED
+};
+
+bool norm_is_centred(const struct op_problem *problem)
+{
+    return problem->contract->variation == CENTRED;
+}
+
+static const struct op_sample samples[] = {
+    {".=6144 C=64 bias:*"},
+    {".=6144 C=256 bias:*"},
+    {".=6144 C=512 bias:*"},
+    {".=6144 C=1024 bias:*"},
+    {".=768 C=128 weight:f32 d_weight:f32 +d_x -d_bias"},
+    {".=7 C=33 -mean -rstd"},
+    {".=16 C=50000 bias:*"},
+    {0},
+};
+
+/* clang-format off */
+#define ROWS(name, flags) {name, ".C", TYPE_FLOAT, flags}
+#define COLUMNS(name, flags) {name, "C", TYPE_FLOAT, flags}
+#define STATISTIC(name, flags) {name, ".", TYPE_F32, flags, LAYOUT_DENSE}
+
+#define NORM(centring, epsilon) \
+    .version = 1, \
+    .extents = {.rows = '.', .width = 'C'}, \
+    .attributes = ATTRIBUTE_EPSILON, \
+    .default_epsilon = (epsilon), \
+    .refine = contract_require_width, \
+    .variation = (centring)
+/* clang-format on */
+
+#define RMS_NORM NORM(UNCENTRED, 1e-6f)
+#define LAYER_NORM NORM(CENTRED, 1e-5f)
+
+const struct op_contract rms_norm_backward_contract = {
+    .name = "rms_norm_backward",
+    .op_type = "rms-norm-backward",
+    RMS_NORM,
+    .inputs = {ROWS("d_y", 0), ROWS("x", 0), COLUMNS("weight", 0), STATISTIC("rstd", 0)},
+    .outputs = {ROWS("d_x", OPERAND_GRADIENT), COLUMNS("d_weight", OPERAND_GRADIENT)},
+    .is_backward = true,
+    .plan_gpu = norm_backward_plan_gpu,
+    .cpu = CPU_KERNELS(norm_backward_cpu),
+};
+
+const struct op_contract rms_norm_contract = {
+    .name = "rms_norm",
+    .op_type = "rms-norm",
+    RMS_NORM,
+    .providers = SM86T_PROVIDER_RESIDUAL_NORM,
+    .inputs = {ROWS("x", 0), COLUMNS("weight", 0)},
+    .outputs = {ROWS("y", 0), STATISTIC("rstd", OPERAND_OPTIONAL)},
+    .backward = &rms_norm_backward_contract,
+    .plan_gpu = norm_plan_gpu,
+    .cpu = CPU_KERNELS(norm_cpu),
+    .samples = samples,
+};
+
+const struct op_contract layer_norm_backward_contract = {
+    .name = "layer_norm_backward",
+    .op_type = "layer-norm-backward",
+    LAYER_NORM,
+    .inputs = {ROWS("d_y", 0), ROWS("x", 0), COLUMNS("weight", 0), STATISTIC("mean", 0),
+               STATISTIC("rstd", 0)},
+    .outputs = {ROWS("d_x", OPERAND_GRADIENT), COLUMNS("d_weight", OPERAND_GRADIENT),
+                COLUMNS("d_bias", OPERAND_GRADIENT)},
+    .is_backward = true,
+    .plan_gpu = norm_backward_plan_gpu,
+    .cpu = CPU_KERNELS(norm_backward_cpu),
+};
+
+const struct op_contract layer_norm_contract = {
+    .name = "layer_norm",
+    .op_type = "layer-norm",
+    LAYER_NORM,
+    .providers = SM86T_PROVIDER_RESIDUAL_NORM,
+    .inputs = {ROWS("x", 0), COLUMNS("weight", 0), COLUMNS("bias", OPERAND_OPTIONAL)},
+    .outputs = {ROWS("y", 0), STATISTIC("mean", OPERAND_OPTIONAL),
+                STATISTIC("rstd", OPERAND_OPTIONAL)},
+    .backward = &layer_norm_backward_contract,
+    .plan_gpu = norm_plan_gpu,
+    .cpu = CPU_KERNELS(norm_cpu),
+    .samples = samples,
+};

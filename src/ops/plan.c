@@ -1,0 +1,291 @@
+/* A plan's life: create, prepare, run, free. */
+#include "ops/plan.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "base/sized.h"
+#include "ops/device_cache.h"
+#include "ops/kernel.h"
+#include "ops/operand.h"
+#include "runtime/device.h"
+
+#include <stdio.h>
+
+enum {
+    OLDEST_COMPUTE_CAPABILITY = 80
+};
+
+static const sm86t_target rtx_3090 = {
+    .backends = SM86T_BACKEND_SM86 | SM86T_BACKEND_PTX,
+    .compute_capability = 86,
+    .multiprocessors = 82,
+    .shared_bytes = 101376,
+    .threads = 1,
+};
+
+static void set_default(uint32_t *field, uint32_t value)
+{
+    if (!*field)
+        *field = value;
+}
+
+static sm86t_status read_target(sm86t_target *out, const sm86t_target *target)
+{
+    TRY(SIZED_READ(*out, target));
+    set_default(&out->compute_capability, rtx_3090.compute_capability);
+    bool runs_cubins = out->compute_capability == 86 || out->compute_capability == 89;
+    set_default(&out->backends, runs_cubins ? rtx_3090.backends : SM86T_BACKEND_PTX);
+    set_default(&out->multiprocessors, rtx_3090.multiprocessors);
+    set_default(&out->shared_bytes, rtx_3090.shared_bytes);
+    set_default(&out->threads, rtx_3090.threads);
+    REQUIRE(out->vector_set < CPU_VECTOR_SETS, "the target's vector_set is %u, which names no set",
+            out->vector_set);
+    REQUIRE(out->threads <= UINT16_MAX, "the target has %u threads, and the most is %u",
+            out->threads, UINT16_MAX);
+    if (out->compute_capability < OLDEST_COMPUTE_CAPABILITY)
+        return failure(SM86T_ERROR_UNSUPPORTED,
+                       "the target's compute capability is %u, and the least is %d",
+                       out->compute_capability, OLDEST_COMPUTE_CAPABILITY);
+    return SM86T_OK;
+}
+
+static const struct cpu_kernel *cpu_kernel_of(const sm86t_plan *plan)
+{
+    return plan->request.problem.contract->cpu[plan->target.vector_set];
+}
+
+/* `kernels` may be NULL, for a cache of the plan's own. */
+static sm86t_status build(sm86t_plan *plan, const sm86t_target *target,
+                          struct kernel_cache *kernels, char variant[SM86T_VARIANT_BYTES])
+{
+    TRY(read_target(&plan->target, target));
+    TRY(plan_resolve(plan));
+    if (plan->backend == SM86T_BACKEND_CPU) {
+        const struct cpu_kernel *kernel = cpu_kernel_of(plan);
+        if (kernel->workspace)
+            plan->workspace_bytes = round_up(
+                (int64_t)kernel->workspace(&plan->request.problem, (int)plan->target.threads),
+                MEMORY_ALIGNMENT);
+        return SM86T_OK;
+    }
+    plan->kernels = kernels ? kernel_cache_retain(kernels) : kernel_cache_create();
+    if (!plan->kernels)
+        return failure_out_of_memory();
+    return plan_add_launches(plan, variant);
+}
+
+static sm86t_status create(sm86t_plan **out, const struct op_request *request,
+                           const sm86t_target *target, struct kernel_cache *kernels,
+                           char variant[SM86T_VARIANT_BYTES])
+{
+    sm86t_plan *plan = MEMORY_NEW(sm86t_plan, 1);
+    if (!plan)
+        return failure_out_of_memory();
+    memcpy(&plan->request, request, sizeof *request);
+    sm86t_status status = build(plan, target, kernels, variant);
+    if (status != SM86T_OK) {
+        sm86t_plan_free(plan);
+        return failure_within(status, "%s", request->problem.contract->name);
+    }
+    *out = plan;
+    return SM86T_OK;
+}
+
+sm86t_status sm86t_plan_create(sm86t_plan **out, const sm86t_op *op, const sm86t_target *target,
+                               sm86t_telemetry *rejection)
+{
+    REQUIRE(out, "out is NULL");
+    *out = NULL;
+    if (rejection)
+        TRY(sized_check(rejection, "rejection"));
+
+    struct op_request request;
+    sm86t_telemetry telemetry = {0};
+    sm86t_status status = op_check(&request, op, NULL);
+    if (request.problem.contract)
+        snprintf(telemetry.variant, sizeof telemetry.variant, "%s", request.problem.contract->name);
+    if (status == SM86T_OK)
+        status = create(out, &request, target, NULL, telemetry.variant);
+    if (status != SM86T_OK && rejection) {
+        telemetry.failure = request.problem.failure;
+        telemetry.offending_value = request.problem.offending_value;
+        SIZED_WRITE(rejection, telemetry);
+    }
+    return status;
+}
+
+void sm86t_plan_free(sm86t_plan *plan)
+{
+    if (!plan)
+        return;
+    for (size_t i = 0; i < plan->launch_count; i++) {
+        memory_free((void *)plan->launches[i].launch.spec);
+        memory_free(plan->launches[i].report);
+    }
+    memory_free(plan->launches);
+    kernel_cache_release(plan->kernels);
+    if (plan->holds_device)
+        sm86t_device_free(plan->device);
+    memory_free(plan);
+}
+
+static sm86t_status load(const sm86t_plan *plan, struct plan_launch *step, sm86t_device *device)
+{
+    struct kernel *kernel = step->kernel;
+    bool as_ptx = plan->backend == SM86T_BACKEND_PTX;
+    kernel_cache_lock(plan->kernels);
+    sm86t_status status = as_ptx ? kernel_write_texts(kernel) : kernel_check_encoded(kernel);
+    kernel_cache_unlock(plan->kernels);
+    TRY(status);
+    struct device_image image = {
+        .backend = plan->backend,
+        .code = as_ptx ? kernel->ptx.data : kernel->cubin.data,
+        .entry = kernel->program->symbol,
+        .dynamic_shared_bytes = kernel->program->dynamic_shared_bytes,
+    };
+    return device_load(device, &step->function, &image);
+}
+
+static sm86t_status prepare(sm86t_plan *plan, sm86t_device *device)
+{
+    const sm86t_target *actual = device_target(device);
+    if (!(actual->backends & plan->backend))
+        return failure(SM86T_ERROR_UNSUPPORTED,
+                       "the plan is for the %s backend, which this device does not run",
+                       sm86t_backend_name(plan->backend));
+    if (plan->backend == SM86T_BACKEND_CPU) {
+        if (plan->target.vector_set > actual->vector_set)
+            return failure(SM86T_ERROR_UNSUPPORTED,
+                           "the plan is for vector set %u, and this device has only %u",
+                           plan->target.vector_set, actual->vector_set);
+        if (plan->target.threads < actual->threads)
+            return failure(SM86T_ERROR_UNSUPPORTED,
+                           "the plan has workspace for %u threads, and this device has %u",
+                           plan->target.threads, actual->threads);
+    }
+    for (size_t i = 0; i < plan->launch_count; i++)
+        TRY(load(plan, &plan->launches[i], device));
+    plan->device = device;
+    return SM86T_OK;
+}
+
+sm86t_status sm86t_plan_prepare(sm86t_plan *plan, sm86t_device *device)
+{
+    REQUIRE(plan && device, "%s is NULL", plan ? "device" : "plan");
+    const char *name = plan->request.problem.contract->name;
+    if (plan->device == device)
+        return SM86T_OK;
+    REQUIRE(!plan->device, "%s: the plan is already prepared for another device", name);
+    sm86t_status status = prepare(plan, device);
+    if (status != SM86T_OK)
+        return failure_within(status, "%s", name);
+    device_retain(device);
+    plan->holds_device = true;
+    return SM86T_OK;
+}
+
+sm86t_status plan_create_on(sm86t_device *device, sm86t_plan **out,
+                            const struct op_request *request)
+{
+    struct kernel_cache *kernels;
+    char variant[SM86T_VARIANT_BYTES];
+    sm86t_plan *plan;
+    TRY(device_cache_kernels(device, &kernels));
+    TRY(create(&plan, request, device_target(device), kernels, variant));
+    sm86t_status status = prepare(plan, device);
+    if (status != SM86T_OK) {
+        sm86t_plan_free(plan);
+        return failure_within(status, "%s", request->problem.contract->name);
+    }
+    *out = plan;
+    return SM86T_OK;
+}
+
+struct cpu_job {
+    const sm86t_plan *plan;
+    const struct op_call *call;
+};
+
+static void run_cpu_job(void *context, struct pool *pool)
+{
+    const struct cpu_job *job = context;
+    cpu_kernel_of(job->plan)->run(&job->plan->request.problem, job->call, pool);
+}
+
+sm86t_status plan_queue(const sm86t_plan *plan, struct op_call *call, sm86t_stream stream)
+{
+    call->index_flag = device_index_flag(plan->device);
+    sm86t_status status =
+        plan->backend == SM86T_BACKEND_CPU
+            ? device_run_on_cpu(plan->device, run_cpu_job, &(struct cpu_job){plan, call})
+            : plan_run_launches(plan, call, stream);
+    if (status != SM86T_OK)
+        return failure_within(status, "%s", plan->request.problem.contract->name);
+    return SM86T_OK;
+}
+
+static sm86t_status gather_call(const sm86t_plan *plan, const void *const *inputs,
+                                void *const *outputs, struct op_call *call)
+{
+    const struct op_problem *problem = &plan->request.problem;
+    REQUIRE(plan->device, "the plan has not been prepared");
+    REQUIRE(inputs && outputs, "%s is NULL", inputs ? "outputs" : "inputs");
+    REQUIRE(call->workspace || !plan->workspace_bytes,
+            "workspace is NULL, but the plan needs %zu bytes", plan->workspace_bytes);
+    REQUIRE((uintptr_t)call->workspace % MEMORY_ALIGNMENT == 0 || !plan->workspace_bytes,
+            "workspace is at %p, and must be aligned to %d bytes", (void *)call->workspace,
+            MEMORY_ALIGNMENT);
+    for (uint32_t i = 0; i < plan->request.input_count; i++)
+        call->inputs[i] = operand_present(&problem->inputs[i]) ? inputs[i] : NULL;
+    for (uint32_t i = 0; i < plan->request.output_count; i++)
+        call->outputs[i] = operand_present(&problem->outputs[i]) ? outputs[i] : NULL;
+    return op_check_call(problem, call);
+}
+
+sm86t_status sm86t_plan_run(const sm86t_plan *plan, const void *const *inputs, void *const *outputs,
+                            int64_t rows, void *workspace, sm86t_stream stream)
+{
+    REQUIRE(plan, "plan is NULL");
+    struct op_call call = {
+        .rows = rows == SM86T_ALL_ROWS ? plan->request.problem.extents.rows : rows,
+        .workspace = workspace,
+    };
+    sm86t_status status = gather_call(plan, inputs, outputs, &call);
+    if (status != SM86T_OK)
+        return failure_within(status, "%s", plan->request.problem.contract->name);
+    return plan_queue(plan, &call, stream);
+}
+
+sm86t_status sm86t_plan_describe(const sm86t_plan *plan, sm86t_plan_info *info)
+{
+    REQUIRE(plan, "plan is NULL");
+    sm86t_plan_info ours = {
+        .backend = plan->backend,
+        .provider = SM86T_PROVIDER_NONE,
+        .contract = plan->request.problem.contract->name,
+        .rows = plan->request.problem.extents.rows,
+        .workspace_bytes = plan->workspace_bytes,
+        .launch_count = (uint32_t)plan->launch_count,
+        .declined_count = plan->declined_count,
+    };
+    return SIZED_WRITE(info, ours);
+}
+
+sm86t_status sm86t_plan_output(const sm86t_plan *plan, uint32_t index, sm86t_tensor *output)
+{
+    REQUIRE(plan, "plan is NULL");
+    const struct op_problem *problem = &plan->request.problem;
+    uint32_t count = contract_output_count(problem->contract);
+    REQUIRE(index < count, "%s: there is no output %u: it has %u", problem->contract->name, index,
+            count);
+    sm86t_tensor ours = operand_tensor(&problem->outputs[index], NULL);
+    return SIZED_WRITE(output, ours);
+}
+
+sm86t_status sm86t_plan_declined(const sm86t_plan *plan, uint32_t index, sm86t_declined *declined)
+{
+    REQUIRE(plan, "plan is NULL");
+    REQUIRE(index < plan->declined_count, "there is no declined candidate %u: the plan has %u",
+            index, plan->declined_count);
+    return SIZED_WRITE(declined, plan->declined[index]);
+}

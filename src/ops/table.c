@@ -1,0 +1,44 @@
+/* The role table: the one list of ops. Each row is defined in its family's folder. */
+#include "ops/contract.h"
+
+#include <string.h>
+
+/* clang-format off */
+#define CONTRACTS(ROW) \
+    ROW(add) ROW(mul) ROW(matmul_nt) ROW(linear) ROW(rms_norm) \
+    ROW(gelu) ROW(silu) ROW(relu) ROW(swiglu) ROW(sdpa) \
+    ROW(layer_norm) ROW(rope) ROW(embedding) ROW(cross_entropy) ROW(copy) \
+    ROW(clip_gradients) ROW(adamw) ROW(argmax) \
+    ROW(add_backward) ROW(mul_backward) ROW(matmul_nt_backward) ROW(linear_backward) \
+    ROW(rms_norm_backward) ROW(gelu_backward) ROW(silu_backward) ROW(relu_backward) \
+    ROW(swiglu_backward) ROW(sdpa_backward) ROW(layer_norm_backward) ROW(rope_backward) \
+    ROW(embedding_backward) ROW(cross_entropy_backward) ROW(copy_backward)
+
+#define DECLARE(name) extern const struct op_contract name##_contract;
+CONTRACTS(DECLARE)
+
+#define ADDRESS(name) &name##_contract,
+static const struct op_contract *const contracts[] = {CONTRACTS(ADDRESS)};
+/* clang-format on */
+
+uint32_t contract_count(void)
+{
+    return COUNT_OF(contracts);
+}
+
+const struct op_contract *contract_at(uint32_t index)
+{
+    return contracts[index];
+}
+
+sm86t_status contract_find(const struct op_contract **out, const char *name)
+{
+    REQUIRE(name, "the op's contract is NULL");
+    for (size_t i = 0; i < COUNT_OF(contracts); i++) {
+        if (strcmp(contracts[i]->name, name) == 0) {
+            *out = contracts[i];
+            return SM86T_OK;
+        }
+    }
+    return failure(SM86T_ERROR_INVALID, "there is no op named \"%s\"", name);
+}
