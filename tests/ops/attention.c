@@ -1,0 +1,215 @@
+/* References and cases for sdpa.
+ *
+ * Tensor cores take bf16 factors, so in bf16 the softmax weights and the scores' gradients may be
+ * rounded to bf16 on their way into the second product. Nothing else may be. */
+#include "ops/trial.h"
+
+#include <stdlib.h>
+
+/* One head of one batch. Each `*_at` is its first element; tokens are `*_step` apart. */
+struct head {
+    struct trial *trial;
+    int64_t batch, index, queries, keys, depth;
+    int64_t query_at, query_step, key_at, key_step;
+    real scale;
+    real *lse;
+    real *scores; /* [queries, keys] */
+};
+
+/* What the mask and the causal rule add to a score: -infinity hides the key. */
+static real mask_term(const struct head *head, const struct array *mask, int64_t query, int64_t key)
+{
+    uint32_t causal = head->trial->declared.attributes.causal;
+    if (causal && key > query + (causal == SM86T_CAUSAL_END ? head->keys - head->queries : 0))
+        return exact(-INFINITY);
+    if (!mask->present)
+        return exact(0);
+    const int64_t place[] = {head->batch, head->index, query, key};
+    int64_t at = 0;
+    for (int axis = 0; axis < LENGTH(place); axis++)
+        at = at * mask->shape[axis] + place[axis] % mask->shape[axis];
+    if (mask->dtype == SM86T_BOOL)
+        return exact(mask->values[at].value != 0 ? 0 : -INFINITY);
+    return mask->values[at];
+}
+
+static struct head head_open(struct trial *trial, int64_t number)
+{
+    int64_t heads = trial_size(trial, 'H');
+    int64_t groups = trial_size(trial, 'G');
+    struct head head = {trial,
+                        number / heads,
+                        number % heads,
+                        trial_size(trial, 'Q'),
+                        trial_size(trial, 'K'),
+                        trial_size(trial, 'D')};
+    head.query_step = heads * head.depth;
+    head.key_step = groups * head.depth;
+    head.query_at = head.batch * head.queries * head.query_step + head.index * head.depth;
+    head.key_at =
+        head.batch * head.keys * head.key_step + head.index / (heads / groups) * head.depth;
+    head.scale =
+        attribute_or(trial->declared.attributes.scale, (float)(1 / sqrt((double)head.depth)));
+    head.scale = nearly(head.scale.value);
+    head.lse = trial_values(trial, "lse") + number * head.queries;
+    head.scores = calloc((size_t)(head.queries * head.keys) + 1, sizeof(real));
+    const real *q = trial_values(trial, "q") + head.query_at;
+    const real *k = trial_values(trial, "k") + head.key_at;
+    const struct array *mask = trial_array(trial, "mask");
+    for (int64_t i = 0; i < head.queries; i++) {
+        for (int64_t j = 0; j < head.keys; j++) {
+            real product = dot(q + i * head.query_step, 1, k + j * head.key_step, 1, head.depth);
+            head.scores[i * head.keys + j] =
+                plus(times(head.scale, product), mask_term(&head, mask, i, j));
+        }
+    }
+    return head;
+}
+
+static real softmax_weight(const struct head *head, int64_t query, int64_t key)
+{
+    real score = head->scores[query * head->keys + key];
+    return score.value == -INFINITY ? exact(0) : exponential_of_difference(score, head->lse[query]);
+}
+
+static void forward(struct trial *trial)
+{
+    for (int64_t number = 0; number < trial_size(trial, 'B') * trial_size(trial, 'H'); number++) {
+        struct head head = head_open(trial, number);
+        const real *v = trial_values(trial, "v") + head.key_at;
+        for (int64_t i = 0; i < head.queries; i++) {
+            real *row = head.scores + i * head.keys;
+            real *y = trial_values(trial, "y") + head.query_at + i * head.query_step;
+            head.lse[i] = log_sum_exp(row, head.keys);
+            for (int64_t j = 0; j < head.keys; j++)
+                row[j] = stored(trial->dtype, softmax_weight(&head, i, j));
+            for (int64_t d = 0; d < head.depth; d++)
+                y[d] = dot(row, 1, v + d, head.key_step, head.keys);
+        }
+        free(head.scores);
+    }
+}
+
+/* Several query heads add to one key head's gradients, so those are kept as open sums. */
+static void backward_query(struct head *head, int64_t query, struct sum *d_k, struct sum *d_v)
+{
+    struct trial *trial = head->trial;
+    int64_t at = head->query_at + query * head->query_step;
+    const real *q = trial_values(trial, "q") + at;
+    const real *d_y = trial_values(trial, "d_y") + at;
+    const real *k = trial_values(trial, "k") + head->key_at;
+    const real *v = trial_values(trial, "v") + head->key_at;
+    real *d_q = trial_values(trial, "d_q") + at;
+    real *d_scores = head->scores + query * head->keys;
+    real shared = dot(d_y, 1, trial_values(trial, "y") + at, 1, head->depth);
+    for (int64_t j = 0; j < head->keys; j++) {
+        real weight = softmax_weight(head, query, j);
+        real d_weight = dot(d_y, 1, v + j * head->key_step, 1, head->depth);
+        d_scores[j] =
+            stored(trial->dtype, times(head->scale, times(weight, minus(d_weight, shared))));
+        for (int64_t d = 0, to = head->key_at + j * head->key_step; d < head->depth; d++, to++) {
+            sum_add(&d_v[to], times(stored(trial->dtype, weight), d_y[d]));
+            sum_add(&d_k[to], times(d_scores[j], q[d]));
+        }
+    }
+    for (int64_t d = 0; d < head->depth; d++)
+        d_q[d] = dot(d_scores, 1, k + d, head->key_step, head->keys);
+}
+
+static void backward(struct trial *trial)
+{
+    struct array *d_k = trial_array(trial, "d_k");
+    struct array *d_v = trial_array(trial, "d_v");
+    struct sum *sums = calloc(2 * (size_t)d_k->count + 1, sizeof *sums);
+    for (int64_t number = 0; number < trial_size(trial, 'B') * trial_size(trial, 'H'); number++) {
+        struct head head = head_open(trial, number);
+        for (int64_t i = 0; i < head.queries; i++)
+            backward_query(&head, i, sums, sums + d_k->count);
+        free(head.scores);
+    }
+    for (int64_t i = 0; i < d_k->count; i++) {
+        d_k->values[i] = sum_total(sums[i]);
+        d_v->values[i] = sum_total(sums[d_k->count + i]);
+    }
+    free(sums);
+}
+
+/* clang-format off */
+#define QUERIES(name, traits) {name, "BQHD", SHARED_FLOAT, traits}
+#define KEYS(name, traits) {name, "BKGD", SHARED_FLOAT, traits}
+#define QKV QUERIES("q", 0), KEYS("k", 0), KEYS("v", 0)
+#define MASK {"mask", "BHQK", ANY_FLOAT, OPTIONAL | ANY_STRIDES}
+
+static const struct op_rule rules[] = {
+    {"sdpa", forward, {QKV, MASK, QUERIES("y", OUT), {"lse", "BHQ", ONLY_F32, OUT | OPTIONAL}}},
+    {"sdpa_backward", backward, {QUERIES("d_y", 0), QKV, QUERIES("y", SAVED),
+                                 {"lse", "BHQ", ONLY_F32, SAVED}, MASK, QUERIES("d_q", GRADIENT),
+                                 KEYS("d_k", GRADIENT), KEYS("d_v", GRADIENT)}},
+};
+/* clang-format on */
+
+/* Every fifth query sees no key, and the next one only the last key. */
+static bool is_seen(struct draw draw)
+{
+    int64_t keys = trial_size(draw.trial, 'K');
+    int64_t query = draw.index / keys % 5;
+    return query == 2 ? draw.index % keys == keys - 1 : query != 1 && random_bits(draw.seed) % 3;
+}
+
+/* Any byte but zero is true. */
+static double seen(struct draw draw)
+{
+    return is_seen(draw) ? 1 << draw.index % 8 : 0;
+}
+
+static double bias(struct draw draw)
+{
+    return is_seen(draw) ? random_uniform(draw.seed, -3, 3) : -INFINITY;
+}
+
+#define END .attributes.causal = SM86T_CAUSAL_END
+#define START .attributes.causal = SM86T_CAUSAL_START
+#define BOOL_MASK(shape) .given = {{"mask", seen, shape, ONLY_BOOL}}
+#define FLOAT_MASK(shape) .given = {{"mask", bias, shape}}
+
+/* Batch, queries, keys, heads, key heads, head size. */
+static const struct op_case cases[] = {
+    {"sdpa", {1, 16, 16, 1, 1, 16}},
+    {"sdpa", {2, 9, 9, 4, 2, 32}, THOROUGH, "causal", END},
+    {"sdpa", {2, 5, 7, 2, 1, 6}, THOROUGH, "float-mask", FLOAT_MASK("BHQK")},
+    {"sdpa", {1, 1, 1, 1, 1, 1}},
+    {"sdpa", {1, 1, 70, 3, 3, 64}, .note = "decode", END},
+    {"sdpa", {1, 33, 15, 2, 2, 8}, .note = "end", END},
+    {"sdpa", {1, 15, 33, 3, 1, 24}, .note = "end", END},
+    {"sdpa", {1, 33, 15, 1, 1, 17}, .note = "start", START},
+    {"sdpa", {1, 15, 70, 1, 1, 16}, .note = "start", START},
+    {"sdpa", {2, 7, 19, 2, 1, 16}, .note = "bool-mask", BOOL_MASK("BHQK")},
+    {"sdpa", {2, 6, 9, 2, 2, 8}, .note = "padding-mask", END, BOOL_MASK("B11K")},
+    {"sdpa", {2, 6, 70, 2, 2, 8}, .note = "shared-mask", FLOAT_MASK("11QK")},
+    {"sdpa", {2, 6, 5, 2, 2, 8}, .note = "query-mask", BOOL_MASK("1HQ1")},
+    {"sdpa", {1, 5, 70, 1, 1, 16}, .note = "sharp", .attributes.scale = 12, .not_smooth = true},
+    {"sdpa", {1, 5, 6, 1, 1, 8}, .note = "negative-scale", END, .attributes.scale = -0.5F},
+    {"sdpa", {1, 5, 6, 1, 1, 8}, .note = "zero-scale", END, .attributes.scale = SM86T_ZERO},
+    {"sdpa", {2, 3, 0, 2, 1, 8}},
+    {"sdpa", {2, 0, 3, 2, 1, 8}},
+    {"sdpa", {1, 10, 18, 1, 1, 80}},
+    {"sdpa", {1, 17, 17, 2, 1, 128}, LARGE, "causal", END},
+    {"sdpa", {1, 18, 35, 1, 1, 256}, LARGE},
+    {"sdpa", {2, 64, 64, 4, 2, 32}, LARGE, "causal", END},
+    {"sdpa", {1, 129, 129, 1, 1, 64}, LARGE, "causal", START},
+    {"sdpa", {1, 65, 191, 2, 1, 16}, LARGE, "end", END},
+    {"sdpa", {1, 140, 63, 1, 1, 16}, LARGE, "end", END},
+    {"sdpa", {1, 67, 131, 1, 1, 32}, LARGE, "bool-mask", BOOL_MASK("11QK")},
+};
+
+static void finish_random(struct op_case *drawn, uint64_t *seed)
+{
+    static const struct given masks[] = {
+        {0}, {0}, {"mask", seen, "B1QK", ONLY_BOOL}, {"mask", bias, "1HQK"}};
+    drawn->sizes[3] *= drawn->sizes[4];
+    drawn->attributes.causal = (uint32_t)random_between(seed, 0, SM86T_CAUSAL_START);
+    drawn->given[0] = masks[random_between(seed, 0, LENGTH(masks) - 1)];
+}
+
+const struct op_family attention_family = {
+    "BQKHGD", rules, LENGTH(rules), cases, LENGTH(cases), {2, 40, 80, 2, 2, 48}, finish_random};

@@ -1,0 +1,114 @@
+/* Opens the devices that the filter admits, once for the whole process. */
+#include "ops/devices.h"
+
+#include "support/test.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    PATTERN_BYTES = 128,
+    MOST_DEVICES = 8,
+    SEVERAL_THREADS = 3
+};
+
+static struct test_device devices[MOST_DEVICES + 1];
+static int device_count;
+
+static void read_pattern(enum filter_part part, char pattern[PATTERN_BYTES])
+{
+    const char *text = getenv("SM86TRAIN_TEST_FILTER");
+    for (int i = 0; text && i < (int)part; i++) {
+        text = strchr(text, '/');
+        text = text ? text + 1 : NULL;
+    }
+    text = text ? text : "";
+    snprintf(pattern, PATTERN_BYTES, "%.*s", (int)strcspn(text, "/"), text);
+}
+
+bool filter_admits(enum filter_part part, const char *name)
+{
+    char pattern[PATTERN_BYTES];
+    read_pattern(part, pattern);
+    return !pattern[0] || fnmatch(pattern, name, 0) == 0;
+}
+
+int sweep_factor(void)
+{
+    const char *text = getenv("SM86TRAIN_TEST_SWEEP");
+    return text ? (int)strtol(text, NULL, 10) : 0;
+}
+
+static void open_device(struct test_device *device, const char *name, uint32_t threads)
+{
+    sm86t_device_options options = {sizeof options, threads};
+    sm86t_device_info info = SM86T_INIT(sm86t_device_info);
+    assert_ok(sm86t_device_open(&device->handle, name, &options));
+    assert_ok(sm86t_device_describe(device->handle, &info));
+    device->target = info.target;
+}
+
+static void add_cpu(sm86t_vector_set set, const char *set_name, uint32_t threads)
+{
+    struct test_device device = {.is_cpu = true};
+    snprintf(device.name, sizeof device.name, "cpu-%s-%u", set_name, threads);
+    if (!filter_admits(FILTER_DEVICE, device.name) && !filter_admits(FILTER_DEVICE, "cpu"))
+        return;
+    setenv("SM86TRAIN_VECTOR", set_name, 1);
+    open_device(&device, "cpu", threads);
+    unsetenv("SM86TRAIN_VECTOR");
+    assert_int_equal(device.target->threads, threads);
+    assert_true(device.target->vector_set <= set);
+    if (device.target->vector_set < set) {
+        sm86t_device_free(device.handle);
+        return;
+    }
+    device.repeats_previous = device_count && devices[device_count - 1].target->vector_set == set;
+    devices[device_count++] = device;
+}
+
+static void add_gpu(const char *name)
+{
+    struct test_device *device = &devices[device_count];
+    snprintf(device->name, sizeof device->name, "%.*s", (int)sizeof device->name - 1, name);
+    open_device(device, name, 0);
+    device_count++;
+}
+
+static void close_devices(void)
+{
+    while (device_count)
+        sm86t_device_free(devices[--device_count].handle);
+}
+
+struct test_device *test_devices(void)
+{
+    static const char *const vector_sets[] = {"portable", "avx2", "avx512"};
+    static bool opened;
+    if (opened)
+        return devices;
+    close_devices(); /* any that a failed attempt left */
+    for (sm86t_vector_set set = 0; set <= SM86T_VECTOR_AVX512; set++) {
+        add_cpu(set, vector_sets[set], 1);
+        add_cpu(set, vector_sets[set], SEVERAL_THREADS);
+    }
+    char pattern[PATTERN_BYTES];
+    read_pattern(FILTER_DEVICE, pattern);
+    if (strncmp(pattern, "cuda", strlen("cuda")) == 0)
+        add_gpu(pattern);
+    else if (filter_admits(FILTER_DEVICE, "emu"))
+        add_gpu("emu");
+    if (!device_count)
+        fail_msg("SM86TRAIN_TEST_FILTER matches no device");
+    opened = true;
+    atexit(close_devices);
+    return devices;
+}
+
+void test_device_reopen(struct test_device *device)
+{
+    sm86t_device_free(device->handle);
+    open_device(device, device->name, 0);
+}

@@ -1,0 +1,42 @@
+/* The devices that tests run on, and the environment variables that choose what runs.
+ *
+ * SM86TRAIN_TEST_FILTER=DEVICE/CASE/TYPE/VARIATION runs only what matches. Each part is a shell
+ * pattern, and one that is empty or left off matches everything: `emu/rms_norm-*` or `//bf16`. A
+ * failure prints the filter that repeats it. A DEVICE of cuda:N runs the tests on that GPU.
+ *
+ * SM86TRAIN_TEST_SWEEP=N runs every variation of every case, and N times the random cases. */
+#ifndef OPS_DEVICES_H
+#define OPS_DEVICES_H
+
+#include <sm86train/device.h>
+
+#include <stdbool.h>
+
+enum filter_part {
+    FILTER_DEVICE,
+    FILTER_CASE,
+    FILTER_TYPE,
+    FILTER_VARIATION
+};
+
+bool filter_admits(enum filter_part part, const char *name);
+
+/* 0 unless a longer sweep was asked for. */
+int sweep_factor(void);
+
+struct test_device {
+    char name[32]; /* such as "cpu-avx2-3", with three threads, or "emu" */
+    sm86t_device *handle;
+    const sm86t_target *target;
+    bool is_cpu;
+    bool repeats_previous; /* must give the very bits of the device before it in the list */
+};
+
+/* Each vector set of this machine at 1 and 3 threads, then the emulator; ends with a NULL handle.
+ */
+struct test_device *test_devices(void);
+
+/* After a launch has failed, a GPU's context is of no more use. */
+void test_device_reopen(struct test_device *device);
+
+#endif

@@ -1,0 +1,76 @@
+/* References and cases for embedding. */
+#include "ops/trial.h"
+
+#include <stdlib.h>
+
+static void forward(struct trial *trial)
+{
+    int64_t width = trial_size(trial, 'C');
+    const real *table = trial_values(trial, "table");
+    const real *ids = trial_values(trial, "ids");
+    real *y = trial_values(trial, "y");
+    for (int64_t r = 0; r < trial_size(trial, 'R'); r++) {
+        bool fits = trial_index_fits(trial, ids[r], trial_size(trial, 'V'));
+        for (int64_t c = 0; c < width; c++)
+            y[r * width + c] = fits ? table[(int64_t)ids[r].value * width + c] : exact(0);
+    }
+}
+
+static void backward(struct trial *trial)
+{
+    int64_t width = trial_size(trial, 'C');
+    const real *d_y = trial_values(trial, "d_y");
+    const real *ids = trial_values(trial, "ids");
+    struct array *d_table = trial_array(trial, "d_table");
+    struct sum *sums = calloc((size_t)d_table->count + 1, sizeof *sums);
+    for (int64_t r = 0; r < trial_size(trial, 'R'); r++) {
+        bool fits = trial_index_fits(trial, ids[r], trial_size(trial, 'V'));
+        for (int64_t c = 0; fits && c < width; c++)
+            sum_add(&sums[(int64_t)ids[r].value * width + c], d_y[r * width + c]);
+    }
+    for (int64_t i = 0; i < d_table->count; i++)
+        d_table->values[i] = sum_total(sums[i]);
+    free(sums);
+}
+
+static double id(struct draw draw)
+{
+    return draw_index(draw, trial_size(draw.trial, 'V'), false);
+}
+
+static double stray_id(struct draw draw)
+{
+    return draw_index(draw, trial_size(draw.trial, 'V'), true);
+}
+
+static double last_id(struct draw draw)
+{
+    return (double)trial_size(draw.trial, 'V') - 1;
+}
+
+/* clang-format off */
+#define INPUTS {"table", "VC", ANY_FLOAT}, {"ids", "R", ANY_INDEX, 0, id}
+/* clang-format on */
+
+static const struct op_rule rules[] = {
+    {"embedding", forward, {INPUTS, {"y", "RC", ANY_FLOAT, OUT}}},
+    {"embedding_backward",
+     backward,
+     {{"d_y", "RC", ANY_FLOAT}, INPUTS, {"d_table", "VC", ANY_FLOAT, GRADIENT}}},
+};
+
+/* Ids, width, the table's rows. */
+static const struct op_case cases[] = {
+    {"embedding", {12, 32, 7}, THOROUGH},
+    {"embedding", {1, 1, 1}},
+    {"embedding", {33, 13, 40}},
+    {"embedding", {5, 257, 3}},
+    {"embedding", {4, 1024, 6}},
+    {"embedding", {300, 8, 5}, .note = "one-id", .given = {{"ids", last_id}}},
+    {"embedding", {14, 16, 6}, .note = "out-of-range", .given = {{"ids", stray_id}}},
+    {"embedding", {1025, 64, 256}, LARGE},
+    {"embedding", {40, 2, 70000}, LARGE},
+};
+
+const struct op_family embedding_family = {"RCV", rules,         LENGTH(rules),
+                                           cases, LENGTH(cases), {70, 140, 50}};

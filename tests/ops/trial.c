@@ -1,0 +1,248 @@
+/* Makes trials from cases: shapes, types, inputs and the results that are wanted. */
+#include "ops/trial.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+const struct op_family *const op_families[] = {
+    &elementwise_family, &matmul_family, &norm_family,   &attention_family, &rope_family,
+    &embedding_family,   &loss_family,   &update_family, &select_family,    NULL,
+};
+
+#define BACKWARD_SUFFIX "_backward"
+
+static const struct op_family *find_rule(const char *contract, const struct op_rule **rule)
+{
+    for (const struct op_family *const *family = op_families; *family; family++) {
+        for (int i = 0; i < (*family)->rule_count; i++) {
+            *rule = &(*family)->rules[i];
+            if (strcmp((*rule)->contract, contract) == 0)
+                return *family;
+        }
+    }
+    *rule = NULL;
+    return NULL;
+}
+
+const struct op_rule *rule_named(const char *contract)
+{
+    const struct op_rule *rule;
+    find_rule(contract, &rule);
+    return rule;
+}
+
+const struct op_rule *rule_backward(const struct op_rule *forward)
+{
+    char contract[64];
+    snprintf(contract, sizeof contract, "%s" BACKWARD_SUFFIX, forward->contract);
+    return rule_named(contract);
+}
+
+int rule_operand_count(const struct op_rule *rule)
+{
+    int count = 0;
+    while (count < MOST_OPERANDS && rule->operands[count].name)
+        count++;
+    return count;
+}
+
+uint64_t seed_of(uint64_t seed, const char *text)
+{
+    for (; text && *text; text++)
+        seed = random_bits(&seed) + (uint8_t)*text;
+    return seed;
+}
+
+int64_t trial_size(const struct trial *trial, char letter)
+{
+    const char *letters = trial->family->letters;
+    if (letter == letters[0] && trial->variation.no_rows)
+        return 0;
+    return letter == '1' ? 1 : trial->declared.sizes[strcspn(letters, (char[]){letter, 0})];
+}
+
+struct array *trial_array(struct trial *trial, const char *name)
+{
+    for (int i = 0; i < trial->count; i++) {
+        if (strcmp(trial->arrays[i].rule->name, name) == 0)
+            return &trial->arrays[i];
+    }
+    return NULL;
+}
+
+real *trial_values(struct trial *trial, const char *name)
+{
+    struct array *array = trial_array(trial, name);
+    return array && (array->present || array->rule->traits & OUT) ? array->values : NULL;
+}
+
+bool trial_index_fits(struct trial *trial, real index, int64_t limit)
+{
+    bool fits = index.value >= 0 && index.value < (double)limit;
+    trial->bad_index |= !fits;
+    return fits;
+}
+
+real attribute_or(float attribute, float otherwise)
+{
+    return exact(attribute == 0 && !signbit(attribute) ? otherwise : attribute);
+}
+
+double draw_index(struct draw draw, int64_t limit, bool astray)
+{
+    /* 2^32 is in range for a kernel that drops the high word. As an i32 it is clamped. */
+    const double outside[] = {(double)limit, -1, 0x1p32, INT32_MIN};
+    if (astray && draw.index % 3 == 1)
+        return outside[draw.index / 3 % LENGTH(outside)];
+    return (double)random_between(draw.seed, 0, limit - 1);
+}
+
+void array_set(struct array *array, int64_t index, double value)
+{
+    array->before[index] = round_to(array->dtype, value);
+    if (array->dtype == SM86T_I32)
+        array->before[index] = fmin(value, INT32_MAX);
+    array->values[index] = exact(array->before[index]);
+}
+
+static sm86t_dtype dtype_of(enum element_kind kind, bool narrow)
+{
+    static const sm86t_dtype choices[][2] = {
+        [ANY_FLOAT] = {SM86T_F32, SM86T_BF16},  [SHARED_FLOAT] = {SM86T_F32, SM86T_BF16},
+        [ANY_INDEX] = {SM86T_I64, SM86T_I32},   [ONLY_F32] = {SM86T_F32, SM86T_F32},
+        [ONLY_BF16] = {SM86T_BF16, SM86T_BF16}, [ONLY_I64] = {SM86T_I64, SM86T_I64},
+        [ONLY_BOOL] = {SM86T_BOOL, SM86T_BOOL},
+    };
+    return choices[kind][narrow];
+}
+
+static struct given given_for(const struct trial *trial, const struct operand_rule *rule)
+{
+    struct given given = {0};
+    for (int i = 0; i < MOST_GIVEN; i++) {
+        const struct given *candidate = &trial->declared.given[i];
+        if (candidate->name && strcmp(candidate->name, rule->name) == 0)
+            given = *candidate;
+    }
+    given.fill = given.fill ? given.fill : rule->fill;
+    given.shape = given.shape ? given.shape : rule->shape;
+    given.kind = given.kind ? given.kind : rule->kind;
+    return given;
+}
+
+static void shape_array(struct trial *trial, int operand)
+{
+    const struct variation *variation = &trial->variation;
+    const struct operand_rule *rule = &trial->rule->operands[operand];
+    struct given given = given_for(trial, rule);
+    struct array *array = &trial->arrays[operand];
+    bool narrow = (trial->dtype == SM86T_BF16) != has(variation->retyped, operand);
+    *array = (struct array){.rule = rule, .letters = given.shape, .count = 1};
+    array->dtype = dtype_of(given.kind, narrow);
+    array->present = rule->traits & OUT ? !has(variation->skipped, operand)
+                                        : given.name || !(rule->traits & OPTIONAL);
+    for (; given.shape[array->rank]; array->rank++) {
+        array->shape[array->rank] = trial_size(trial, given.shape[array->rank]);
+        array->count *= array->shape[array->rank];
+    }
+    size_t room = (size_t)array->count + 1;
+    array->values = calloc(room, sizeof *array->values);
+    array->before = calloc(room, sizeof *array->before);
+    array->got = calloc(room, sizeof *array->got);
+}
+
+static void fill_array(struct trial *trial, int operand)
+{
+    struct array *array = &trial->arrays[operand];
+    unsigned traits = array->rule->traits;
+    bool is_read =
+        !(traits & OUT) || traits & UPDATED || has(trial->variation.accumulated, operand);
+    fill_function *fill = given_for(trial, array->rule).fill;
+    uint64_t seed = seed_of((uint64_t)trial->declared.sizes[1], array->rule->name);
+    bool repeats = has(trial->variation.repeated, operand) && array->count;
+    int64_t period = repeats ? array->count / array->shape[0] : array->count;
+    for (int64_t i = 0; i < array->count; i++) {
+        if (!is_read || !array->present)
+            array->before[i] = NAN;
+        else if (i >= period)
+            array_set(array, i, array->before[i - period]);
+        else
+            array_set(array, i,
+                      fill ? fill((struct draw){trial, i, &seed}) : random_uniform(&seed, -2, 2));
+    }
+}
+
+void trial_draw(struct trial *trial, const struct op_rule *rule, const struct op_case *declared,
+                sm86t_dtype dtype, const struct variation *variation)
+{
+    *trial =
+        (struct trial){.declared = *declared, .dtype = dtype, .count = rule_operand_count(rule)};
+    trial->family = find_rule(rule->contract, &trial->rule);
+    trial->declared.attributes.size = sizeof(sm86t_attributes);
+    if (variation)
+        trial->variation = *variation;
+    for (int i = 0; i < trial->count; i++) {
+        shape_array(trial, i);
+        fill_array(trial, i);
+    }
+}
+
+void trial_save_forward(struct trial *backward, bool rounded)
+{
+    unsigned traits = 0;
+    for (int i = 0; i < backward->count; i++)
+        traits |= backward->arrays[i].rule->traits;
+    if (!(traits & SAVED))
+        return;
+
+    struct trial forward;
+    trial_draw(&forward, rule_named(backward->declared.contract), &backward->declared,
+               backward->dtype, &(struct variation){.no_rows = backward->variation.no_rows});
+    for (int i = 0; i < forward.count; i++) {
+        struct array *input = &forward.arrays[i];
+        const real *ours = trial_values(backward, input->rule->name);
+        if (ours && !(input->rule->traits & OUT))
+            memcpy(input->values, ours, (size_t)input->count * sizeof *ours);
+    }
+    trial_solve(&forward);
+    for (int i = 0; i < backward->count; i++) {
+        struct array *saved = &backward->arrays[i];
+        const real *result = trial_values(&forward, saved->rule->name);
+        for (int64_t j = 0; saved->rule->traits & SAVED && j < saved->count; j++) {
+            array_set(saved, j, result[j].value);
+            if (!rounded)
+                saved->values[j] = exact(result[j].value);
+        }
+    }
+    trial_free(&forward);
+}
+
+void trial_solve(struct trial *trial)
+{
+    trial->rule->reference(trial);
+    for (int i = 0; i < trial->count; i++) {
+        struct array *array = &trial->arrays[i];
+        for (int64_t j = 0; has(trial->variation.accumulated, i) && j < array->count; j++) {
+            real terms[] = {exact(array->before[j]), array->values[j]};
+            array->values[j] = total_of(terms, 1, LENGTH(terms));
+        }
+    }
+}
+
+void trial_make(struct trial *trial, const struct op_rule *rule, const struct op_case *declared,
+                sm86t_dtype dtype, const struct variation *variation)
+{
+    trial_draw(trial, rule, declared, dtype, variation);
+    trial_save_forward(trial, true);
+    trial_solve(trial);
+}
+
+void trial_free(struct trial *trial)
+{
+    for (int i = 0; i < trial->count; i++) {
+        free(trial->arrays[i].values);
+        free(trial->arrays[i].before);
+        free(trial->arrays[i].got);
+    }
+}
