@@ -149,7 +149,7 @@ struct cubin {
 size_t cubin_claimed_size(const void *image);
 
 /* Reads nothing outside the `size` bytes, which need no alignment. A damaged image fails with
- * SM86T_ERROR_INVALID_ARGUMENT, and leaves nothing to free. */
+ * SM86T_ERROR_FORMAT, and leaves nothing to free. */
 sm86t_status cubin_read(struct cubin *out, const void *image, size_t size);
 void cubin_free(struct cubin *cubin);
 

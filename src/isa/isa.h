@@ -80,7 +80,8 @@ struct isa_operand {
     bool absolute;  /* applied before `negate` */
     bool has_uniform;
     uint8_t uniform;
-    uint8_t shift; /* 0, 2, 3 or 4; shared memory only */
+    uint8_t uniform_count; /* set by decoding: 2 in a global or generic address, else 1 */
+    uint8_t shift;         /* 0, 2, 3 or 4; shared memory only */
     uint8_t bank;
     int64_t value;
 };
@@ -186,7 +187,7 @@ struct isa_tally {
     uint32_t highest_exclusive_bit;
 };
 
-/* Fails with SM86T_ERROR_INVALID_ARGUMENT if no form takes these operands and modifiers, a value
+/* Fails with SM86T_ERROR_INVALID if no form takes these operands and modifiers, a value
  * overflows its field, a register group is misaligned, or the control codes are illegal. `tally`
  * may be NULL. */
 sm86t_status isa_encode(const struct isa_instruction *instruction, struct isa_word *out,

@@ -89,6 +89,7 @@ enum isa_mode {
     ISA_MODE_COMPARE_SWAP,
     ISA_MODE_COMPARE_STORE,
     ISA_MODE_COUNT_LANES, /* ATOMS.POPC.INC: adds one for each lane, and has no b */
+    ISA_MODE_ARRIVE,      /* at an mbarrier; it has no b either */
     /* SHFL */
     ISA_MODE_SHUFFLE_INDEX,
     ISA_MODE_SHUFFLE_UP,
@@ -202,6 +203,9 @@ struct isa_modifiers {
     bool relu;
     bool nan; /* a NaN input gives NaN */
     bool ntz;
+    bool xor_sign; /* the result takes the XOR of the sources' signs */
+    bool finite;   /* overflow gives the largest finite value */
+    bool merge;
     bool extended;
     bool high;
     bool left;

@@ -87,10 +87,12 @@ enum isa_class {
     X(I2FP, ALU)       /* d = b, from 32 bits to F32 only */ \
     X(F2I, XU)         /* d = b. [ftz; ntz: NaN is not made zero] */ \
     X(F2F, XU)         /* d = b. [ftz] */ \
-    X(F2FP, ALU)       /* d = a in the high half, b in the low. [type F16 or BF16; relu] */ \
+    X(F2FP, ALU)       /* d = a in the high half, b in the low. [type F16 or BF16; relu; \
+                          finite; merge: c's low half takes the place of a] */ \
     X(FRND, XU)        /* d = b rounded to a whole number. [type; ftz] */ \
     X(I2I, ALU)        /* d = b, saturated from S32. [type] */ \
     X(I2IP, ALU)       /* d = c shifted up, over a and b saturated from S32. [type] */ \
+    X(F2IP, ALU)       /* the same from F32. [type U8 or S8; rounding; ntz; relu] */ \
     /* Tensor cores. */ \
     X(HMMA, TENSOR)    /* d = a * b + c. [shape; type of c and d; source_type] */ \
     X(IMMA, TENSOR)    /* the same. [shape; type of a; source_type of b; saturate] */ \
@@ -142,6 +144,7 @@ enum isa_class {
     X(LDGSTS, GLOBAL)  /* shared [a] = global [b], or zeros unless pp. [bypass; prefetch; \
                           zero_fill: the address's low bits count trailing bytes to clear] */ \
     X(LDGDEPBAR, GLOBAL) /* commits a group of copies, counted on the write barrier */ \
+    X(ARRIVES, GLOBAL) /* arrives at the mbarrier at shared [a] when the copies so far are done */ \
     X(RED, GLOBAL)     /* [a] = [a] mode b. [mode ADD to XOR; type, with signs and floats] */ \
     X(ATOMG, GLOBAL)   /* the same, and d = the old value. COMPARE_SWAP stores c where it finds b */ \
     X(ATOM, GLOBAL)    /* the same, generic; pu = whether the address space could do it */ \
