@@ -1,0 +1,223 @@
+/* Backward attention on the CPU, which works the weights out again from lse.
+ *
+ * A task takes the queries of one key head, and so owns that head's sums for d_k and d_v. When
+ * there are few key heads, each is shared among parts that have sums of their own, which are added
+ * in order afterwards. The number of parts depends on the shape alone. */
+#include "ops/attention/cpu_block.h"
+#include "runtime/cpu/vector_math.h"
+
+enum {
+    WANTED_TASKS = 16
+};
+
+struct backward {
+    struct sdpa sdpa;
+    int64_t parts;
+    float *key_sums; /* for each task if heads are shared, and otherwise for each worker */
+};
+
+struct gradients {
+    float lse[SDPA_COLUMNS];
+    float deltas[SDPA_COLUMNS]; /* d_y . y */
+    float *d_y_rows;
+    float *d_y_transposed;
+    float *d_q_transposed;
+    float *d_scores;
+    float *d_k_rows;
+    float *d_v_rows;
+};
+
+static int64_t worker_floats(const struct sdpa *sdpa)
+{
+    return sdpa_block_floats(sdpa) + sdpa_rows_floats(sdpa, SDPA_COLUMNS) +
+           2 * sdpa_transposed_floats(sdpa) + SDPA_KEYS * SDPA_PITCH;
+}
+
+/* The rows of d_k, and then those of d_v. */
+static int64_t key_sums_floats(const struct sdpa *sdpa)
+{
+    return round_up(sdpa_rows_floats(sdpa, 2 * sdpa->keys), CPU_LINE_ELEMENTS);
+}
+
+static int64_t part_count(const struct sdpa *sdpa, int64_t units)
+{
+    return max_i64(1, min_i64(sdpa->column_blocks, divide_up(WANTED_TASKS, max_i64(units, 1))));
+}
+
+static size_t backward_workspace(const struct op_problem *problem, int threads)
+{
+    struct op_call call = {0};
+    struct sdpa sdpa = sdpa_describe(problem, &call, SDPA_BACKWARD_Q, SDPA_BACKWARD_MASK);
+    int64_t most_units = problem->extents.rows * sdpa.key_heads;
+    int64_t most_sums = threads;
+    for (int64_t units = 1; units <= most_units && part_count(&sdpa, units) > 1; units++)
+        most_sums = max_i64(most_sums, units * part_count(&sdpa, units));
+    return (threads * worker_floats(&sdpa) + most_sums * key_sums_floats(&sdpa)) * sizeof(float);
+}
+
+static void load_gradients(const struct sdpa_block *block, struct gradients *gradients)
+{
+    const struct job *job = &block->sdpa->job;
+    const float *saved_lse = job->call->inputs[SDPA_BACKWARD_LSE];
+    sdpa_load_columns(block, sdpa_input(job, SDPA_BACKWARD_D_Y), 1.0f, gradients->d_y_rows,
+                      gradients->d_y_transposed);
+    row_clear(row_of_floats(gradients->d_q_transposed, sdpa_transposed_floats(block->sdpa)));
+    for (int64_t column = 0; column < block->columns; column++) {
+        struct row y = sdpa_column_row(block, sdpa_input(job, SDPA_BACKWARD_Y), column);
+        const float *d_y = gradients->d_y_rows + sdpa_rows_floats(block->sdpa, column);
+        vec delta = vec_zero();
+        FOR_EACH_VECTOR(at, y.width)
+            delta = vec_fma(row_load(y, at), vec_load(d_y + at), delta);
+        gradients->deltas[column] = vec_sum(delta);
+
+        /* A query that saw no key must give weights of 0, not NaN. */
+        float lse =
+            saved_lse[sdpa_column_offset(block, &job->problem->inputs[SDPA_BACKWARD_LSE], column)];
+        gradients->lse[column] = lse == -INFINITY ? INFINITY : lse;
+    }
+}
+
+/* Turns a vector of columns' scores into weights, and the weights' gradients into the scores'. */
+static void differentiate(const struct sdpa_block *block, const struct gradients *gradients,
+                          int64_t column, int64_t keys)
+{
+    vec lse = vec_load(&gradients->lse[column]);
+    vec delta = vec_load(&gradients->deltas[column]);
+    for (int64_t key = 0; key < keys; key++) {
+        float *scores = block->scores + key * SDPA_PITCH + column;
+        float *d_scores = gradients->d_scores + key * SDPA_PITCH + column;
+        vec weight = vec_exp(vec_load(scores) - lse);
+        vec_store(scores, weight);
+        vec_store(d_scores, weight * (vec_load(d_scores) - delta));
+    }
+}
+
+/* to [keys, depth] += weights [keys, columns] rows [columns, depth]. The keys that a panel is the
+ * first to work on take their terms from it and the later panels. */
+static void add_over_columns(const struct sdpa_block *block, float *to, const float *weights,
+                             const float *rows)
+{
+    const struct sdpa *sdpa = block->sdpa;
+    int64_t done = 0;
+    for (int64_t panel = 0; panel < block->panels; panel++) {
+        int64_t keys = sdpa_panel_keys(block, panel);
+        int64_t first = panel * TILE_COLUMNS;
+        tile_multiply(&(struct tile_product){
+            .rows = keys - done,
+            .panels = sdpa->padded_depth / TILE_COLUMNS,
+            .depth = block->columns - first,
+            .a = weights + done * SDPA_PITCH + first,
+            .a_row_stride = SDPA_PITCH,
+            .a_depth_stride = 1,
+            .b = rows + sdpa_rows_floats(sdpa, first),
+            .b_depth_stride = sdpa->padded_depth,
+            .b_panel_stride = TILE_COLUMNS,
+            .c = to + sdpa_rows_floats(sdpa, block->first_key + done),
+            .c_row_stride = sdpa->padded_depth,
+            .accumulate = true,
+        });
+        done = keys;
+    }
+}
+
+static void backward_keys(const struct sdpa_block *block, const struct gradients *gradients)
+{
+    void *const *outputs = block->sdpa->job.call->outputs;
+    for (int64_t panel = 0; panel < block->panels; panel++) {
+        int64_t keys = sdpa_panel_keys(block, panel);
+        if (keys == 0)
+            continue;
+        sdpa_score_panel(block, panel);
+        sdpa_multiply_by_keys(block, panel, gradients->d_scores, block->v_rows,
+                              gradients->d_y_transposed);
+        FOR_EACH_VECTOR(at, TILE_COLUMNS)
+            differentiate(block, gradients, panel * TILE_COLUMNS + at, keys);
+        if (outputs[SDPA_D_Q])
+            sdpa_add_over_keys(block, panel, gradients->d_q_transposed, block->k_rows,
+                               gradients->d_scores);
+    }
+    if (outputs[SDPA_D_K])
+        add_over_columns(block, gradients->d_k_rows, gradients->d_scores, block->q_rows);
+    if (outputs[SDPA_D_V])
+        add_over_columns(block, gradients->d_v_rows, block->scores, gradients->d_y_rows);
+}
+
+/* Adds up the parts' sums, which start at `sums`, and writes one key's d_k and d_v. */
+static void store_key(const struct backward *backward, const float *sums, int64_t unit, int64_t key)
+{
+    const struct sdpa *sdpa = &backward->sdpa;
+    int64_t part_stride = key_sums_floats(sdpa);
+    for (int output = SDPA_D_K; output <= SDPA_D_V; output++) {
+        struct row to = sdpa_row(sdpa_output(&sdpa->job, output), unit / sdpa->key_heads, key,
+                                 unit % sdpa->key_heads);
+        const float *first = sums + sdpa_rows_floats(sdpa, (output - SDPA_D_K) * sdpa->keys + key);
+        FOR_EACH_VECTOR(at, to.width) {
+            vec sum = vec_zero();
+            for (int64_t part = 0; part < backward->parts; part++)
+                sum += vec_load(first + part * part_stride + at);
+            row_store(to, at, sum);
+        }
+    }
+}
+
+static void store_shared_keys(const void *context, int64_t begin, int64_t end)
+{
+    const struct backward *backward = context;
+    int64_t unit_floats = backward->parts * key_sums_floats(&backward->sdpa);
+    for (int64_t index = begin; index < end; index++) {
+        int64_t unit = index / backward->sdpa.keys;
+        store_key(backward, backward->key_sums + unit * unit_floats, unit,
+                  index % backward->sdpa.keys);
+    }
+}
+
+static void backward_task(void *context, int64_t task, int worker)
+{
+    const struct backward *backward = context;
+    const struct sdpa *sdpa = &backward->sdpa;
+    int64_t unit = task / backward->parts;
+    float *scratch = (float *)sdpa->job.call->workspace + worker * worker_floats(sdpa);
+    struct sdpa_block block;
+    sdpa_block_start(&block, sdpa, unit, &scratch);
+    struct gradients gradients = {0};
+    gradients.d_y_rows = sdpa_take(&scratch, sdpa_rows_floats(sdpa, SDPA_COLUMNS));
+    gradients.d_y_transposed = sdpa_take(&scratch, sdpa_transposed_floats(sdpa));
+    gradients.d_q_transposed = sdpa_take(&scratch, sdpa_transposed_floats(sdpa));
+    gradients.d_scores = sdpa_take(&scratch, SDPA_KEYS * SDPA_PITCH);
+    gradients.d_k_rows =
+        backward->key_sums + (backward->parts > 1 ? task : worker) * key_sums_floats(sdpa);
+    gradients.d_v_rows = gradients.d_k_rows + sdpa_rows_floats(sdpa, sdpa->keys);
+    row_clear(row_of_floats(gradients.d_k_rows, key_sums_floats(sdpa)));
+
+    /* Parts take blocks in turn, since later ones see more keys. */
+    for (int64_t i = sdpa->column_blocks - 1 - task % backward->parts; i >= 0;
+         i -= backward->parts) {
+        sdpa_load_queries(&block, i);
+        load_gradients(&block, &gradients);
+        while (sdpa_load_next_keys(&block))
+            backward_keys(&block, &gradients);
+        if (sdpa->job.call->outputs[SDPA_D_Q])
+            sdpa_store_columns(&block, sdpa_output(&sdpa->job, SDPA_D_Q),
+                               sdpa->job.problem->attributes.scale, gradients.d_q_transposed);
+    }
+    for (int64_t key = 0; backward->parts == 1 && key < sdpa->keys; key++)
+        store_key(backward, gradients.d_k_rows, unit, key);
+}
+
+static void backward_run(const struct op_problem *problem, const struct op_call *call,
+                         struct pool *pool)
+{
+    const int products = 5;
+    struct backward backward = {sdpa_describe(problem, call, SDPA_BACKWARD_Q, SDPA_BACKWARD_MASK)};
+    const struct sdpa *sdpa = &backward.sdpa;
+    int64_t units = call->rows * sdpa->key_heads;
+    backward.parts = part_count(sdpa, units);
+    backward.key_sums = (float *)call->workspace + pool_threads(pool) * worker_floats(sdpa);
+    cpu_run_tasks(pool, units * backward.parts, products * sdpa_product_cost(sdpa), backward_task,
+                  &backward);
+    if (backward.parts > 1)
+        cpu_run_ranges(pool, units * sdpa->keys, 2 * backward.parts * sdpa->depth,
+                       store_shared_keys, &backward);
+}
+
+CPU_DEFINE(sdpa_backward_cpu, backward_workspace, backward_run);

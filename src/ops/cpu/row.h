@@ -1,0 +1,144 @@
+/* A row of f32 or bf16 values, read and written a vector at a time and never past its end. */
+#ifndef OPS_CPU_ROW_H
+#define OPS_CPU_ROW_H
+
+#include "base/numbers.h"
+#include "ops/cpu.h"
+#include "runtime/cpu/vector.h"
+
+enum {
+    ROW_CHAINS = 4, /* sums that run side by side, to hide the latency of an addition */
+    ROW_SUM_BLOCK = 64 * ROW_CHAINS * VEC_LANES, /* keeps the error of a long sum small */
+};
+
+struct row {
+    char *data; /* NULL if the operand was left out */
+    int64_t width;
+    bool is_bf16;
+    bool accumulate;
+};
+
+/* `at` counts from the row's start, and is below its width in all that follows. */
+#define FOR_EACH_VECTOR(at, width) for (int64_t at = 0; (at) < (width); (at) += VEC_LANES)
+
+VEC_INLINE struct row row_of_floats(const float *data, int64_t width)
+{
+    return (struct row){(char *)data, width};
+}
+
+VEC_INLINE char *row_address(struct row row, int64_t at)
+{
+    return row.data + at * (int64_t)(row.is_bf16 ? sizeof(uint16_t) : sizeof(float));
+}
+
+VEC_INLINE struct row row_slice(struct row row, int64_t at, int64_t width)
+{
+    return (struct row){row.data ? row_address(row, at) : NULL, width, row.is_bf16, row.accumulate};
+}
+
+/* The `width` elements of an operand that start at element `offset`. */
+VEC_INLINE struct row row_within(const struct operand *operand, const void *data, int64_t offset,
+                                 int64_t width)
+{
+    struct row all = {(char *)data, 0, operand->dtype == SM86T_BF16, operand->accumulate};
+    return row_slice(all, offset, width);
+}
+
+VEC_INLINE struct row row_of(const struct operand *operand, const void *data, int64_t index)
+{
+    return row_within(operand, data, index * operand->row_stride, operand->width);
+}
+
+VEC_INLINE float row_element(struct row row, int64_t at)
+{
+    const void *address = row_address(row, at);
+    return row.is_bf16 ? bf16_to_f32(*(const uint16_t *)address) : *(const float *)address;
+}
+
+#define row_load_tail SIMD_NAME(row_load_tail)
+#define row_store_tail SIMD_NAME(row_store_tail)
+__attribute__((cold, pure)) vec row_load_tail(const void *from, int64_t count, bool is_bf16);
+__attribute__((cold)) void row_store_tail(void *to, int64_t count, bool is_bf16, vec value);
+
+VEC_INLINE bool row_is_tail(int64_t width, int64_t at)
+{
+    return __builtin_expect(at > width - VEC_LANES, false);
+}
+
+/* Lanes past the end are zero. */
+VEC_INLINE vec row_load(struct row row, int64_t at)
+{
+    if (row_is_tail(row.width, at))
+        return row_load_tail(row_address(row, at), row.width - at, row.is_bf16);
+    if (row.is_bf16)
+        return vec_load_bf16((const uint16_t *)row.data + at);
+    return vec_load((const float *)row.data + at);
+}
+
+/* Adds to what is there if the row accumulates, and then rounds. */
+VEC_INLINE void row_store(struct row row, int64_t at, vec value)
+{
+    if (row.accumulate)
+        value += row_load(row, at);
+    if (row_is_tail(row.width, at))
+        row_store_tail(row_address(row, at), row.width - at, row.is_bf16, value);
+    else if (row.is_bf16)
+        vec_store_bf16((uint16_t *)row.data + at, value);
+    else
+        vec_store((float *)row.data + at, value);
+}
+
+/* Puts `padding` in the lanes that are past the end. */
+VEC_INLINE vec row_pad(int64_t width, int64_t at, vec value, float padding)
+{
+    if (row_is_tail(width, at))
+        return vec_select(vec_lane_numbers() < (int32_t)(width - at), value, vec_splat(padding));
+    return value;
+}
+
+VEC_INLINE void row_copy(struct row to, struct row from)
+{
+    FOR_EACH_VECTOR(at, to.width)
+        row_store(to, at, row_load(from, at));
+}
+
+/* Writes the row as floats, then zeros up to `padded`, which is a whole number of vectors. */
+VEC_INLINE void row_unpack(float *to, int64_t padded, struct row from)
+{
+    FOR_EACH_VECTOR(at, padded)
+        vec_store(to + at, at < from.width ? row_load(from, at) : vec_zero());
+}
+
+/* Gives the row a result of zero, which leaves it alone if it accumulates. */
+VEC_INLINE void row_clear(struct row row)
+{
+    if (!row.accumulate && row.width > 0)
+        memset(row.data, 0, row_address(row, row.width) - row.data);
+}
+
+typedef vec row_term(const void *context, int64_t at);
+
+/* Adds up a term over `width` elements. The term should be VEC_INLINE. */
+VEC_INLINE float row_sum(int64_t width, row_term *term, const void *context)
+{
+    vec total = vec_zero();
+    int64_t whole = width - width % (ROW_CHAINS * VEC_LANES);
+    for (int64_t block = 0; block < whole; block += ROW_SUM_BLOCK) {
+        vec sums[ROW_CHAINS] = {0};
+        int64_t end = min_i64(whole, block + ROW_SUM_BLOCK);
+        for (int64_t at = block; at < end; at += ROW_CHAINS * VEC_LANES) {
+            VEC_UNROLL
+            for (int chain = 0; chain < ROW_CHAINS; chain++) {
+                if (at + chain * VEC_LANES > width - VEC_LANES)
+                    __builtin_unreachable();
+                sums[chain] += term(context, at + chain * VEC_LANES);
+            }
+        }
+        total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    }
+    for (int64_t at = whole; at < width; at += VEC_LANES)
+        total += row_pad(width, at, term(context, at), 0.0f);
+    return vec_sum(total);
+}
+
+#endif

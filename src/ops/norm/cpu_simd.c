@@ -1,0 +1,179 @@
+/* RMSNorm and LayerNorm on the CPU. RMSNorm is LayerNorm with a mean of zero. */
+#include "ops/cpu/job.h"
+#include "ops/norm/norm.h"
+
+enum {
+    MOST_SLABS = 64,
+    LEAST_SLAB_ROWS = 8, /* so that adding the slabs' sums costs little beside making them */
+};
+
+/* One row, with what is known of it so far. */
+struct norm_row {
+    struct row x;
+    struct row weight;
+    struct row d_y;
+    float mean;
+    float rstd;
+};
+
+VEC_INLINE vec deviation(const void *context, int64_t at)
+{
+    const struct norm_row *row = context;
+    return row_load(row->x, at) - row->mean;
+}
+
+VEC_INLINE vec squared_deviation(const void *context, int64_t at)
+{
+    vec value = deviation(context, at);
+    return value * value;
+}
+
+VEC_INLINE vec normalised(const struct norm_row *row, int64_t at)
+{
+    return deviation(row, at) * row->rstd;
+}
+
+VEC_INLINE vec d_normalised(const void *context, int64_t at)
+{
+    const struct norm_row *row = context;
+    return row_load(row->d_y, at) * row_load(row->weight, at);
+}
+
+VEC_INLINE vec d_times_normalised(const void *context, int64_t at)
+{
+    return d_normalised(context, at) * normalised(context, at);
+}
+
+VEC_INLINE float mean_of(row_term *term, const struct norm_row *row)
+{
+    return row_sum(row->x.width, term, row) / (float)row->x.width;
+}
+
+static void forward_rows(const void *context, int64_t begin, int64_t end)
+{
+    const struct job *job = context;
+    bool is_centred = norm_is_centred(job->problem);
+    int rstd_output = norm_rstd_output(job->problem);
+    int64_t width = job->problem->extents.width;
+    struct row bias = row_slice(job_input_row(job, NORM_BIAS, 0), 0, width);
+    for (int64_t index = begin; index < end; index++) {
+        struct row y = row_slice(job_output_row(job, NORM_Y, index), 0, width);
+        struct norm_row row = {.x = row_slice(job_input_row(job, NORM_X, index), 0, width),
+                               .weight = row_slice(job_input_row(job, NORM_WEIGHT, 0), 0, width)};
+        if (is_centred) {
+            /* The second pass wins back the digits that a large mean costs the first. */
+            for (int pass = 0; pass < 2; pass++)
+                row.mean += mean_of(deviation, &row);
+            job_put_float(job, NORM_MEAN, index, row.mean);
+        }
+        row.rstd =
+            1.0f / sqrtf(mean_of(squared_deviation, &row) + job->problem->attributes.epsilon);
+        job_put_float(job, rstd_output, index, row.rstd);
+        FOR_EACH_VECTOR(at, width) {
+            vec shift = bias.data ? row_load(bias, at) : vec_zero();
+            row_store(y, at, vec_fma(normalised(&row, at), row_load(row.weight, at), shift));
+        }
+    }
+}
+
+static void forward_run(const struct op_problem *problem, const struct op_call *call,
+                        struct pool *pool)
+{
+    cpu_run_ranges(pool, call->rows, problem->extents.width, forward_rows,
+                   &(struct job){problem, call});
+}
+
+CPU_DEFINE(norm_cpu, NULL, forward_run);
+
+static int64_t slab_count(const struct op_problem *problem, int64_t rows)
+{
+    return cpu_slab_count(rows / LEAST_SLAB_ROWS, LEAST_SLAB_ROWS * problem->extents.width,
+                          MOST_SLABS);
+}
+
+static int64_t sums_width(const struct op_problem *problem)
+{
+    return round_up(problem->extents.width, CPU_LINE_ELEMENTS);
+}
+
+/* Each slab of rows has a row of sums for d_weight, and then one for d_bias. */
+static size_t backward_workspace(const struct op_problem *problem, int threads)
+{
+    (void)threads;
+    return slab_count(problem, problem->extents.rows) * 2 * sums_width(problem) * sizeof(float);
+}
+
+static float *slab_sums(const struct job *job, int64_t slab, int output)
+{
+    int64_t index = 2 * slab + (output == NORM_D_BIAS);
+    return (float *)job->call->workspace + index * sums_width(job->problem);
+}
+
+static void backward_row(const struct job *job, int64_t index, float *weight_sums, float *bias_sums)
+{
+    const void *const *inputs = job->call->inputs;
+    bool is_centred = norm_is_centred(job->problem);
+    int64_t width = job->problem->extents.width;
+    struct row d_x = row_slice(job_output_row(job, NORM_D_X, index), 0, width);
+    const struct norm_row row = {
+        .x = row_slice(job_input_row(job, NORM_BACKWARD_X, index), 0, width),
+        .weight = row_slice(job_input_row(job, NORM_BACKWARD_WEIGHT, 0), 0, width),
+        .d_y = row_slice(job_input_row(job, NORM_BACKWARD_D_Y, index), 0, width),
+        .mean = is_centred ? ((const float *)inputs[NORM_BACKWARD_MEAN])[index] : 0.0f,
+        .rstd = ((const float *)inputs[norm_rstd_input(job->problem)])[index],
+    };
+    float through_mean = d_x.data && is_centred ? mean_of(d_normalised, &row) : 0.0f;
+    float through_rstd = d_x.data ? mean_of(d_times_normalised, &row) : 0.0f;
+    FOR_EACH_VECTOR(at, width) {
+        vec d_y = row_load(row.d_y, at);
+        vec unit = normalised(&row, at);
+        vec direct = d_normalised(&row, at) - through_mean;
+        vec_store(weight_sums + at, vec_fma(d_y, unit, vec_load(weight_sums + at)));
+        if (is_centred)
+            vec_store(bias_sums + at, d_y + vec_load(bias_sums + at));
+        if (d_x.data)
+            row_store(d_x, at, vec_fma(unit, vec_splat(-through_rstd), direct) * row.rstd);
+    }
+}
+
+static void backward_slab(void *context, int64_t slab, int worker)
+{
+    (void)worker;
+    const struct job *job = context;
+    int64_t rows = job->call->rows;
+    int64_t slabs = slab_count(job->problem, rows);
+    float *weight_sums = slab_sums(job, slab, NORM_D_WEIGHT);
+    float *bias_sums = slab_sums(job, slab, NORM_D_BIAS);
+    row_clear(row_of_floats(weight_sums, 2 * sums_width(job->problem)));
+    int64_t end = cpu_part_start(rows, slabs, slab + 1);
+    for (int64_t index = cpu_part_start(rows, slabs, slab); index < end; index++)
+        backward_row(job, index, weight_sums, bias_sums);
+}
+
+/* The range counts vectors. */
+static void add_slabs(const void *context, int64_t begin, int64_t end)
+{
+    const struct job *job = context;
+    int64_t slabs = slab_count(job->problem, job->call->rows);
+    for (int output = NORM_D_WEIGHT; output <= NORM_D_BIAS; output++) {
+        struct row to = job_output_row(job, output, 0);
+        for (int64_t at = begin * VEC_LANES; to.data && at < end * VEC_LANES; at += VEC_LANES) {
+            vec sum = vec_zero();
+            for (int64_t slab = 0; slab < slabs; slab++)
+                sum += vec_load(slab_sums(job, slab, output) + at);
+            row_store(to, at, sum);
+        }
+    }
+}
+
+static void backward_run(const struct op_problem *problem, const struct op_call *call,
+                         struct pool *pool)
+{
+    struct job job = {problem, call};
+    int64_t width = problem->extents.width;
+    int64_t slabs = slab_count(problem, call->rows);
+    cpu_run_tasks(pool, slabs, (double)call->rows * width, backward_slab, &job);
+    cpu_run_ranges(pool, divide_up(width, VEC_LANES), slabs * VEC_LANES, add_slabs, &job);
+}
+
+CPU_DEFINE(norm_backward_cpu, backward_workspace, backward_run);
