@@ -69,7 +69,17 @@ enum {
     CUBIN_BANK0_DYNAMIC_SHARED_BYTES = 0x2c,
     CUBIN_BANK0_DESCRIPTOR = 0x118,
     CUBIN_BANK0_PARAMETERS = 0x160,
-    CUBIN_CONSTANT_BANKS = 18
+    CUBIN_CONSTANT_BANKS = 18,
+    CUBIN_CONSTANT_BANK_BYTES = 1 << 16
+};
+
+enum cubin_relocation_type {
+    CUBIN_RELOCATION_ADDRESS = 2, /* these two are in data, and the rest in instructions */
+    CUBIN_RELOCATION_GENERIC_ADDRESS = 4,
+    CUBIN_RELOCATION_IMMEDIATE = 55,
+    CUBIN_RELOCATION_IMMEDIATE_LOW = 56,
+    CUBIN_RELOCATION_IMMEDIATE_HIGH = 57,
+    CUBIN_RELOCATION_CALL_TARGET = 58
 };
 
 enum cubin_section_kind {
@@ -98,13 +108,14 @@ struct cubin_symbol {
     uint64_t size;
     bool is_function;
     bool is_variable;
+    bool is_kernel;
 };
 
 /* Asks for a symbol's address, plus the addend, at a place in code, constants or global data. */
 struct cubin_relocation {
     uint32_t section;
     uint32_t symbol;
-    uint32_t type;
+    uint32_t type; /* enum cubin_relocation_type */
     uint64_t offset;
     int64_t addend;
     bool addend_in_place; /* what the place holds already is added too */

@@ -1,11 +1,12 @@
 /* From a struct to a word: the first form that takes every operand and modifier wins. */
 #include "isa/form.h"
 
+#include "isa/cubin.h"
+
 #include <string.h>
 
 enum {
-    WORD_BYTES = 4,
-    CONSTANT_BANKS = 18
+    WORD_BYTES = 4
 };
 
 /* One try at one variant. After a refusal, further writes do no harm. */
@@ -109,7 +110,8 @@ static void put_constant(struct attempt *attempt, const struct isa_part *part,
 {
     bool is_load = part->offset != FIELD_NONE;
     put_base(attempt, part, operand, 1);
-    require(attempt, operand->bank < CONSTANT_BANKS, "names a constant bank that does not exist");
+    require(attempt, operand->bank < CUBIN_CONSTANT_BANKS,
+            "names a constant bank that does not exist");
     require(attempt, is_load || operand->value % WORD_BYTES == 0, "is a misaligned constant");
     put(attempt, FIELD_CONSTANT_BANK, operand->bank);
     /* Only an offset from a register can be negative. */

@@ -27,6 +27,7 @@ static const struct isa_choice lane_selectors[] = {
     {ISA_SELECT_F32, 1, ".F32"},
     {ISA_SELECT_H0_H0, 2, ".H0_H0"},
     {ISA_SELECT_H1_H1, 3, ".H1_H1"},
+    {ISA_SELECT_H0_NEGATED_H1, 4, ".H0_NH1"},
     {0},
 };
 
@@ -97,7 +98,7 @@ static void place_wide(struct isa_part *part, enum isa_kind kind)
     part->field = kind == ISA_KIND_CONSTANT ? FIELD_NONE : FIELD_WIDE;
     part->negate = FIELD_WIDE_NEGATE;
     part->absolute = FIELD_WIDE_ABSOLUTE;
-    part->select = FIELD_WIDE_SELECT;
+    part->select = part->traits & TRAIT_NEGATED_LANE ? FIELD_WIDE_FACTOR_SELECT : FIELD_WIDE_SELECT;
 }
 
 static void place_narrow(struct isa_part *part)
@@ -106,8 +107,11 @@ static void place_narrow(struct isa_part *part)
     part->kind = ISA_KIND_REGISTER;
     part->field = FIELD_NARROW;
     part->negate = halves ? FIELD_NARROW_HALF_NEGATE : FIELD_NARROW_NEGATE;
+    if (part->traits & TRAIT_NEGATES_IF_WIDE)
+        part->negate = FIELD_NONE;
     part->absolute = halves ? FIELD_NARROW_HALF_ABSOLUTE : FIELD_NARROW_ABSOLUTE;
-    part->select = FIELD_NARROW_HALF_SELECT;
+    part->select =
+        part->traits & TRAIT_NEGATED_LANE ? FIELD_NARROW_FACTOR_SELECT : FIELD_NARROW_HALF_SELECT;
 }
 
 static void place_source(struct isa_part *part, enum isa_layout layout)

@@ -170,6 +170,11 @@ static void print_value(struct printer *printer, const struct isa_part *part,
         print_sum(printer, part, operand);
         break;
     case ISA_KIND_ADDRESS:
+        if (printer->instruction->modifiers.own_policy && part->traits & TRAIT_SIZED_BASE) {
+            print(printer, "desc[");
+            print_register(printer, ISA_KIND_UNIFORM, printer->instruction->descriptor.index);
+            print(printer, "]");
+        }
         print_sum(printer, part, operand);
         break;
     case ISA_KIND_TARGET:

@@ -34,6 +34,7 @@ static const struct isa_choice packed_integers[] = {
 
 #define LONG_INTEGERS (TYPE(S64) | TYPE(U64))
 #define SHORT_INTEGERS (~LONG_INTEGERS)
+#define NIBBLES (TYPE(U4) | TYPE(S4))
 #define SHORT_FLOATS (TYPE(F32) | TYPE(F16))
 #define NEAREST_OR_ZERO (ONE_OF(ISA_ROUND_NEAREST) | ONE_OF(ISA_ROUND_ZERO))
 #define WHOLE_ROUNDING CHOICE(rounding, FIELD_ROUNDING, whole_roundings)
@@ -72,6 +73,10 @@ static const struct isa_choice packed_integers[] = {
     CHOICE_AMONG(type, FIELD_PACK_TYPE, packed_integers, types), \
     ALWAYS(source_type, ISA_TYPE_S32, FIELD_NONE, 0, ".S32"), TEXT(".SAT"), RESULT
 
+#define PACK_INTEGERS(types, bits_kept) PARTS( \
+    SATURATED_FROM_S32(types), REG_A(PLAIN), SRC_B(.style = STYLE_SIGNED), \
+    SRC_C(.traits = TRAIT_OPTIONAL, .text = (bits_kept)))
+
 const struct isa_form isa_conversion_forms[] = {
     {ISA_I2F, 0x106, VARY_B, INTEGER_TO_FLOAT(SHORT_FLOATS, SHORT_INTEGERS)},
     {ISA_I2F, 0x112, VARY_B_BUT_IMMEDIATE, INTEGER_TO_FLOAT(SHORT_FLOATS | TYPE(F64), LONG_INTEGERS)},
@@ -97,10 +102,9 @@ const struct isa_form isa_conversion_forms[] = {
      PARTS(PACK_HALVES(true, ".MERGE_C"), REG_A(.traits = UNUSED), SRC_B(.style = STYLE_F32),
            SRC_C(.traits = TRAIT_OPTIONAL))},
     {ISA_I2I, 0x038, VARY_B,
-     PARTS(SATURATED_FROM_S32(~(TYPE(U4) | TYPE(S4))), SRC_B(.style = STYLE_SIGNED))},
-    {ISA_I2IP, 0x039, VARY_B,
-     PARTS(SATURATED_FROM_S32(0), REG_A(PLAIN), SRC_B(.style = STYLE_SIGNED),
-           SRC_C(.traits = TRAIT_OPTIONAL))},
+     PARTS(SATURATED_FROM_S32(~NIBBLES), SRC_B(.style = STYLE_SIGNED))},
+    {ISA_I2IP, 0x039, VARY_B, PACK_INTEGERS(~NIBBLES, "")},
+    {ISA_I2IP, 0x039, VARY_B, PACK_INTEGERS(NIBBLES, ".24")},
     {ISA_F2IP, 0x043, VARY_EITHER,
      PARTS(CHOICE_AMONG(type, FIELD_PACK_SIGNED, packed_integers, TYPE(U8) | TYPE(S8)),
            ALWAYS(source_type, ISA_TYPE_F32, FIELD_NONE, 0, ".F32"),

@@ -59,7 +59,9 @@ static const struct isa_choice half_types[] = {
 #define B_AS_C(...) SOURCE(B, WIDE, __VA_ARGS__)
 
 #define HALF_FMA(...) \
-    PARTS(HALF_TYPE, FLUSH, __VA_ARGS__, RESULT, HALVES_A, SRC_B(HALVES), SRC_C(HALVES))
+    PARTS(HALF_TYPE, FLUSH, __VA_ARGS__, RESULT, HALVES_A, \
+          SRC_B(.traits = SIGNS | TRAIT_LANES | TRAIT_NEGATED_LANE, .style = STYLE_HALVES), \
+          SRC_C(HALVES))
 
 const struct isa_form isa_float_forms[] = {
     {ISA_FFMA, 0x023, VARY_EITHER, PARTS(FLUSH, ROUNDING, SATURATE, RESULT, FLOATS, SRC_C(FLOAT))},

@@ -99,7 +99,8 @@ static const struct isa_part funnel_shift[] = {
 #define SHIFT_ADD(is_high, text, is_signed, signed_text, c_traits) \
     ALWAYS(high, is_high, FIELD_HIGH, is_high, text), EXTENDED, \
     ALWAYS(sign_extend, is_signed, FIELD_LEA_SIGN_EXTEND, is_signed, signed_text), \
-    RESULT, PU(TRAIT_QUIET), REG_A(.traits = TRAIT_NEGATES), SRC_B(.traits = TRAIT_NEGATES), \
+    RESULT, PU(TRAIT_QUIET), REG_A(.traits = TRAIT_NEGATES), \
+    SRC_B(.traits = TRAIT_NEGATES | TRAIT_NEGATES_IF_WIDE), \
     SRC_C(.traits = (c_traits)), NUMBER(shift, FIELD_LEA_SHIFT), CARRY_IN(PP), END
 
 static const struct isa_part lea_low[] = {SHIFT_ADD(false, "", false, "", UNUSED)};

@@ -219,7 +219,8 @@ struct isa_modifiers {
     bool transpose;
     bool bypass; /* past the L1 cache */
     bool zero_fill;
-    bool absolute; /* the target counts from address zero */
+    bool own_policy; /* the descriptor is a cache policy that the kernel made */
+    bool absolute;   /* the target counts from address zero */
     bool clear;
     bool defer_blocking;
 };
