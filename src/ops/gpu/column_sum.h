@@ -11,8 +11,8 @@ enum {
     GPU_MAX_COLUMN_SUMS = 2
 };
 
-/* Adds one row's terms to each of `sums` whose count, the pack, is not 0. The inputs are already
- * at the thread's columns, and those with rows at `row`. */
+/* Adds one row's terms to each of `sums` whose count, the pack, is not 0. Inputs with rows are
+ * already at the thread's columns of `row`. */
 typedef void gpu_column_terms(struct kb *b, const struct gpu_tensor *inputs, kb_val row,
                               kb_vec *sums);
 

@@ -9,9 +9,9 @@
 static void list_operand(struct gpu_operands *operands, const struct operand *operand,
                          struct gpu_operand entry)
 {
-    entry.dtype = operand->dtype;
+    entry.dtype = entry.name ? operand->dtype : SM86T_DTYPE_DEFAULT;
     entry.alignment = operand->alignment;
-    entry.accumulate = operand_present(operand) && operand->accumulate;
+    entry.accumulate = entry.dtype && operand->accumulate;
     entry.row_stride = operand->row_stride;
     operands->at[operands->count++] = entry;
 }
@@ -42,11 +42,6 @@ void gpu_list_index_flag(struct gpu_operands *operands)
 {
     struct operand flag = {.dtype = SM86T_I32};
     list_operand(operands, &flag, (struct gpu_operand){"index_flag", GPU_FIXED, GPU_INDEX_FLAG});
-}
-
-void gpu_list_gap(struct gpu_operands *operands)
-{
-    operands->at[operands->count++] = (struct gpu_operand){0};
 }
 
 static bool moves_in_packs(const struct gpu_operand *operand)

@@ -42,7 +42,8 @@ struct gpu_operands {
     struct gpu_operand at[GPU_MAX_OPERANDS];
 };
 
-/* Each adds the next operand. Names are static strings. */
+/* Each adds the next operand. Names are static strings. A NULL name only keeps the place of an
+ * operand that another form of the kernel has. */
 void gpu_list_input(struct gpu_operands *operands, const struct op_problem *problem, int input,
                     const char *name, enum gpu_layout layout);
 void gpu_list_output(struct gpu_operands *operands, const struct op_problem *problem, int output,
@@ -51,8 +52,6 @@ void gpu_list_output(struct gpu_operands *operands, const struct op_problem *pro
 void gpu_list_workspace(struct gpu_operands *operands, size_t offset, int64_t width,
                         const char *name, enum gpu_layout layout);
 void gpu_list_index_flag(struct gpu_operands *operands);
-/* Keeps the place of an operand that only another form of the kernel has. */
-void gpu_list_gap(struct gpu_operands *operands);
 
 /* The most elements that a thread may move at once: a power of two that divides `width`, and that
  * every operand's alignment allows. A width of 0 sets no limit. */

@@ -1,0 +1,179 @@
+/* How rows are shared among threads. */
+#include "ops/gpu/team.h"
+
+#include "base/numbers.h"
+
+enum {
+    LEAST_BLOCK = 64,   /* small, so that a few hundred rows still reach every SM */
+    MOST_THREADS = 256, /* the largest block in which a thread may have every register */
+    LOOP_STRIP = 32,    /* elements in a strip of a row that is too wide to keep */
+    LINE_ELEMENTS = 32  /* a team's access covers this many or the whole row: a cache line of f32 */
+};
+
+static bool is_kept(int64_t width)
+{
+    return width <= MOST_THREADS * GPU_STRIP_MOST;
+}
+
+/* The fewest threads that can hold the row: each costs a fixed number of instructions. */
+static int team_threads(const struct gpu_team_spec *spec)
+{
+    int pack = gpu_pack(&spec->operands, spec->width);
+    int threads = 1;
+    while (threads * pack < min_i64(spec->width, LINE_ELEMENTS))
+        threads *= 2;
+    while (threads < MOST_THREADS && threads * GPU_STRIP_MOST < spec->width)
+        threads *= 2;
+    return threads;
+}
+
+static int block_threads(int team)
+{
+    return max_i64(team, LEAST_BLOCK);
+}
+
+int gpu_team_passes(const struct gpu_team_spec *spec, int sweeps)
+{
+    return is_kept(spec->width) ? 1 : sweeps;
+}
+
+void gpu_bind_teams(struct gpu_arguments *arguments, const void *spec,
+                    const struct op_problem *problem, const struct op_call *call)
+{
+    (void)problem;
+    const struct gpu_team_spec *teams = spec;
+    int threads = team_threads(teams);
+    arguments->grid[0] = divide_up(call->rows, block_threads(threads) / threads);
+    gpu_pass_operands(arguments, &teams->operands, call);
+    gpu_pass_u32(arguments, call->rows);
+}
+
+struct gpu_team gpu_declare_teams(struct kb *b, const struct gpu_team_spec *spec,
+                                  struct gpu_tensor *tensors)
+{
+    struct gpu_team team = {spec->width, gpu_pack(&spec->operands, spec->width),
+                            team_threads(spec)};
+    int teams = block_threads(team.threads) / team.threads;
+    kb_block_size(b, team.threads, teams, 1);
+    gpu_declare(b, &spec->operands, tensors);
+    kb_val rows = kb_param_u32(b, "rows");
+
+    kb_val member = kb_thread_id(b, KB_X);
+    team.column = kb_muli(b, member, team.pack);
+    team.row = kb_block_id(b, KB_X);
+    if (teams > 1) {
+        kb_val row = kb_madi(b, team.row, teams, kb_thread_id(b, KB_Y));
+        team.is_live = kb_lt(b, row, rows);
+        team.row = kb_min(b, row, kb_addi(b, rows, -1));
+    }
+    team.leads = gpu_both(b, kb_eqi(b, member, 0), team.is_live);
+    return team;
+}
+
+struct gpu_row gpu_row(struct kb *b, const struct gpu_team *team, struct gpu_tensor tensor)
+{
+    return (struct gpu_row){gpu_at_row(b, gpu_at(b, tensor, team->column), team->row)};
+}
+
+struct gpu_sweep gpu_sweep(struct kb *b, const struct gpu_team *team)
+{
+    return (struct gpu_sweep){b, team};
+}
+
+/* A wide row is a loop over whole strips and then what is left. A kept row is only the latter. */
+bool gpu_next_strip(struct gpu_sweep *sweep)
+{
+    struct kb *b = sweep->b;
+    int64_t width = sweep->team->width;
+    if (sweep->in_loop)
+        kb_end_for(b);
+    sweep->in_loop = sweep->done == 0 && !is_kept(width);
+    if (sweep->in_loop) {
+        sweep->columns = sweep->team->threads * LOOP_STRIP;
+        sweep->done = width - width % sweep->columns;
+        sweep->start = kb_for(b, kb_u32(b, 0), kb_u32(b, sweep->done), kb_u32(b, sweep->columns));
+        return true;
+    }
+    sweep->start = kb_u32(b, sweep->done);
+    sweep->columns = width - sweep->done;
+    sweep->done = width;
+    return sweep->columns > 0;
+}
+
+kb_val gpu_strip_column(const struct gpu_sweep *sweep)
+{
+    return kb_add(sweep->b, sweep->start, sweep->team->column);
+}
+
+int gpu_strip_offset(const struct gpu_sweep *sweep, int i)
+{
+    int in_pack = i % sweep->team->pack;
+    return (i - in_pack) * sweep->team->threads + in_pack;
+}
+
+/* Whether element i is in the row; KB_NONE if it is for every thread. */
+static kb_val is_in_row(const struct gpu_sweep *sweep, int i)
+{
+    const struct gpu_team *team = sweep->team;
+    int64_t left = sweep->columns - gpu_strip_offset(sweep, i - i % team->pack);
+    return left >= team->threads * team->pack ? KB_NONE : kb_lti(sweep->b, team->column, left);
+}
+
+kb_val gpu_or_zero(const struct gpu_sweep *sweep, int i, kb_val value)
+{
+    kb_val in_row = is_in_row(sweep, i);
+    return in_row.id ? kb_select(sweep->b, in_row, value, kb_f32(sweep->b, 0)) : value;
+}
+
+static struct gpu_tensor at_strip(const struct gpu_sweep *sweep, const struct gpu_row *row)
+{
+    return is_kept(sweep->team->width) ? row->tensor : gpu_at(sweep->b, row->tensor, sweep->start);
+}
+
+struct gpu_strip gpu_read(const struct gpu_sweep *sweep, struct gpu_row *row)
+{
+    if (row->kept.count)
+        return row->kept;
+    int pack = sweep->team->pack;
+    struct gpu_tensor tensor = at_strip(sweep, row);
+    struct gpu_strip strip = {0};
+    while (gpu_strip_offset(sweep, strip.count) < sweep->columns) {
+        kb_val is_read = gpu_both(sweep->b, row->is_read, is_in_row(sweep, strip.count));
+        int offset = gpu_strip_offset(sweep, strip.count);
+        kb_vec values = gpu_load(sweep->b, is_read, tensor, offset, pack, row->fill);
+        for (int i = 0; i < pack; i++)
+            strip.v[strip.count++] = values.v[i];
+    }
+    if (is_kept(sweep->team->width))
+        row->kept = strip;
+    return strip;
+}
+
+void gpu_write(const struct gpu_sweep *sweep, const struct gpu_row *row,
+               const struct gpu_strip *strip)
+{
+    struct kb *b = sweep->b;
+    int pack = sweep->team->pack;
+    struct gpu_tensor tensor = at_strip(sweep, row);
+    kb_val is_written[GPU_STRIP_MOST];
+    kb_vec packs[GPU_STRIP_MOST];
+    for (int first = 0; first < strip->count; first += pack) {
+        kb_vec values = {pack};
+        for (int i = 0; i < pack; i++)
+            values.v[i] = strip->v[first + i];
+        is_written[first] = gpu_both(b, sweep->team->is_live, is_in_row(sweep, first));
+        packs[first] =
+            gpu_accumulated(b, is_written[first], tensor, gpu_strip_offset(sweep, first), values);
+    }
+    for (int first = 0; first < strip->count; first += pack)
+        gpu_overwrite(b, is_written[first], tensor, gpu_strip_offset(sweep, first), packs[first]);
+}
+
+kb_val gpu_fold(struct kb *b, gpu_combine *combine, struct gpu_strip strip)
+{
+    for (int distance = 1; distance < strip.count; distance *= 2) {
+        for (int i = 0; i + distance < strip.count; i += 2 * distance)
+            strip.v[i] = combine(b, strip.v[i], strip.v[i + distance]);
+    }
+    return strip.v[0];
+}

@@ -1,0 +1,236 @@
+/* The emitted kernels of cross-entropy. Forward reads each row once for its loss, and then one
+ * block adds up the losses. Backward reads each counted row once. */
+#include "ops/loss/loss.h"
+
+#include "ops/gpu/functions.h"
+#include "ops/gpu/team.h"
+
+#include <float.h>
+#include <math.h>
+
+enum {
+    TOTAL_THREADS = 256
+};
+
+/* Every kernel here lists the labels first, and ends its parameters with the ignored label. */
+enum {
+    LABELS,
+    FLAG,
+    LOGITS,
+    LSE,
+    ROW_LOSSES,
+    FORWARD_OPERANDS
+};
+enum {
+    D_SUM = LSE + 1,
+    DIVISOR,
+    D_LOGITS,
+    BACKWARD_OPERANDS
+};
+enum {
+    TOTAL_LOSSES = LABELS + 1,
+    TOTAL_SUM,
+    TOTAL_COUNT,
+    TOTAL_OPERANDS
+};
+
+struct label {
+    kb_val column;
+    kb_val is_counted;
+    kb_val is_wrong; /* neither ignored nor in range */
+};
+
+static struct label load_label(struct kb *b, struct gpu_tensor labels, kb_val row, kb_val classes,
+                               kb_val ignored)
+{
+    kb_val label = gpu_load_index(b, KB_NONE, gpu_at(b, labels, row));
+    kb_val is_meant = kb_ne(b, label, ignored);
+    kb_val in_range = kb_lt(b, label, classes);
+    return (struct label){kb_low(b, label), kb_and(b, is_meant, in_range),
+                          kb_and(b, is_meant, kb_not(b, in_range))};
+}
+
+static struct label load_team_label(struct kb *b, const struct gpu_team *team,
+                                    const struct gpu_tensor *tensors)
+{
+    kb_val ignored = kb_param_i64(b, "ignore_label");
+    return load_label(b, tensors[LABELS], team->row, kb_i64(b, team->width), ignored);
+}
+
+static void report_label(struct kb *b, const struct gpu_team *team,
+                         const struct gpu_tensor *tensors, const struct label *label)
+{
+    gpu_raise_flag(b, kb_and(b, team->leads, label->is_wrong), tensors[FLAG]);
+}
+
+/* lse = peak + log_sum */
+struct softmax {
+    kb_val peak;
+    kb_val log_sum;
+};
+
+/* Each thread keeps its sum relative to the greatest logit that it has seen. That starts finite,
+ * so that logits of -infinity give 0 rather than NaN. */
+static struct softmax row_softmax(struct kb *b, const struct gpu_team *team, struct gpu_row *logits)
+{
+    kb_var peak = kb_variable(b, kb_f32(b, -FLT_MAX));
+    kb_var sum = kb_variable(b, kb_f32(b, 0));
+    for (struct gpu_sweep sweep = gpu_sweep(b, team); gpu_next_strip(&sweep);) {
+        struct gpu_strip strip = gpu_read(&sweep, logits);
+        kb_val higher = kb_max(b, kb_get(b, peak), gpu_fold(b, kb_max, strip));
+        for (int i = 0; i < strip.count; i++)
+            strip.v[i] = gpu_exp(b, kb_sub(b, strip.v[i], higher));
+        kb_val shrink = gpu_exp(b, kb_sub(b, kb_get(b, peak), higher));
+        kb_set(b, sum, kb_mad(b, kb_get(b, sum), shrink, gpu_fold(b, kb_add, strip)));
+        kb_set(b, peak, higher);
+    }
+    kb_val row_peak = gpu_reduce(b, team->threads, kb_max, kb_get(b, peak));
+    kb_val share = kb_mul(b, kb_get(b, sum), gpu_exp(b, kb_sub(b, kb_get(b, peak), row_peak)));
+    kb_val row_sum = gpu_reduce(b, team->threads, kb_add, share);
+    return (struct softmax){row_peak, gpu_log(b, row_sum)};
+}
+
+static void emit_rows(struct kb *b, const void *spec)
+{
+    struct gpu_tensor tensors[FORWARD_OPERANDS];
+    struct gpu_team team = gpu_declare_teams(b, spec, tensors);
+    struct label label = load_team_label(b, &team, tensors);
+    struct gpu_tensor at_label = gpu_at(b, gpu_at_row(b, tensors[LOGITS], team.row), label.column);
+    kb_val chosen = gpu_load(b, kb_and(b, team.leads, label.is_counted), at_label, 0, 1, 0).v[0];
+    struct gpu_row logits = gpu_row(b, &team, tensors[LOGITS]);
+    logits.fill = -INFINITY;
+    struct softmax softmax = row_softmax(b, &team, &logits);
+
+    /* The two large numbers meet first, so that a small loss keeps its digits. */
+    kb_val loss = kb_add(b, kb_sub(b, softmax.peak, chosen), softmax.log_sum);
+    gpu_store_one(b, team.leads, gpu_at(b, tensors[ROW_LOSSES], team.row),
+                  kb_select(b, label.is_counted, loss, kb_f32(b, 0)));
+    gpu_store_one(b, team.leads, gpu_at(b, tensors[LSE], team.row),
+                  kb_add(b, softmax.peak, softmax.log_sum));
+    report_label(b, &team, tensors, &label);
+}
+
+static void bind_rows(struct gpu_arguments *arguments, const void *spec,
+                      const struct op_problem *problem, const struct op_call *call)
+{
+    gpu_bind_teams(arguments, spec, problem, call);
+    gpu_pass_i64(arguments, problem->attributes.ignore_label);
+}
+
+static void emit_total(struct kb *b, const void *spec)
+{
+    kb_block_size(b, TOTAL_THREADS, 1, 1);
+    struct gpu_tensor tensors[TOTAL_OPERANDS];
+    gpu_declare(b, spec, tensors);
+    kb_val rows = kb_param_u32(b, "rows");
+    kb_val classes = kb_param_i64(b, "classes");
+    kb_val ignored = kb_param_i64(b, "ignore_label");
+
+    kb_var sum = kb_variable(b, kb_f32(b, 0));
+    kb_var count = kb_variable(b, kb_u32(b, 0));
+    kb_val thread = kb_thread_id(b, KB_X);
+    kb_val row = kb_for(b, thread, rows, kb_u32(b, TOTAL_THREADS));
+    gpu_add_to(b, sum, gpu_load_one(b, gpu_at(b, tensors[TOTAL_LOSSES], row)));
+    if (gpu_present(tensors[TOTAL_COUNT])) {
+        struct label label = load_label(b, tensors[LABELS], row, classes, ignored);
+        gpu_add_to(b, count, kb_select(b, label.is_counted, kb_u32(b, 1), kb_u32(b, 0)));
+    }
+    kb_end_for(b);
+
+    kb_vec totals = {1 + gpu_present(tensors[TOTAL_COUNT]), {kb_get(b, sum), kb_get(b, count)}};
+    totals = gpu_reduce_each(b, TOTAL_THREADS, kb_add, totals);
+    kb_val leads = kb_eqi(b, thread, 0);
+    gpu_store_one(b, leads, tensors[TOTAL_SUM], totals.v[0]);
+    if (gpu_present(tensors[TOTAL_COUNT]))
+        gpu_store_index(b, leads, tensors[TOTAL_COUNT], totals.v[1]);
+}
+
+static void bind_total(struct gpu_arguments *arguments, const void *spec,
+                       const struct op_problem *problem, const struct op_call *call)
+{
+    gpu_pass_operands(arguments, spec, call);
+    gpu_pass_u32(arguments, call->rows);
+    gpu_pass_i64(arguments, problem->extents.width);
+    gpu_pass_i64(arguments, problem->attributes.ignore_label);
+}
+
+void cross_entropy_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
+{
+    struct gpu_team_spec spec = {.width = problem->extents.width};
+    gpu_list_input(&spec.operands, problem, LOSS_LABELS, "labels", GPU_INDICES);
+    gpu_list_index_flag(&spec.operands);
+    gpu_list_input(&spec.operands, problem, LOSS_LOGITS, "logits", GPU_ROWS);
+    gpu_list_output(&spec.operands, problem, LOSS_LSE, "lse", GPU_FIXED);
+    if (operand_present(&problem->outputs[LOSS_LOSSES])) {
+        gpu_list_output(&spec.operands, problem, LOSS_LOSSES, "losses", GPU_FIXED);
+    } else {
+        size_t offset = gpu_reserve(planner, problem->extents.rows * sizeof(float));
+        gpu_list_workspace(&spec.operands, offset, 1, "losses", GPU_FIXED);
+    }
+    struct gpu_launch rows = {
+        emit_rows, bind_rows, &spec, sizeof spec, .reduction_passes = 2, .algorithm_passes = 1};
+    gpu_add_variant(planner, &rows, "cross-entropy-rows", &spec.operands, spec.width, NULL);
+
+    struct gpu_operands operands = {2, {spec.operands.at[LABELS], spec.operands.at[ROW_LOSSES]}};
+    gpu_list_output(&operands, problem, LOSS_SUM, "sum", GPU_FIXED);
+    gpu_list_output(&operands, problem, LOSS_COUNT, "count", GPU_FIXED);
+    struct gpu_launch total = {
+        emit_total,           bind_total, &operands, sizeof operands, .reduction_passes = 1,
+        .algorithm_passes = 1};
+    gpu_add_variant(planner, &total, "cross-entropy-total", &operands, 0, NULL);
+}
+
+static kb_val load_gradient_scale(struct kb *b, const struct gpu_tensor *tensors)
+{
+    kb_val d_sum = gpu_present(tensors[D_SUM]) ? gpu_load_one(b, tensors[D_SUM]) : kb_f32(b, 1);
+    if (!gpu_present(tensors[DIVISOR]))
+        return d_sum;
+    kb_val divisor = gpu_load_index(b, KB_NONE, tensors[DIVISOR]);
+    return kb_mul(b, d_sum, kb_rcp(b, gpu_divisor(b, divisor)));
+}
+
+/* d_logits = scale (exp(logits - lse) - [column = label]). A row that is not counted is not read:
+ * it stands as logits of -infinity with a scale of 0. */
+static void emit_backward(struct kb *b, const void *spec)
+{
+    struct gpu_tensor tensors[BACKWARD_OPERANDS];
+    struct gpu_team team = gpu_declare_teams(b, spec, tensors);
+    struct label label = load_team_label(b, &team, tensors);
+    kb_val lse = gpu_load(b, label.is_counted, gpu_at(b, tensors[LSE], team.row), 0, 1, 0).v[0];
+    kb_val scale = load_gradient_scale(b, tensors);
+    scale = kb_select(b, label.is_counted, scale, kb_f32(b, 0));
+    struct gpu_row logits = gpu_row(b, &team, tensors[LOGITS]);
+    logits.is_read = gpu_both(b, label.is_counted, team.is_live);
+    logits.fill = -INFINITY;
+    struct gpu_row d_logits = gpu_row(b, &team, tensors[D_LOGITS]);
+
+    for (struct gpu_sweep sweep = gpu_sweep(b, &team); gpu_next_strip(&sweep);) {
+        struct gpu_strip strip = gpu_read(&sweep, &logits);
+        kb_val label_offset = kb_sub(b, label.column, gpu_strip_column(&sweep));
+        for (int i = 0; i < strip.count; i++) {
+            kb_val is_label = kb_eqi(b, label_offset, gpu_strip_offset(&sweep, i));
+            kb_val target = kb_select(b, is_label, scale, kb_f32(b, 0));
+            kb_val probability = gpu_exp(b, kb_sub(b, strip.v[i], lse));
+            strip.v[i] = kb_mad(b, probability, scale, kb_neg(b, target));
+        }
+        gpu_write(&sweep, &d_logits, &strip);
+    }
+    report_label(b, &team, tensors, &label);
+}
+
+void cross_entropy_backward_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
+{
+    if (!operand_present(&problem->outputs[LOSS_D_LOGITS]))
+        return;
+    struct gpu_team_spec spec = {.width = problem->extents.width};
+    gpu_list_input(&spec.operands, problem, LOSS_BACKWARD_LABELS, "labels", GPU_INDICES);
+    gpu_list_index_flag(&spec.operands);
+    gpu_list_input(&spec.operands, problem, LOSS_BACKWARD_LOGITS, "logits", GPU_ROWS);
+    gpu_list_input(&spec.operands, problem, LOSS_BACKWARD_LSE, "lse", GPU_FIXED);
+    gpu_list_input(&spec.operands, problem, LOSS_BACKWARD_D_SUM, "d_sum", GPU_FIXED);
+    gpu_list_input(&spec.operands, problem, LOSS_BACKWARD_DIVISOR, "divisor", GPU_FIXED);
+    gpu_list_output(&spec.operands, problem, LOSS_D_LOGITS, "d_logits", GPU_ROWS);
+    struct gpu_launch launch = {emit_backward, bind_rows, &spec, sizeof spec,
+                                .algorithm_passes = 1};
+    gpu_add_variant(planner, &launch, "cross-entropy-backward", &spec.operands, spec.width, NULL);
+}
