@@ -1,0 +1,171 @@
+/* What the three attention kernels share.
+ *
+ * A block keeps some tokens of one head in shared memory, and streams the tokens of the other side
+ * past them. Each warp has its own resident tokens, which are the rows of its scores, so a softmax
+ * needs nothing from another warp and no two blocks write the same output. Scores stay in
+ * registers.
+ *
+ *   pass      resident   streamed                 gives
+ *   forward   q          k, v                     y, lse
+ *   queries   q, d_y     k, v                     d_q, and each query's statistics
+ *   keys      k, v       q, d_y, the statistics   d_k, d_v
+ */
+#ifndef OPS_ATTENTION_FLASH_H
+#define OPS_ATTENTION_FLASH_H
+
+#include "ops/attention/attention.h"
+#include "ops/tile/product.h"
+#include "ops/tile/stream.h"
+
+enum flash_pass {
+    FLASH_FORWARD,
+    FLASH_QUERIES,
+    FLASH_KEYS
+};
+
+/* A query's statistics, two F32 in the workspace. */
+enum {
+    FLASH_SHIFT, /* lse, in the units of the scores; +infinity if it sees no key */
+    FLASH_DELTA, /* d_y . y */
+    FLASH_STATISTICS
+};
+
+enum {
+    FLASH_OUTPUTS = 2 /* y and lse; d_q; or d_k and d_v */
+};
+
+struct flash_spec {
+    enum flash_pass pass;
+    struct tile_format input; /* suits every input that has heads */
+    struct tile_format outputs[FLASH_OUTPUTS];
+    struct tile_format mask;
+    bool causal;
+    int head_size;
+
+    int warps;
+    int warp_tokens; /* resident */
+    int step;        /* streamed tokens in a stage */
+    int stages;
+
+    size_t statistics; /* their offset in the workspace */
+};
+
+/* The head size, rounded up to what the engines take. */
+int flash_width(const struct flash_spec *spec);
+int flash_shared_bytes(const struct flash_spec *spec);
+
+/* A tensor of one matrix for each batch and head. */
+struct flash_tensor {
+    struct tile_matrix matrix; /* in the block's batch */
+    kb_val head_stride;
+};
+
+/* A tile of the stream, as the right factor of either product. */
+struct flash_streamed {
+    struct tile_factor for_scores; /* resident times streamed^T */
+    struct tile_factor for_sums;   /* scores times streamed */
+};
+
+/* A kernel that is being written. */
+struct flash {
+    const struct flash_spec *spec;
+    kb_val line; /* batch * heads + head, where heads are those of the resident side */
+    kb_val batch;
+    kb_val head;
+    kb_val group; /* query heads for each key head */
+    kb_val residents;
+    kb_val streamed;
+    kb_val causal_offset;
+    kb_val scale;
+    kb_val first; /* the block's first resident token */
+    struct flash_tensor mask;
+
+    struct tile_axis rows;
+    struct tile_axis score_columns;
+    struct tile_axis head_columns;
+
+    struct tile_scratch shared;
+    int shared_used;
+    struct tile_stream stream;
+};
+
+/* Declares the block and the first parameters; and passes those. */
+void flash_begin(struct kb *b, struct flash *flash, const struct flash_spec *spec);
+void flash_pass_common(struct gpu_arguments *arguments, const struct flash_spec *spec,
+                       const struct op_problem *problem, const struct op_call *call);
+
+/* For [B, T, heads, D], or for lse, which is taken as [B, T, heads, 1]. */
+struct flash_tensor flash_declare(struct kb *b, const struct flash *flash,
+                                  struct tile_format format, const char *name);
+void flash_pass_tensor(struct gpu_arguments *arguments, struct tile_format format,
+                       const struct operand *operand, const void *pointer);
+
+/* The block's own tokens of its own head. */
+struct tile_matrix flash_resident_window(struct kb *b, const struct flash *flash,
+                                         struct flash_tensor tensor);
+
+/* Each takes the next piece of shared memory, so the resident tiles come first. */
+struct tile_factor flash_keep(struct kb *b, struct flash *flash, struct flash_tensor tensor);
+struct flash_streamed flash_stream(struct kb *b, struct flash *flash, struct flash_tensor tensor,
+                                   kb_val head);
+struct tile flash_stream_statistics(struct kb *b, struct flash *flash, struct tile_matrix matrix);
+
+/* The loop over the streamed tokens. A warp skips a tile that the causal mask hides from it. The
+ * first gives the stage. */
+kb_val flash_loop_begin(struct kb *b, struct flash *flash);
+void flash_loop_end(struct kb *b, struct flash *flash);
+
+/* dots = resident streamed^T */
+void flash_dots(struct kb *b, const struct flash *flash, struct tile_sums *dots,
+                const struct tile_factor *resident, const struct flash_streamed *streamed,
+                kb_val stage);
+
+/* sums += weights streamed */
+void flash_accumulate(struct kb *b, const struct tile_sums *sums, const struct tile_sums *weights,
+                      const struct flash_streamed *streamed, kb_val stage);
+
+/* Scales the dots of query head `head` and masks them, with -infinity for what is hidden. */
+void flash_score(struct kb *b, const struct flash *flash, const struct tile_sums *dots,
+                 kb_val head);
+
+/* Scores are kept times log2(e), so that their exponential is one instruction. A float mask may be
+ * too large for that, and with one they are kept as they are. */
+float flash_score_unit(const struct flash_spec *spec);
+kb_val flash_exp(struct kb *b, const struct flash *flash, kb_val score);
+
+/* Writes a few floats for the token of a lane's row, from one of the lanes that share it. */
+void flash_store_per_token(struct kb *b, const struct flash *flash, struct tile_matrix matrix,
+                           int row, kb_vec values);
+
+void flash_emit_forward(struct kb *b, const void *spec);
+void flash_emit_queries(struct kb *b, const void *spec);
+void flash_emit_keys(struct kb *b, const void *spec);
+void flash_bind_forward(struct gpu_arguments *arguments, const void *spec,
+                        const struct op_problem *problem, const struct op_call *call);
+void flash_bind_backward(struct gpu_arguments *arguments, const void *spec,
+                         const struct op_problem *problem, const struct op_call *call);
+
+/* The dimensions of lse and of the mask. */
+enum {
+    FLASH_SCORE_BATCH,
+    FLASH_SCORE_HEAD,
+    FLASH_SCORE_QUERY,
+    FLASH_SCORE_KEY
+};
+
+static inline int flash_mask_input(enum flash_pass pass)
+{
+    return pass == FLASH_FORWARD ? SDPA_MASK : SDPA_BACKWARD_MASK;
+}
+
+/* A pass's view of a problem. */
+struct flash_sides {
+    int64_t heads; /* of the resident side */
+    int64_t group;
+    int64_t residents;
+    int64_t streamed;
+};
+
+struct flash_sides flash_sides_of(const struct op_problem *problem, enum flash_pass pass);
+
+#endif

@@ -1,0 +1,301 @@
+/* Attention's backward kernels. With p = exp(score - lse) and delta = d_y . y:
+ *
+ *   d_score = p (d_y . v - delta)
+ *   d_q = scale d_score k        d_k = scale d_score^T q        d_v = p^T d_y
+ *
+ * d_q sums over keys, and the others over queries. Each sum has its own kernel, which works p out
+ * again: that costs two more products than atomics would, and gives the same bits every time. */
+#include "ops/attention/flash.h"
+
+#include <math.h>
+
+enum {
+    D_K, /* the outputs of the keys pass */
+    D_V
+};
+
+static const struct tile_format lse_format = {.dtype = SM86T_F32, .access_bytes = sizeof(float)};
+
+struct inputs {
+    struct flash_tensor d_y;
+    struct flash_tensor q;
+    struct flash_tensor k;
+    struct flash_tensor v;
+    kb_val statistics;
+};
+
+static struct inputs declare_inputs(struct kb *b, const struct flash *flash)
+{
+    struct inputs inputs;
+    inputs.d_y = flash_declare(b, flash, flash->spec->input, "d_y");
+    inputs.q = flash_declare(b, flash, flash->spec->input, "q");
+    inputs.k = flash_declare(b, flash, flash->spec->input, "k");
+    inputs.v = flash_declare(b, flash, flash->spec->input, "v");
+    inputs.statistics = kb_param_ptr(b, "statistics");
+    return inputs;
+}
+
+/* `line` is batch * query heads + query head. */
+static struct tile_matrix statistics_window(struct kb *b, kb_val statistics, kb_val line,
+                                            kb_val queries)
+{
+    int bytes = FLASH_STATISTICS * sizeof(float);
+    return (struct tile_matrix){
+        .format = {.dtype = SM86T_F32, .access_bytes = bytes},
+        .address = tile_stride_step(b, statistics, line, queries, bytes),
+        .stride = kb_u32(b, FLASH_STATISTICS),
+        .rows = queries,
+    };
+}
+
+/* Those of a lane's queries, which are the rows of its scores or else their columns. */
+struct statistics {
+    bool by_column;
+    kb_val of[TILE_SUMS_MOST][FLASH_STATISTICS];
+};
+
+static kb_val less_statistic(struct kb *b, const struct tile_sums *sums, int row, int column,
+                             const struct statistics *statistics, int which)
+{
+    kb_val statistic = statistics->of[statistics->by_column ? column : row][which];
+    return kb_sub(b, kb_get(b, tile_sum(sums, row, column)), statistic);
+}
+
+/* Scores become p. */
+static void weigh(struct kb *b, const struct flash *flash, const struct tile_sums *scores,
+                  const struct statistics *statistics)
+{
+    for (int column = 0; column < scores->columns.count; column++) {
+        for (int row = 0; row < scores->rows.count; row++) {
+            kb_val shifted = less_statistic(b, scores, row, column, statistics, FLASH_SHIFT);
+            kb_set(b, tile_sum(scores, row, column), flash_exp(b, flash, shifted));
+        }
+    }
+}
+
+/* d_y . v becomes d_score. */
+static void differentiate(struct kb *b, const struct tile_sums *dots, const struct tile_sums *p,
+                          const struct statistics *statistics)
+{
+    for (int column = 0; column < dots->columns.count; column++) {
+        for (int row = 0; row < dots->rows.count; row++) {
+            kb_val excess = less_statistic(b, dots, row, column, statistics, FLASH_DELTA);
+            kb_set(b, tile_sum(dots, row, column),
+                   kb_mul(b, kb_get(b, tile_sum(p, row, column)), excess));
+        }
+    }
+}
+
+static void apply_scale(struct kb *b, const struct flash *flash, const struct tile_sums *sums)
+{
+    for (int row = 0; row < sums->rows.count; row++)
+        tile_sums_scale_row(b, sums, row, flash->scale);
+}
+
+static void store(struct kb *b, const struct flash *flash, const struct tile_sums *sums, int output,
+                  const char *name)
+{
+    struct flash_tensor tensor = flash_declare(b, flash, flash->spec->outputs[output], name);
+    tile_sums_store(b, sums, flash_resident_window(b, flash, tensor), flash->shared);
+}
+
+/* ---- The queries pass ---- */
+
+/* The lanes of a row take turns at the widest runs that the head allows. */
+static kb_val row_dot(struct kb *b, const struct flash *flash, struct tile_matrix left,
+                      struct tile_matrix right, int row)
+{
+    int width = flash_width(flash->spec);
+    int run = TILE_CHUNK_BYTES / tile_element_bytes(left.format.dtype);
+    while (width % (run * TILE_LANES_ACROSS) != 0)
+        run /= 2;
+    struct tile_axis columns = tile_axis_across(b, KB_NONE, 1, width, run);
+    left = tile_lane_window(b, &flash->rows, &columns, left);
+    right = tile_lane_window(b, &flash->rows, &columns, right);
+
+    int token = tile_axis_offset(&flash->rows, row);
+    kb_val sum = kb_f32(b, 0);
+    for (int column = 0; column < columns.count; column += run) {
+        kb_vec x = tile_matrix_load(b, &left, token, tile_axis_offset(&columns, column), run);
+        kb_vec y = tile_matrix_load(b, &right, token, tile_axis_offset(&columns, column), run);
+        for (int i = 0; i < run; i++)
+            sum = kb_mad(b, x.v[i], y.v[i], sum);
+    }
+    return tile_row_reduce(b, sum, kb_add);
+}
+
+/* With no key seen lse is -infinity, and a shift of +infinity makes every p zero. */
+static kb_val row_shift(struct kb *b, const struct flash *flash, struct tile_matrix lse, int row)
+{
+    lse.columns = KB_NONE;
+    lse = tile_matrix_from(b, lse, flash->rows.first, KB_NONE);
+    kb_val value = tile_matrix_load(b, &lse, tile_axis_offset(&flash->rows, row), 0, 1).v[0];
+    return kb_select(b, kb_eq(b, value, kb_f32(b, -INFINITY)), kb_f32(b, INFINITY),
+                     kb_mulf(b, value, flash_score_unit(flash->spec)));
+}
+
+static void make_statistics(struct kb *b, const struct flash *flash, const struct inputs *inputs,
+                            struct statistics *statistics)
+{
+    struct flash_tensor y_tensor = flash_declare(b, flash, flash->spec->input, "y");
+    struct flash_tensor lse_tensor = flash_declare(b, flash, lse_format, "lse");
+    struct tile_matrix d_y = flash_resident_window(b, flash, inputs->d_y);
+    struct tile_matrix y = flash_resident_window(b, flash, y_tensor);
+    struct tile_matrix lse = flash_resident_window(b, flash, lse_tensor);
+    for (int row = 0; row < flash->rows.count; row++) {
+        statistics->of[row][FLASH_SHIFT] = row_shift(b, flash, lse, row);
+        statistics->of[row][FLASH_DELTA] = row_dot(b, flash, d_y, y, row);
+    }
+
+    struct tile_matrix saved =
+        statistics_window(b, inputs->statistics, flash->line, flash->residents);
+    saved = tile_matrix_from(b, saved, flash->first, KB_NONE);
+    for (int row = 0; row < flash->rows.count; row++) {
+        const kb_val *of = statistics->of[row];
+        kb_vec both = {.count = FLASH_STATISTICS, .v = {of[FLASH_SHIFT], of[FLASH_DELTA]}};
+        flash_store_per_token(b, flash, saved, row, both);
+    }
+}
+
+void flash_emit_queries(struct kb *b, const void *context)
+{
+    const struct flash_spec *spec = context;
+    struct flash flash;
+    struct statistics statistics = {0};
+    flash_begin(b, &flash, spec);
+    struct inputs inputs = declare_inputs(b, &flash);
+    if (!tile_present(spec->outputs[SDPA_D_Q])) {
+        make_statistics(b, &flash, &inputs, &statistics);
+        return;
+    }
+
+    kb_val key_head = kb_div(b, flash.head, flash.group);
+    struct tile_factor q = flash_keep(b, &flash, inputs.q);
+    struct tile_factor d_y = flash_keep(b, &flash, inputs.d_y);
+    make_statistics(b, &flash, &inputs, &statistics);
+    struct flash_streamed k = flash_stream(b, &flash, inputs.k, key_head);
+    struct flash_streamed v = flash_stream(b, &flash, inputs.v, key_head);
+    struct tile_sums d_q;
+    tile_sums_create(b, &d_q, flash.rows, flash.head_columns);
+
+    kb_val stage = flash_loop_begin(b, &flash);
+    struct tile_sums p;
+    struct tile_sums d_scores;
+    flash_dots(b, &flash, &p, &q, &k, stage);
+    flash_score(b, &flash, &p, flash.head);
+    flash_dots(b, &flash, &d_scores, &d_y, &v, stage);
+    weigh(b, &flash, &p, &statistics);
+    differentiate(b, &d_scores, &p, &statistics);
+    flash_accumulate(b, &d_q, &d_scores, &k, stage);
+    flash_loop_end(b, &flash);
+
+    apply_scale(b, &flash, &d_q);
+    store(b, &flash, &d_q, SDPA_D_Q, "d_q");
+}
+
+/* ---- The keys pass, in which every matrix of scores is transposed ---- */
+
+struct keys_pass {
+    struct flash flash;
+    struct inputs inputs;
+    bool wants[FLASH_OUTPUTS];
+    struct tile_factor k;
+    struct tile_factor v;
+    struct tile_sums sums[FLASH_OUTPUTS];
+};
+
+static void read_statistics(struct kb *b, const struct tile_axis *columns, struct tile tile,
+                            kb_val stage, struct statistics *statistics)
+{
+    struct tile_cursor cursor =
+        tile_cursor_shifted(b, tile_cursor_at(b, tile, columns->first, KB_NONE), stage);
+    for (int column = 0; column < columns->count; column += columns->run) {
+        struct tile_place from =
+            tile_cursor_place(b, &cursor, tile_axis_offset(columns, column), 0);
+        kb_vec floats =
+            kb_load_vec(b, KB_F32, columns->run * FLASH_STATISTICS, from.address, from.offset);
+        for (int i = 0; i < floats.count; i++)
+            statistics->of[column + i / FLASH_STATISTICS][i % FLASH_STATISTICS] = floats.v[i];
+    }
+}
+
+/* Adds what the queries of one head of the group give. */
+static void add_query_head(struct kb *b, struct keys_pass *pass, kb_val member)
+{
+    struct flash *flash = &pass->flash;
+    kb_val head = kb_mad(b, flash->head, flash->group, member);
+    kb_val line = kb_mad(b, flash->line, flash->group, member);
+    struct flash_streamed q = flash_stream(b, flash, pass->inputs.q, head);
+    struct flash_streamed d_y = flash_stream(b, flash, pass->inputs.d_y, head);
+    struct tile saved = flash_stream_statistics(
+        b, flash, statistics_window(b, pass->inputs.statistics, line, flash->streamed));
+
+    kb_val stage = flash_loop_begin(b, flash);
+    struct statistics statistics = {.by_column = true};
+    struct tile_sums p;
+    struct tile_sums d_scores;
+    flash_dots(b, flash, &p, &pass->k, &q, stage);
+    flash_score(b, flash, &p, head);
+    if (pass->wants[D_K])
+        flash_dots(b, flash, &d_scores, &pass->v, &d_y, stage);
+    read_statistics(b, &flash->score_columns, saved, stage, &statistics);
+    weigh(b, flash, &p, &statistics);
+    if (pass->wants[D_K])
+        differentiate(b, &d_scores, &p, &statistics);
+    if (pass->wants[D_V])
+        flash_accumulate(b, &pass->sums[D_V], &p, &d_y, stage);
+    if (pass->wants[D_K])
+        flash_accumulate(b, &pass->sums[D_K], &d_scores, &q, stage);
+    flash_loop_end(b, flash);
+}
+
+void flash_emit_keys(struct kb *b, const void *context)
+{
+    const struct flash_spec *spec = context;
+    struct keys_pass pass = {0};
+    struct flash *flash = &pass.flash;
+    flash_begin(b, flash, spec);
+    pass.inputs = declare_inputs(b, flash);
+    for (int i = 0; i < FLASH_OUTPUTS; i++) {
+        pass.wants[i] = tile_present(spec->outputs[i]);
+        if (pass.wants[i])
+            tile_sums_create(b, &pass.sums[i], flash->rows, flash->head_columns);
+    }
+    pass.k = flash_keep(b, flash, pass.inputs.k);
+    if (pass.wants[D_K])
+        pass.v = flash_keep(b, flash, pass.inputs.v);
+
+    kb_val member = kb_for(b, kb_u32(b, 0), flash->group, kb_u32(b, 1));
+    add_query_head(b, &pass, member);
+    kb_end_for(b);
+
+    if (pass.wants[D_K]) {
+        apply_scale(b, flash, &pass.sums[D_K]);
+        store(b, flash, &pass.sums[D_K], D_K, "d_k");
+    }
+    if (pass.wants[D_K] && pass.wants[D_V])
+        kb_barrier(b); /* both stores may go through shared memory */
+    if (pass.wants[D_V])
+        store(b, flash, &pass.sums[D_V], D_V, "d_v");
+}
+
+void flash_bind_backward(struct gpu_arguments *arguments, const void *context,
+                         const struct op_problem *problem, const struct op_call *call)
+{
+    const struct flash_spec *spec = context;
+    const struct operand *inputs = problem->inputs;
+    flash_pass_common(arguments, spec, problem, call);
+    for (int i = SDPA_BACKWARD_D_Y; i <= SDPA_BACKWARD_V; i++)
+        flash_pass_tensor(arguments, spec->input, &inputs[i], call->inputs[i]);
+    gpu_pass_pointer(arguments, call->workspace ? call->workspace + spec->statistics : NULL);
+    if (spec->pass == FLASH_QUERIES)
+        for (int i = SDPA_BACKWARD_Y; i <= SDPA_BACKWARD_LSE; i++)
+            flash_pass_tensor(arguments, i == SDPA_BACKWARD_Y ? spec->input : lse_format,
+                              &inputs[i], call->inputs[i]);
+
+    int first = spec->pass == FLASH_QUERIES ? SDPA_D_Q : SDPA_D_K;
+    for (int i = 0; i < FLASH_OUTPUTS; i++)
+        if (tile_present(spec->outputs[i]))
+            flash_pass_tensor(arguments, spec->outputs[i], &problem->outputs[first + i],
+                              call->outputs[first + i]);
+}

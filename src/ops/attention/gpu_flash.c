@@ -1,0 +1,435 @@
+/* What the attention kernels share: finding a block's work, the tiles in shared memory, the loop
+ * over the streamed tokens, and the masks. */
+#include "ops/attention/flash.h"
+
+#include "base/numbers.h"
+#include "ops/gpu/functions.h"
+#include "ops/tile/grid.h"
+
+#include <math.h>
+
+enum {
+    BAND_BYTES = 2 << 20 /* heads run together while their streamed tokens fit this much of L2 */
+};
+
+/* ---- Shapes ---- */
+
+int flash_width(const struct flash_spec *spec)
+{
+    return (int)round_up(spec->head_size, TILE_WARP_LEAST);
+}
+
+static int block_tokens(const struct flash_spec *spec)
+{
+    return spec->warps * spec->warp_tokens;
+}
+
+static struct tile token_tile(const struct flash_spec *spec, int tokens)
+{
+    return (struct tile){
+        .dtype = spec->input.dtype,
+        .rows = tokens,
+        .columns = flash_width(spec),
+        .swizzled = true,
+    };
+}
+
+static struct tile statistics_tile(const struct flash_spec *spec)
+{
+    return (struct tile){.dtype = SM86T_F32, .rows = spec->step, .columns = FLASH_STATISTICS};
+}
+
+static int stage_bytes(const struct flash_spec *spec)
+{
+    int statistics = spec->pass == FLASH_KEYS ? tile_bytes(statistics_tile(spec)) : 0;
+    return 2 * tile_bytes(token_tile(spec, spec->step)) + statistics;
+}
+
+int flash_shared_bytes(const struct flash_spec *spec)
+{
+    /* d_y and v are resident only for the gradient of the scores, which d_q and d_k need. */
+    bool both = spec->pass != FLASH_FORWARD && tile_present(spec->outputs[0]);
+    int resident = tile_bytes(token_tile(spec, block_tokens(spec)));
+    return (both ? 2 : 1) * resident + spec->stages * stage_bytes(spec);
+}
+
+struct flash_sides flash_sides_of(const struct op_problem *problem, enum flash_pass pass)
+{
+    const sm86t_extents *extents = &problem->extents;
+    const struct operand *k = &problem->inputs[pass == FLASH_FORWARD ? SDPA_K : SDPA_BACKWARD_K];
+    int64_t group = extents->heads / max_i64(1, k->shape[SDPA_HEAD]);
+    if (pass == FLASH_KEYS)
+        return (struct flash_sides){k->shape[SDPA_HEAD], group, extents->keys, extents->queries};
+    return (struct flash_sides){extents->heads, group, extents->queries, extents->keys};
+}
+
+/* ---- Parameters ---- */
+
+static struct flash_tensor declare_heads(struct kb *b, const struct flash *flash,
+                                         struct tile_format format, const char *name)
+{
+    struct flash_tensor tensor = {.matrix = tile_matrix_declare(b, format, name)};
+    kb_val batch_stride = tile_stride_declare(b, name, "batch_stride", true);
+    tensor.head_stride = tile_stride_declare(b, name, "head_stride", true);
+    tensor.matrix.address = tile_stride_step(b, tensor.matrix.address, flash->batch, batch_stride,
+                                             tile_element_bytes(format.dtype));
+    return tensor;
+}
+
+static void pass_heads(struct gpu_arguments *arguments, struct tile_format format,
+                       const struct operand *operand, const void *pointer, int token, int head)
+{
+    tile_matrix_pass(arguments, format, pointer, operand->strides[token]);
+    gpu_pass_i64(arguments, operand->strides[SDPA_BATCH]);
+    gpu_pass_i64(arguments, operand->strides[head]);
+}
+
+struct flash_tensor flash_declare(struct kb *b, const struct flash *flash,
+                                  struct tile_format format, const char *name)
+{
+    struct flash_tensor tensor = declare_heads(b, flash, format, name);
+    tensor.matrix.columns = kb_u32(b, flash->spec->head_size);
+    tensor.matrix.sure_columns = flash->spec->head_size;
+    return tensor;
+}
+
+void flash_pass_tensor(struct gpu_arguments *arguments, struct tile_format format,
+                       const struct operand *operand, const void *pointer)
+{
+    if (operand->rank > SDPA_ELEMENT)
+        pass_heads(arguments, format, operand, pointer, SDPA_TOKEN, SDPA_HEAD);
+    else
+        pass_heads(arguments, format, operand, pointer, FLASH_SCORE_QUERY, FLASH_SCORE_HEAD);
+}
+
+/* Its rows are the resident tokens, whichever those are. */
+static void declare_mask(struct kb *b, struct flash *flash)
+{
+    struct tile_format format = flash->spec->mask;
+    flash->mask = declare_heads(b, flash, format, "mask");
+    flash->mask.matrix.column_stride = tile_stride_declare(b, "mask", "column_stride", format.far);
+    flash->mask.matrix.rows = flash->residents;
+    flash->mask.matrix.columns = flash->streamed;
+}
+
+static void pass_mask(struct gpu_arguments *arguments, const struct flash_spec *spec,
+                      const struct op_problem *problem, const struct op_call *call)
+{
+    int input = flash_mask_input(spec->pass);
+    const struct operand *mask = &problem->inputs[input];
+    int resident = spec->pass == FLASH_KEYS ? FLASH_SCORE_KEY : FLASH_SCORE_QUERY;
+    int streamed = spec->pass == FLASH_KEYS ? FLASH_SCORE_QUERY : FLASH_SCORE_KEY;
+    pass_heads(arguments, spec->mask, mask, call->inputs[input], resident, FLASH_SCORE_HEAD);
+    tile_stride_pass(arguments, mask->strides[streamed], spec->mask.far);
+}
+
+/* ---- The causal mask ---- */
+
+/* With queries resident, one past the last key that `token` sees. With keys resident, the first
+ * query that sees it. It is signed, and never falls as the token rises. */
+static kb_val boundary(struct kb *b, const struct flash *flash, kb_val token)
+{
+    if (!flash->spec->causal)
+        return flash->spec->pass == FLASH_KEYS ? kb_u32(b, 0) : flash->streamed;
+    token = kb_min(b, token, kb_addi(b, flash->residents, -1));
+    if (flash->spec->pass == FLASH_KEYS)
+        return kb_sub(b, token, flash->causal_offset);
+    return kb_min_signed(b, kb_add(b, token, kb_addi(b, flash->causal_offset, 1)), flash->streamed);
+}
+
+static kb_val warp_boundary(struct kb *b, const struct flash *flash, bool of_last_token)
+{
+    kb_val first = kb_add(b, flash->first, flash->rows.origin);
+    return boundary(b, flash, kb_addi(b, first, of_last_token ? flash->spec->warp_tokens - 1 : 0));
+}
+
+/* ---- The block ---- */
+
+/* Under a causal mask the blocks with the most work go first, so that the launch has a short tail:
+ * those of the last queries, or of the first keys. */
+static kb_val first_token(struct kb *b, const struct flash *flash, kb_val step)
+{
+    int tokens = block_tokens(flash->spec);
+    if (flash->spec->causal && flash->spec->pass != FLASH_KEYS)
+        step = kb_sub(b, kb_divi(b, kb_addi(b, flash->residents, -1), tokens), step);
+    return kb_muli(b, step, tokens);
+}
+
+static void lay_out_warps(struct kb *b, struct flash *flash)
+{
+    const struct flash_spec *spec = flash->spec;
+    sm86t_dtype dtype = spec->input.dtype;
+    int width = flash_width(spec);
+    int row_run = tile_product_run(dtype, TILE_LEFT, TILE_DEPTH_ACROSS, spec->warp_tokens);
+    int score_run = tile_product_run(dtype, TILE_RIGHT, TILE_DEPTH_ACROSS, spec->step);
+    int head_run = tile_product_run(dtype, TILE_RIGHT, TILE_DEPTH_DOWN, width);
+    flash->rows = tile_axis_down(b, kb_warp(b), spec->warps, spec->warp_tokens, row_run);
+    flash->score_columns = tile_axis_across(b, KB_NONE, 1, spec->step, score_run);
+    flash->head_columns = tile_axis_across(b, KB_NONE, 1, width, head_run);
+}
+
+/* The stream leaves out the tokens that the causal mask hides from the whole block. */
+static void bound_stream(struct kb *b, struct flash *flash)
+{
+    const struct flash_spec *spec = flash->spec;
+    kb_val zero = kb_u32(b, 0);
+    flash->stream = (struct tile_stream){
+        .stages = spec->stages,
+        .stage_bytes = stage_bytes(spec),
+        .from = zero,
+        .to = flash->streamed,
+        .step = spec->step,
+    };
+    if (!spec->causal)
+        return;
+    kb_val last = kb_addi(b, flash->first, block_tokens(spec) - 1);
+    if (spec->pass == FLASH_KEYS)
+        flash->stream.from = kb_max_signed(b, boundary(b, flash, flash->first), zero);
+    else
+        flash->stream.to = kb_max_signed(b, boundary(b, flash, last), zero);
+}
+
+void flash_begin(struct kb *b, struct flash *flash, const struct flash_spec *spec)
+{
+    *flash = (struct flash){.spec = spec};
+    kb_block_size(b, spec->warps * KB_WARP, 1, 1);
+    struct tile_cell cell = tile_grid_declare(b);
+    kb_val heads = kb_param_u32(b, "heads");
+    flash->group = kb_param_u32(b, "group");
+    flash->residents = kb_param_u32(b, spec->pass == FLASH_KEYS ? "keys" : "queries");
+    flash->streamed = kb_param_u32(b, spec->pass == FLASH_KEYS ? "queries" : "keys");
+    flash->causal_offset = kb_param_u32(b, "causal_offset");
+    flash->scale = kb_param_f32(b, "scale");
+
+    flash->line = cell.line;
+    flash->batch = kb_div(b, cell.line, heads);
+    flash->head = kb_sub(b, cell.line, kb_mul(b, flash->batch, heads));
+    flash->first = first_token(b, flash, cell.step);
+    if (tile_present(spec->mask))
+        declare_mask(b, flash);
+    lay_out_warps(b, flash);
+    bound_stream(b, flash);
+}
+
+void flash_pass_common(struct gpu_arguments *arguments, const struct flash_spec *spec,
+                       const struct op_problem *problem, const struct op_call *call)
+{
+    struct flash_sides sides = flash_sides_of(problem, spec->pass);
+    int64_t head_bytes =
+        2 * sides.streamed * spec->head_size * sm86t_dtype_bytes(spec->input.dtype);
+    int64_t band = BAND_BYTES / max_i64(1, head_bytes);
+    if (spec->pass != FLASH_KEYS)
+        band *= sides.group;
+    tile_grid_pass(arguments, call->rows * sides.heads,
+                   divide_up(sides.residents, block_tokens(spec)), band);
+
+    gpu_pass_u32(arguments, (uint32_t)sides.heads);
+    gpu_pass_u32(arguments, (uint32_t)sides.group);
+    gpu_pass_u32(arguments, (uint32_t)sides.residents);
+    gpu_pass_u32(arguments, (uint32_t)sides.streamed);
+    gpu_pass_u32(arguments, (uint32_t)sdpa_causal_offset(problem));
+    gpu_pass_f32(arguments, problem->attributes.scale);
+    if (tile_present(spec->mask))
+        pass_mask(arguments, spec, problem, call);
+}
+
+/* ---- Tiles ---- */
+
+static struct tile_matrix head_window(struct kb *b, struct flash_tensor tensor, kb_val head,
+                                      kb_val tokens)
+{
+    struct tile_matrix matrix = tensor.matrix;
+    matrix.address = tile_stride_step(b, matrix.address, head, tensor.head_stride,
+                                      tile_element_bytes(matrix.format.dtype));
+    matrix.rows = tokens;
+    return matrix;
+}
+
+struct tile_matrix flash_resident_window(struct kb *b, const struct flash *flash,
+                                         struct flash_tensor tensor)
+{
+    struct tile_matrix matrix = head_window(b, tensor, flash->head, flash->residents);
+    return tile_matrix_from(b, matrix, flash->first, KB_NONE);
+}
+
+static struct tile_copy next_copy(struct kb *b, struct flash *flash, struct tile tile,
+                                  struct tile_matrix matrix)
+{
+    if (flash->shared.bytes == 0) {
+        flash->shared.bytes = flash_shared_bytes(flash->spec);
+        flash->shared.address = kb_shared(b, flash->shared.bytes, TILE_LINE_BYTES);
+    }
+    tile.address = kb_addi(b, flash->shared.address, flash->shared_used);
+    flash->shared_used += tile_bytes(tile);
+    return tile_copy_prepare(b, tile, matrix, flash->spec->warps * KB_WARP);
+}
+
+struct tile_factor flash_keep(struct kb *b, struct flash *flash, struct flash_tensor tensor)
+{
+    struct tile tile = token_tile(flash->spec, block_tokens(flash->spec));
+    struct tile_copy copy = next_copy(b, flash, tile, flash_resident_window(b, flash, tensor));
+    tile_copy_in(b, &copy);
+    return tile_factor_of(b, copy.shared.tile, TILE_LEFT, TILE_DEPTH_ACROSS, flash->rows);
+}
+
+static struct tile add_to_stream(struct kb *b, struct flash *flash, struct tile tile,
+                                 struct tile_matrix matrix)
+{
+    struct tile_copy copy = next_copy(b, flash, tile, matrix);
+    tile_stream_add(&flash->stream, copy, false);
+    return copy.shared.tile;
+}
+
+struct flash_streamed flash_stream(struct kb *b, struct flash *flash, struct flash_tensor tensor,
+                                   kb_val head)
+{
+    struct tile_matrix matrix = head_window(b, tensor, head, flash->streamed);
+    struct tile tile = add_to_stream(b, flash, token_tile(flash->spec, flash->spec->step), matrix);
+    return (struct flash_streamed){
+        .for_scores = tile_factor_of(b, tile, TILE_RIGHT, TILE_DEPTH_ACROSS, flash->score_columns),
+        .for_sums = tile_factor_of(b, tile, TILE_RIGHT, TILE_DEPTH_DOWN, flash->head_columns),
+    };
+}
+
+struct tile flash_stream_statistics(struct kb *b, struct flash *flash, struct tile_matrix matrix)
+{
+    return add_to_stream(b, flash, statistics_tile(flash->spec), matrix);
+}
+
+void flash_store_per_token(struct kb *b, const struct flash *flash, struct tile_matrix matrix,
+                           int row, kb_vec values)
+{
+    /* Every lane of a row but the first starts beyond this one column. */
+    matrix.columns = kb_u32(b, 1);
+    matrix = tile_matrix_from(b, matrix, flash->rows.first, flash->score_columns.first);
+    tile_matrix_store(b, &matrix, tile_axis_offset(&flash->rows, row), 0, values);
+}
+
+/* ---- The loop ---- */
+
+static bool warps_skip_tiles(const struct flash_spec *spec)
+{
+    return spec->causal && block_tokens(spec) > spec->step;
+}
+
+/* Whether the tile holds a token before `bound`, and one at or after it. */
+static kb_val has_token_before(struct kb *b, const struct flash *flash, kb_val bound)
+{
+    return kb_lt_signed(b, flash->stream.at, bound);
+}
+
+static kb_val has_token_from(struct kb *b, const struct flash *flash, kb_val bound)
+{
+    return kb_gt(b, kb_addi(b, flash->stream.at, flash->spec->step),
+                 kb_max_signed(b, bound, kb_u32(b, 0)));
+}
+
+kb_val flash_loop_begin(struct kb *b, struct flash *flash)
+{
+    kb_val stage = tile_stream_begin(b, &flash->stream);
+    if (warps_skip_tiles(flash->spec))
+        kb_if(b, flash->spec->pass == FLASH_KEYS
+                     ? has_token_from(b, flash, warp_boundary(b, flash, false))
+                     : has_token_before(b, flash, warp_boundary(b, flash, true)));
+    return stage;
+}
+
+void flash_loop_end(struct kb *b, struct flash *flash)
+{
+    if (warps_skip_tiles(flash->spec))
+        kb_end_if(b);
+    tile_stream_end(b, &flash->stream);
+}
+
+void flash_dots(struct kb *b, const struct flash *flash, struct tile_sums *dots,
+                const struct tile_factor *resident, const struct flash_streamed *streamed,
+                kb_val stage)
+{
+    struct tile_factor right = tile_factor_shifted(b, streamed->for_scores, stage);
+    tile_sums_create(b, dots, flash->rows, flash->score_columns);
+    tile_product(b, dots, resident, &right);
+}
+
+void flash_accumulate(struct kb *b, const struct tile_sums *sums, const struct tile_sums *weights,
+                      const struct flash_streamed *streamed, kb_val stage)
+{
+    struct tile_factor right = tile_factor_shifted(b, streamed->for_sums, stage);
+    tile_product_of_sums(b, sums, weights, &right);
+}
+
+/* ---- Scores ---- */
+
+static bool has_float_mask(const struct flash_spec *spec)
+{
+    return tile_present(spec->mask) && spec->mask.dtype != SM86T_BOOL;
+}
+
+float flash_score_unit(const struct flash_spec *spec)
+{
+    return has_float_mask(spec) ? 1 : GPU_LOG2_E;
+}
+
+kb_val flash_exp(struct kb *b, const struct flash *flash, kb_val score)
+{
+    return has_float_mask(flash->spec) ? gpu_exp(b, score) : kb_ex2(b, score);
+}
+
+static void hide_unless(struct kb *b, kb_var score, kb_val seen)
+{
+    kb_set(b, score, kb_select(b, seen, kb_get(b, score), kb_f32(b, -INFINITY)));
+}
+
+static void apply_mask(struct kb *b, const struct flash *flash, const struct tile_sums *scores,
+                       kb_val head)
+{
+    struct tile_matrix mask = head_window(b, flash->mask, head, flash->residents);
+    mask = tile_matrix_from(b, mask, flash->first, KB_NONE);
+    mask = tile_lane_window(b, &scores->rows, &scores->columns, mask);
+    mask = tile_matrix_from(b, mask, KB_NONE, flash->stream.at);
+    for (int column = 0; column < scores->columns.count; column++) {
+        for (int row = 0; row < scores->rows.count; row++) {
+            kb_vec element = tile_matrix_load(b, &mask, tile_axis_offset(&scores->rows, row),
+                                              tile_axis_offset(&scores->columns, column), 1);
+            kb_var score = tile_sum(scores, row, column);
+            if (has_float_mask(flash->spec))
+                kb_set(b, score, kb_add(b, kb_get(b, score), element.v[0]));
+            else
+                hide_unless(b, score, kb_ne(b, element.v[0], kb_u32(b, 0)));
+        }
+    }
+}
+
+/* Only a tile on the diagonal, or one that passes the last key, pays for this. Queries past the
+ * last need no hiding from resident keys, as their d_y is fetched as zeros. */
+static void hide_past_boundary(struct kb *b, const struct flash *flash,
+                               const struct tile_sums *scores)
+{
+    bool keys_resident = flash->spec->pass == FLASH_KEYS;
+    if (keys_resident && !flash->spec->causal)
+        return;
+    kb_if(b, keys_resident ? has_token_before(b, flash, warp_boundary(b, flash, true))
+                           : has_token_from(b, flash, warp_boundary(b, flash, false)));
+    kb_val first_row = kb_add(b, flash->first, scores->rows.first);
+    kb_val first_column = kb_add(b, flash->stream.at, scores->columns.first);
+    for (int row = 0; row < scores->rows.count; row++) {
+        kb_val token = kb_addi(b, first_row, tile_axis_offset(&scores->rows, row));
+        kb_val bound = kb_sub(b, boundary(b, flash, token), first_column);
+        for (int column = 0; column < scores->columns.count; column++) {
+            kb_val offset = kb_u32(b, tile_axis_offset(&scores->columns, column));
+            hide_unless(b, tile_sum(scores, row, column),
+                        keys_resident ? kb_le_signed(b, bound, offset)
+                                      : kb_gt_signed(b, bound, offset));
+        }
+    }
+    kb_end_if(b);
+}
+
+void flash_score(struct kb *b, const struct flash *flash, const struct tile_sums *dots, kb_val head)
+{
+    kb_val factor = kb_mulf(b, flash->scale, flash_score_unit(flash->spec));
+    for (int row = 0; row < dots->rows.count; row++)
+        tile_sums_scale_row(b, dots, row, factor);
+    if (tile_present(flash->spec->mask))
+        apply_mask(b, flash, dots, head);
+    hide_past_boundary(b, flash, dots);
+}

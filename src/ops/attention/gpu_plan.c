@@ -1,0 +1,175 @@
+/* Chooses the attention kernels and their tiles. */
+#include "ops/attention/flash.h"
+
+#include "base/numbers.h"
+
+enum {
+    MOST_WARPS = 4,
+    MOST_STEP = 64,
+    BLOCKS_PER_SM = 2,
+    BLOCK_RESERVED_BYTES = 1024,       /* of shared memory, which the driver takes for each block */
+    NARROW_HEAD = 64,                  /* up to here, registers allow twice the tokens for a warp */
+    BOTH_SUMS_HEAD = 128,              /* up to here, they hold d_k and d_v at once */
+    F32_PRODUCT_VOLUME = 32 * 32 * 32, /* bounds the unrolled code of an FP32 product */
+    CAUSAL_LEAST_STEPS = 4 /* in a sequence, or most of the work would be on the diagonal */
+};
+
+/* More tokens for a warp mean fewer loads for each product, if the card is still filled. */
+static int choose_warp_tokens(const struct flash_spec *spec, const sm86t_target *target,
+                              int64_t lines, int64_t residents)
+{
+    int tokens = 2 * TILE_WARP_LEAST;
+    int64_t blocks = lines * (residents / (MOST_WARPS * tokens));
+    bool fits = spec->pass == FLASH_FORWARD && flash_width(spec) <= NARROW_HEAD;
+    return fits && blocks >= BLOCKS_PER_SM * target->multiprocessors ? tokens : TILE_WARP_LEAST;
+}
+
+static bool step_is_too_long(const struct flash_spec *spec, const sm86t_target *target,
+                             int64_t streamed)
+{
+    int width = flash_width(spec);
+    int64_t share = (target->shared_bytes + BLOCK_RESERVED_BYTES) / BLOCKS_PER_SM;
+    if (spec->input.dtype == SM86T_F32 &&
+        spec->warp_tokens * spec->step * width > F32_PRODUCT_VOLUME)
+        return true;
+    if (spec->step == MOST_STEP && width > NARROW_HEAD)
+        return true;
+    if (spec->causal && spec->step * CAUSAL_LEAST_STEPS > streamed)
+        return true;
+    return spec->step / 2 >= streamed || flash_shared_bytes(spec) + BLOCK_RESERVED_BYTES > share;
+}
+
+static void choose_tiles(struct flash_spec *spec, const sm86t_target *target,
+                         const struct op_problem *problem)
+{
+    struct flash_sides sides = flash_sides_of(problem, spec->pass);
+    spec->warp_tokens =
+        choose_warp_tokens(spec, target, problem->extents.rows * sides.heads, sides.residents);
+    spec->warps = MOST_WARPS;
+    while (spec->warps > 1 && spec->warps / 2 * spec->warp_tokens >= sides.residents)
+        spec->warps /= 2;
+
+    spec->stages = 2;
+    spec->step = MOST_STEP;
+    while (spec->step > TILE_WARP_LEAST && step_is_too_long(spec, target, sides.streamed))
+        spec->step /= 2;
+
+    int limit = (int)min_i64(target->shared_bytes, KB_SHARED_MOST);
+    if (spec->step >= sides.streamed || flash_shared_bytes(spec) > limit)
+        spec->stages = 1;
+    while (spec->warps > 1 && flash_shared_bytes(spec) > limit)
+        spec->warps /= 2;
+}
+
+static void add_pass(struct gpu_planner *planner, const struct op_problem *problem,
+                     struct flash_spec spec)
+{
+    static const struct {
+        const char *name;
+        struct gpu_launch launch;
+    } passes[] = {
+        [FLASH_FORWARD] = {"forward", {flash_emit_forward, flash_bind_forward}},
+        [FLASH_QUERIES] = {"queries", {flash_emit_queries, flash_bind_backward}},
+        [FLASH_KEYS] = {"keys", {flash_emit_keys, flash_bind_backward}},
+    };
+    const sm86t_target *target = gpu_target(planner);
+    choose_tiles(&spec, target, problem);
+    if (flash_shared_bytes(&spec) > (int64_t)target->shared_bytes) {
+        gpu_decline(planner, "heads of %d need %d bytes of shared memory, and the target has %u",
+                    spec.head_size, flash_shared_bytes(&spec), target->shared_bytes);
+        return;
+    }
+
+    struct gpu_launch launch = passes[spec.pass].launch;
+    launch.spec = &spec;
+    launch.spec_bytes = sizeof spec;
+    launch.reduction_passes = spec.pass == FLASH_FORWARD ? 2 : spec.pass == FLASH_QUERIES;
+    launch.algorithm_passes = 1;
+    bool masked = tile_present(spec.mask);
+    gpu_add_launch(
+        planner, &launch, "sm86-sdpa-%s%s-%d-%dx%dx%d-s%d%s%s%s-to%s%s-v1", passes[spec.pass].name,
+        tile_format_name(spec.input).text, spec.head_size, spec.warps, spec.warp_tokens, spec.step,
+        spec.stages, spec.causal ? "-causal" : "", masked ? "-mask" : "",
+        masked ? tile_format_name(spec.mask).text : "", tile_format_name(spec.outputs[0]).text,
+        spec.pass == FLASH_QUERIES ? "" : tile_format_name(spec.outputs[1]).text);
+}
+
+static struct tile_format format_of(const struct operand *operand)
+{
+    return tile_format_of(operand, operand->strides[SDPA_TOKEN]);
+}
+
+/* For operands that are read or written an element at a time, whatever their alignment. */
+static struct tile_format any_alignment(const struct operand *operand, int64_t stride)
+{
+    struct tile_format format = tile_format_of(operand, stride);
+    format.access_bytes = OP_VECTOR_BYTES;
+    return format;
+}
+
+/* What every pass of the op has in common. Inputs 0 to `last_input` are those with heads. */
+static bool begin_spec(struct gpu_planner *planner, const struct op_problem *problem,
+                       enum flash_pass pass, int last_input, struct flash_spec *spec)
+{
+    if (problem->extents.rows * problem->extents.heads > INT32_MAX) {
+        gpu_decline(planner, "the batch times the heads is 2^31 or more");
+        return false;
+    }
+    const struct operand *mask = &problem->inputs[flash_mask_input(pass)];
+    *spec = (struct flash_spec){
+        .pass = pass,
+        .input = format_of(&problem->inputs[0]),
+        .mask = any_alignment(
+            mask, max_i64(mask->strides[FLASH_SCORE_QUERY], mask->strides[FLASH_SCORE_KEY])),
+        .causal = problem->attributes.causal != SM86T_CAUSAL_NONE,
+        .head_size = (int)problem->extents.depth,
+    };
+    for (int i = 1; i <= last_input; i++) {
+        struct tile_format format = format_of(&problem->inputs[i]);
+        spec->input.access_bytes = (int)min_i64(spec->input.access_bytes, format.access_bytes);
+        spec->input.far = spec->input.far || format.far;
+    }
+    return true;
+}
+
+void sdpa_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
+{
+    struct flash_spec spec;
+    if (!begin_spec(planner, problem, FLASH_FORWARD, SDPA_V, &spec))
+        return;
+    spec.outputs[SDPA_Y] = format_of(&problem->outputs[SDPA_Y]);
+    spec.outputs[SDPA_LSE] = any_alignment(&problem->outputs[SDPA_LSE], 1);
+    add_pass(planner, problem, spec);
+}
+
+static void add_keys_pass(struct gpu_planner *planner, const struct op_problem *problem,
+                          struct flash_spec spec, struct tile_format d_k, struct tile_format d_v)
+{
+    spec.pass = FLASH_KEYS;
+    spec.outputs[0] = d_k;
+    spec.outputs[1] = d_v;
+    if (tile_present(d_k) || tile_present(d_v))
+        add_pass(planner, problem, spec);
+}
+
+void sdpa_backward_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
+{
+    struct flash_spec spec;
+    if (!begin_spec(planner, problem, FLASH_QUERIES, SDPA_BACKWARD_Y, &spec))
+        return;
+    const sm86t_extents *extents = &problem->extents;
+    size_t queries = (size_t)(extents->rows * extents->heads * extents->queries);
+    spec.statistics = gpu_reserve(planner, queries * FLASH_STATISTICS * sizeof(float));
+    spec.outputs[SDPA_D_Q] = format_of(&problem->outputs[SDPA_D_Q]);
+    add_pass(planner, problem, spec);
+
+    struct tile_format d_k = format_of(&problem->outputs[SDPA_D_K]);
+    struct tile_format d_v = format_of(&problem->outputs[SDPA_D_V]);
+    struct tile_format none = {0};
+    if (flash_width(&spec) <= BOTH_SUMS_HEAD) {
+        add_keys_pass(planner, problem, spec, d_k, d_v);
+    } else {
+        add_keys_pass(planner, problem, spec, d_k, none);
+        add_keys_pass(planner, problem, spec, none, d_v);
+    }
+}

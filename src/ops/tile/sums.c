@@ -1,0 +1,146 @@
+/* A warp's tile of sums: its layout, and its way to and from global memory. */
+#include "ops/tile/sums.h"
+
+enum {
+    PAIR = 2 /* 16-bit elements in a register */
+};
+
+static struct tile_axis axis_of(struct kb *b, struct tile_axis axis, kb_val warp, kb_val lane,
+                                int extent)
+{
+    axis.count = extent / axis.lanes;
+    axis.origin = axis.warps > 1 ? kb_muli(b, warp, extent) : kb_u32(b, 0);
+    axis.first = kb_madi(b, lane, axis.run, axis.origin);
+    return axis;
+}
+
+struct tile_axis tile_axis_down(struct kb *b, kb_val warp, int warps, int extent, int run)
+{
+    struct tile_axis axis = {.warps = warps, .lanes = TILE_LANES_DOWN, .run = run};
+    return axis_of(b, axis, warp, kb_divi(b, kb_lane(b), TILE_LANES_ACROSS), extent);
+}
+
+struct tile_axis tile_axis_across(struct kb *b, kb_val warp, int warps, int extent, int run)
+{
+    struct tile_axis axis = {.warps = warps, .lanes = TILE_LANES_ACROSS, .run = run};
+    return axis_of(b, axis, warp, kb_remi(b, kb_lane(b), TILE_LANES_ACROSS), extent);
+}
+
+static int block_extent(const struct tile_axis *axis)
+{
+    return axis->warps * axis->lanes * axis->count;
+}
+
+void tile_sums_create(struct kb *b, struct tile_sums *sums, struct tile_axis rows,
+                      struct tile_axis columns)
+{
+    if (rows.count > TILE_ROWS_MOST || rows.count * columns.count > TILE_SUMS_MOST) {
+        kb_fail(b, "a lane cannot hold %d x %d sums", rows.count, columns.count);
+        rows.count = 0;
+        columns.count = 0;
+    }
+    sums->rows = rows;
+    sums->columns = columns;
+    for (int i = 0; i < rows.count * columns.count; i++)
+        sums->values[i] = kb_variable(b, kb_f32(b, 0));
+}
+
+void tile_sums_scale_row(struct kb *b, const struct tile_sums *sums, int row, kb_val factor)
+{
+    for (int column = 0; column < sums->columns.count; column++) {
+        kb_var sum = tile_sum(sums, row, column);
+        kb_set(b, sum, kb_mul(b, kb_get(b, sum), factor));
+    }
+}
+
+kb_val tile_row_reduce(struct kb *b, kb_val x, kb_val (*combine)(struct kb *, kb_val, kb_val))
+{
+    for (int distance = 1; distance < TILE_LANES_ACROSS; distance *= 2) {
+        kb_val other = kb_shuffle_xor(b, x, distance);
+        x = combine(b, x, other);
+    }
+    return x;
+}
+
+struct tile_matrix tile_lane_window(struct kb *b, const struct tile_axis *rows,
+                                    const struct tile_axis *columns, struct tile_matrix matrix)
+{
+    int reach = block_extent(columns) - 1 - tile_axis_offset(columns, columns->count - 1);
+    return tile_matrix_for_thread(b, matrix, rows->first, columns->first, reach);
+}
+
+void tile_sums_add(struct kb *b, const struct tile_sums *sums, struct tile_matrix matrix)
+{
+    struct tile_matrix window = tile_lane_window(b, &sums->rows, &sums->columns, matrix);
+    int run = sums->columns.run;
+    for (int column = 0; column < sums->columns.count; column += run) {
+        kb_vec terms = {0};
+        for (int row = 0; row < sums->rows.count; row++) {
+            if (row == 0 || tile_given(matrix.stride))
+                terms = tile_matrix_load(b, &window, tile_axis_offset(&sums->rows, row),
+                                         tile_axis_offset(&sums->columns, column), run);
+            for (int i = 0; i < run; i++) {
+                kb_var sum = tile_sum(sums, row, column + i);
+                kb_set(b, sum, kb_add(b, kb_get(b, sum), terms.v[i]));
+            }
+        }
+    }
+}
+
+static kb_vec run_at(struct kb *b, const struct tile_sums *sums, int row, int column)
+{
+    kb_vec values = {.count = sums->columns.run};
+    for (int i = 0; i < values.count; i++)
+        values.v[i] = kb_get(b, tile_sum(sums, row, column + i));
+    return values;
+}
+
+static void store_directly(struct kb *b, const struct tile_sums *sums, struct tile_matrix matrix)
+{
+    struct tile_matrix window = tile_lane_window(b, &sums->rows, &sums->columns, matrix);
+    for (int column = 0; column < sums->columns.count; column += sums->columns.run)
+        for (int row = 0; row < sums->rows.count; row++)
+            tile_matrix_store(b, &window, tile_axis_offset(&sums->rows, row),
+                              tile_axis_offset(&sums->columns, column),
+                              run_at(b, sums, row, column));
+}
+
+static void store_through(struct kb *b, const struct tile_sums *sums, struct tile tile,
+                          struct tile_matrix matrix)
+{
+    struct tile_cursor cursor = tile_cursor_at(b, tile, sums->rows.first, sums->columns.first);
+    for (int column = 0; column < sums->columns.count; column += PAIR) {
+        for (int row = 0; row < sums->rows.count; row++) {
+            kb_vec pair = run_at(b, sums, row, column);
+            struct tile_place to = tile_cursor_place(b, &cursor, tile_axis_offset(&sums->rows, row),
+                                                     tile_axis_offset(&sums->columns, column));
+            kb_store(b, KB_MEM_I32, to.address, to.offset, kb_pack_bf16(b, pair.v[0], pair.v[1]));
+        }
+    }
+    kb_barrier(b);
+
+    int threads = sums->rows.warps * sums->columns.warps * KB_WARP;
+    struct tile_copy copy = tile_copy_prepare(b, tile, matrix, threads);
+    tile_copy_out(b, &copy);
+}
+
+void tile_sums_store(struct kb *b, const struct tile_sums *sums, struct tile_matrix matrix,
+                     struct tile_scratch scratch)
+{
+    if (matrix.format.accumulate)
+        tile_sums_add(b, sums, matrix);
+
+    struct tile tile = {
+        .dtype = matrix.format.dtype,
+        .rows = block_extent(&sums->rows),
+        .columns = block_extent(&sums->columns),
+        .swizzled = true,
+        .address = scratch.address,
+    };
+    bool half_sectors = tile.dtype == SM86T_BF16 && sums->columns.run == PAIR;
+    if (half_sectors && matrix.format.access_bytes == TILE_CHUNK_BYTES &&
+        tile_bytes(tile) <= scratch.bytes)
+        store_through(b, sums, tile, matrix);
+    else
+        store_directly(b, sums, matrix);
+}
