@@ -5,6 +5,7 @@
 static const struct op_sample samples[] = {
     {".=768 V=256 C=128 d_table:f32 +d_table"},
     {".=8192 V=151936 C=896 ids:i64"},
+    {".=8192 V=151936 C=896 d_table:f32 +d_table"},
     {".=7 V=11 C=33"},
     {0},
 };

@@ -19,6 +19,7 @@ static const struct op_sample samples[] = {
     {".=6144 C=1024 bias:*"},
     {".=768 C=128 weight:f32 d_weight:f32 +d_x -d_bias"},
     {".=7 C=33 -mean -rstd"},
+    {".=7 C=4096 ~x -d_weight +d_bias"},
     {".=16 C=50000 bias:*"},
     {0},
 };

@@ -48,6 +48,7 @@ static const struct op_sample samples[] = {
     {"B=12 T=64 H=4 D=32 P=64"},
     {"B=2 T=5 H=3 D=6 P=64 positions:i64 +d_x"},
     {"B=8 T=1024 H=14 D=64 P=1024 positions:i32", {.rope_pairing = SM86T_ROPE_ADJACENT}},
+    {"B=2 T=5 H=1 D=16 P=5 ~table", {.rope_pairing = SM86T_ROPE_ADJACENT}},
     {0},
 };
 

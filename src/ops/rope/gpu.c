@@ -93,8 +93,7 @@ static void turn(struct kb *b, const struct spec *spec, struct head *head, const
     }
 }
 
-/* Declares the tensor's strides, and goes to the thread's first element. Its rows are then heads.
- */
+/* Declares the tensor's strides and goes to the thread's place. Its rows are then heads. */
 static struct gpu_tensor locate(struct kb *b, struct gpu_tensor tensor, const char *name,
                                 const kb_val *place, kb_val element)
 {
@@ -115,20 +114,6 @@ static struct gpu_tensor next_head(struct kb *b, struct gpu_tensor tensor)
     return tensor;
 }
 
-/* The token's position. `*in_range` stays KB_NONE if there are no positions to doubt. */
-static kb_val load_position(struct kb *b, struct gpu_tensor positions, const kb_val *place,
-                            kb_val *in_range)
-{
-    if (!gpu_present(positions))
-        return place[TOKEN];
-    positions.row_bytes = kb_param_i64(b, "positions_row_bytes");
-    kb_val table_rows = kb_param_i64(b, "table_rows");
-    positions = gpu_at(b, gpu_at_row(b, positions, place[BATCH]), place[TOKEN]);
-    kb_val position = gpu_load_index(b, KB_NONE, positions);
-    *in_range = kb_lt(b, position, table_rows);
-    return kb_low(b, position);
-}
-
 static void emit_rope(struct kb *b, const void *opaque)
 {
     const struct spec *spec = opaque;
@@ -136,7 +121,7 @@ static void emit_rope(struct kb *b, const void *opaque)
     gpu_declare(b, &spec->operands, tensors);
     kb_val tokens = kb_param_u32(b, "tokens");
     kb_val length = kb_param_u32(b, "length");
-    tensors[TABLE].row_bytes = kb_param_i64(b, "table_row_bytes");
+    kb_val table_rows = kb_param_i64(b, "table_rows");
 
     struct gpu_place work = gpu_spread_rows(b, tokens, token_units(spec));
     int64_t head_units = spec->half / spec->pairs;
@@ -151,7 +136,13 @@ static void emit_rope(struct kb *b, const void *opaque)
 
     /* Out of range, nothing is read, and the zeros that stand in turn to zeros. */
     kb_val in_range = KB_NONE;
-    kb_val position = load_position(b, tensors[POSITIONS], place, &in_range);
+    kb_val position = place[TOKEN];
+    if (gpu_present(tensors[POSITIONS])) {
+        kb_val given = gpu_load_index(b, KB_NONE, gpu_at(b, tensors[POSITIONS], work.row));
+        in_range = kb_lt(b, given, table_rows);
+        position = kb_low(b, given);
+    }
+    tensors[TABLE].row_bytes = kb_i64(b, 2 * spec->half * (int64_t)sizeof(float));
     struct gpu_tensor angles = gpu_at_row(b, gpu_at(b, tensors[TABLE], pair), position);
     kb_vec cosines = gpu_load(b, in_range, angles, 0, spec->pairs, 0);
     kb_vec sines = gpu_load(b, in_range, angles, spec->half, spec->pairs, 0);
@@ -181,15 +172,11 @@ static void bind_rope(struct gpu_arguments *arguments, const void *opaque,
     gpu_pass_operands(arguments, &spec->operands, call);
     gpu_pass_u32(arguments, tokens);
     gpu_pass_u32(arguments, problem->extents.queries);
-    pass_stride(arguments, &problem->inputs[ROPE_TABLE], 0);
+    gpu_pass_i64(arguments, problem->inputs[ROPE_TABLE].rows);
     for (int d = 0; d < STRIDES; d++)
         pass_stride(arguments, &problem->inputs[ROPE_X], d);
     for (int d = 0; d < STRIDES; d++)
         pass_stride(arguments, &problem->outputs[ROPE_Y], d);
-    if (operand_present(&problem->inputs[ROPE_POSITIONS])) {
-        pass_stride(arguments, &problem->inputs[ROPE_POSITIONS], BATCH);
-        gpu_pass_i64(arguments, problem->inputs[ROPE_TABLE].shape[0]);
-    }
 }
 
 static void list_operands(struct gpu_operands *operands, const struct op_problem *problem)
@@ -214,7 +201,7 @@ void rope_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem
     static const char *const kernels[2][2] = {{"rope-halves", "rope-adjacent"},
                                               {"rope-halves-backward", "rope-adjacent-backward"}};
     const sm86t_extents *extents = &problem->extents;
-    if (!operand_present(&problem->outputs[ROPE_Y]) || extents->heads == 0 || extents->depth == 0)
+    if (!operand_present(&problem->outputs[ROPE_Y]) || extents->heads == 0)
         return;
     if (extents->rows * extents->queries > INT32_MAX) {
         gpu_decline(planner, "%" PRId64 " tokens are more than 2^31 - 1",
