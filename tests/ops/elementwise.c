@@ -189,7 +189,7 @@ static const struct op_case cases[] = {
     {"copy", {1, 1}},
     {"copy", {3, 0}},
     {"copy", {2, 64}, THOROUGH, "ties", .given = {{"x", bf16_ties}}},
-    {"copy", {2, 21}, .note = "not-finite", .given = {{"x", not_all_finite}}},
+    {"copy", {2, 21}, .note = "not-finite", .given = {{"x", not_all_finite}}, .not_smooth = true},
     {"add", {6, 40}, THOROUGH},
     {"add", {1, 7}},
     {"add", {1, 1023}},
