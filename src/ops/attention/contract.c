@@ -30,6 +30,8 @@ static const struct op_sample samples[] = {
     {"B=1 Q=52 K=52 H=1 G=1 D=16", {.causal = SM86T_CAUSAL_END}},
     {"B=12 Q=64 K=64 H=4 G=2 D=32", {.causal = SM86T_CAUSAL_END}},
     {"B=8 Q=1024 K=1024 H=14 G=2 D=64", {.causal = SM86T_CAUSAL_END}},
+    {"B=1 Q=512 K=512 H=9 G=3 D=64", {.causal = SM86T_CAUSAL_END}},
+    {"B=1 Q=40 K=40 H=2 G=2 D=80 -lse -d_q"},
     {"B=2 Q=200 K=300 H=2 G=2 D=128"},
     {"B=2 Q=33 K=47 H=2 G=1 D=24 mask:bool"},
     {"B=2 Q=33 K=47 H=2 G=1 D=7 mask:* +d_q +d_k +d_v"},

@@ -1,4 +1,4 @@
-/* What the three attention kernels share.
+/* What the attention kernels share.
  *
  * A block keeps some tokens of one head in shared memory, and streams the tokens of the other side
  * past them. Each warp has its own resident tokens, which are the rows of its scores, so a softmax
@@ -9,6 +9,9 @@
  *   forward   q          k, v                     y, lse
  *   queries   q, d_y     k, v                     d_q, and each query's statistics
  *   keys      k, v       q, d_y, the statistics   d_k, d_v
+ *
+ * A block of the keys pass visits each query head of its group. If that would leave the card idle,
+ * each query head gets blocks of its own, and the groups pass adds up their parts in order.
  */
 #ifndef OPS_ATTENTION_FLASH_H
 #define OPS_ATTENTION_FLASH_H
@@ -20,7 +23,8 @@
 enum flash_pass {
     FLASH_FORWARD,
     FLASH_QUERIES,
-    FLASH_KEYS
+    FLASH_KEYS,
+    FLASH_GROUPS
 };
 
 /* A query's statistics, two F32 in the workspace. */
@@ -47,8 +51,17 @@ struct flash_spec {
     int step;        /* streamed tokens in a stage */
     int stages;
 
-    size_t statistics; /* their offset in the workspace */
+    bool by_query_head; /* the keys pass writes parts, and not the outputs */
+
+    /* Offsets in the workspace. Parts are F32 [B, Tk, H, flash_width]. */
+    size_t statistics;
+    size_t parts[FLASH_OUTPUTS];
 };
+
+static inline bool flash_keeps_keys(const struct flash_spec *spec)
+{
+    return spec->pass == FLASH_KEYS || spec->pass == FLASH_GROUPS;
+}
 
 /* The head size, rounded up to what the engines take. */
 int flash_width(const struct flash_spec *spec);
@@ -69,9 +82,10 @@ struct flash_streamed {
 /* A kernel that is being written. */
 struct flash {
     const struct flash_spec *spec;
-    kb_val line; /* batch * heads + head, where heads are those of the resident side */
+    kb_val line; /* batch * heads + head, for the heads that have blocks of their own */
     kb_val batch;
     kb_val head;
+    kb_val key_head;
     kb_val group; /* query heads for each key head */
     kb_val residents;
     kb_val streamed;
@@ -100,12 +114,13 @@ struct flash_tensor flash_declare(struct kb *b, const struct flash *flash,
 void flash_pass_tensor(struct gpu_arguments *arguments, struct tile_format format,
                        const struct operand *operand, const void *pointer);
 
-/* The block's own tokens of its own head. */
+/* The block's own tokens of one head. */
 struct tile_matrix flash_resident_window(struct kb *b, const struct flash *flash,
-                                         struct flash_tensor tensor);
+                                         struct flash_tensor tensor, kb_val head);
 
 /* Each takes the next piece of shared memory, so the resident tiles come first. */
-struct tile_factor flash_keep(struct kb *b, struct flash *flash, struct flash_tensor tensor);
+struct tile_factor flash_keep(struct kb *b, struct flash *flash, struct flash_tensor tensor,
+                              kb_val head);
 struct flash_streamed flash_stream(struct kb *b, struct flash *flash, struct flash_tensor tensor,
                                    kb_val head);
 struct tile flash_stream_statistics(struct kb *b, struct flash *flash, struct tile_matrix matrix);
@@ -140,10 +155,14 @@ void flash_store_per_token(struct kb *b, const struct flash *flash, struct tile_
 void flash_emit_forward(struct kb *b, const void *spec);
 void flash_emit_queries(struct kb *b, const void *spec);
 void flash_emit_keys(struct kb *b, const void *spec);
+void flash_emit_groups(struct kb *b, const void *spec);
 void flash_bind_forward(struct gpu_arguments *arguments, const void *spec,
                         const struct op_problem *problem, const struct op_call *call);
 void flash_bind_backward(struct gpu_arguments *arguments, const void *spec,
                          const struct op_problem *problem, const struct op_call *call);
+
+void flash_bind_groups(struct gpu_arguments *arguments, const void *spec,
+                       const struct op_problem *problem, const struct op_call *call);
 
 /* The dimensions of lse and of the mask. */
 enum {
@@ -160,12 +179,12 @@ static inline int flash_mask_input(enum flash_pass pass)
 
 /* A pass's view of a problem. */
 struct flash_sides {
-    int64_t heads; /* of the resident side */
+    int64_t heads; /* that have blocks of their own */
     int64_t group;
     int64_t residents;
     int64_t streamed;
 };
 
-struct flash_sides flash_sides_of(const struct op_problem *problem, enum flash_pass pass);
+struct flash_sides flash_sides_of(const struct flash_spec *spec, const struct op_problem *problem);
 
 #endif

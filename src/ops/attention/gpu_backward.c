@@ -15,6 +15,8 @@ enum {
 };
 
 static const struct tile_format lse_format = {.dtype = SM86T_F32, .access_bytes = sizeof(float)};
+static const struct tile_format part_format = {.dtype = SM86T_F32, .access_bytes = OP_VECTOR_BYTES};
+static const char *const key_output_names[FLASH_OUTPUTS] = {[D_K] = "d_k", [D_V] = "d_v"};
 
 struct inputs {
     struct flash_tensor d_y;
@@ -92,11 +94,16 @@ static void apply_scale(struct kb *b, const struct flash *flash, const struct ti
         tile_sums_scale_row(b, sums, row, flash->scale);
 }
 
+static struct tile_format written_format(const struct flash_spec *spec, int output)
+{
+    return spec->by_query_head ? part_format : spec->outputs[output];
+}
+
 static void store(struct kb *b, const struct flash *flash, const struct tile_sums *sums, int output,
                   const char *name)
 {
-    struct flash_tensor tensor = flash_declare(b, flash, flash->spec->outputs[output], name);
-    tile_sums_store(b, sums, flash_resident_window(b, flash, tensor), flash->shared);
+    struct flash_tensor tensor = flash_declare(b, flash, written_format(flash->spec, output), name);
+    tile_sums_store(b, sums, flash_resident_window(b, flash, tensor, flash->head), flash->shared);
 }
 
 /* ---- The queries pass ---- */
@@ -139,9 +146,9 @@ static void make_statistics(struct kb *b, const struct flash *flash, const struc
 {
     struct flash_tensor y_tensor = flash_declare(b, flash, flash->spec->input, "y");
     struct flash_tensor lse_tensor = flash_declare(b, flash, lse_format, "lse");
-    struct tile_matrix d_y = flash_resident_window(b, flash, inputs->d_y);
-    struct tile_matrix y = flash_resident_window(b, flash, y_tensor);
-    struct tile_matrix lse = flash_resident_window(b, flash, lse_tensor);
+    struct tile_matrix d_y = flash_resident_window(b, flash, inputs->d_y, flash->head);
+    struct tile_matrix y = flash_resident_window(b, flash, y_tensor, flash->head);
+    struct tile_matrix lse = flash_resident_window(b, flash, lse_tensor, flash->head);
     for (int row = 0; row < flash->rows.count; row++) {
         statistics->of[row][FLASH_SHIFT] = row_shift(b, flash, lse, row);
         statistics->of[row][FLASH_DELTA] = row_dot(b, flash, d_y, y, row);
@@ -169,12 +176,11 @@ void flash_emit_queries(struct kb *b, const void *context)
         return;
     }
 
-    kb_val key_head = kb_div(b, flash.head, flash.group);
-    struct tile_factor q = flash_keep(b, &flash, inputs.q);
-    struct tile_factor d_y = flash_keep(b, &flash, inputs.d_y);
+    struct tile_factor q = flash_keep(b, &flash, inputs.q, flash.head);
+    struct tile_factor d_y = flash_keep(b, &flash, inputs.d_y, flash.head);
     make_statistics(b, &flash, &inputs, &statistics);
-    struct flash_streamed k = flash_stream(b, &flash, inputs.k, key_head);
-    struct flash_streamed v = flash_stream(b, &flash, inputs.v, key_head);
+    struct flash_streamed k = flash_stream(b, &flash, inputs.k, flash.key_head);
+    struct flash_streamed v = flash_stream(b, &flash, inputs.v, flash.key_head);
     struct tile_sums d_q;
     tile_sums_create(b, &d_q, flash.rows, flash.head_columns);
 
@@ -219,12 +225,10 @@ static void read_statistics(struct kb *b, const struct tile_axis *columns, struc
     }
 }
 
-/* Adds what the queries of one head of the group give. */
-static void add_query_head(struct kb *b, struct keys_pass *pass, kb_val member)
+/* Adds what the queries of one head give. */
+static void add_query_head(struct kb *b, struct keys_pass *pass, kb_val head, kb_val line)
 {
     struct flash *flash = &pass->flash;
-    kb_val head = kb_mad(b, flash->head, flash->group, member);
-    kb_val line = kb_mad(b, flash->line, flash->group, member);
     struct flash_streamed q = flash_stream(b, flash, pass->inputs.q, head);
     struct flash_streamed d_y = flash_stream(b, flash, pass->inputs.d_y, head);
     struct tile saved = flash_stream_statistics(
@@ -261,22 +265,49 @@ void flash_emit_keys(struct kb *b, const void *context)
         if (pass.wants[i])
             tile_sums_create(b, &pass.sums[i], flash->rows, flash->head_columns);
     }
-    pass.k = flash_keep(b, flash, pass.inputs.k);
+    pass.k = flash_keep(b, flash, pass.inputs.k, flash->key_head);
     if (pass.wants[D_K])
-        pass.v = flash_keep(b, flash, pass.inputs.v);
+        pass.v = flash_keep(b, flash, pass.inputs.v, flash->key_head);
 
-    kb_val member = kb_for(b, kb_u32(b, 0), flash->group, kb_u32(b, 1));
-    add_query_head(b, &pass, member);
-    kb_end_for(b);
+    if (spec->by_query_head) {
+        add_query_head(b, &pass, flash->head, flash->line);
+    } else {
+        kb_val member = kb_for(b, kb_u32(b, 0), flash->group, kb_u32(b, 1));
+        add_query_head(b, &pass, kb_mad(b, flash->head, flash->group, member),
+                       kb_mad(b, flash->line, flash->group, member));
+        kb_end_for(b);
+    }
 
     if (pass.wants[D_K]) {
         apply_scale(b, flash, &pass.sums[D_K]);
-        store(b, flash, &pass.sums[D_K], D_K, "d_k");
+        store(b, flash, &pass.sums[D_K], D_K, key_output_names[D_K]);
     }
     if (pass.wants[D_K] && pass.wants[D_V])
         kb_barrier(b); /* both stores may go through shared memory */
     if (pass.wants[D_V])
-        store(b, flash, &pass.sums[D_V], D_V, "d_v");
+        store(b, flash, &pass.sums[D_V], D_V, key_output_names[D_V]);
+}
+
+static void pass_parts(struct gpu_arguments *arguments, const struct flash_spec *spec,
+                       const struct op_problem *problem, const struct op_call *call, int output)
+{
+    int64_t head = flash_width(spec);
+    int64_t token = head * problem->extents.heads;
+    struct operand parts = {
+        .rank = SDPA_ELEMENT + 1,
+        .strides = {[SDPA_BATCH] = token * problem->extents.keys,
+                    [SDPA_TOKEN] = token,
+                    [SDPA_HEAD] = head},
+    };
+    flash_pass_tensor(arguments, part_format, &parts, call->workspace + spec->parts[output]);
+}
+
+static void pass_output(struct gpu_arguments *arguments, const struct flash_spec *spec,
+                        const struct op_problem *problem, const struct op_call *call, int output)
+{
+    int place = (flash_keeps_keys(spec) ? SDPA_D_K : SDPA_D_Q) + output;
+    flash_pass_tensor(arguments, spec->outputs[output], &problem->outputs[place],
+                      call->outputs[place]);
 }
 
 void flash_bind_backward(struct gpu_arguments *arguments, const void *context,
@@ -293,9 +324,47 @@ void flash_bind_backward(struct gpu_arguments *arguments, const void *context,
             flash_pass_tensor(arguments, i == SDPA_BACKWARD_Y ? spec->input : lse_format,
                               &inputs[i], call->inputs[i]);
 
-    int first = spec->pass == FLASH_QUERIES ? SDPA_D_Q : SDPA_D_K;
     for (int i = 0; i < FLASH_OUTPUTS; i++)
         if (tile_present(spec->outputs[i]))
-            flash_pass_tensor(arguments, spec->outputs[i], &problem->outputs[first + i],
-                              call->outputs[first + i]);
+            (spec->by_query_head ? pass_parts : pass_output)(arguments, spec, problem, call, i);
+}
+
+/* ---- The groups pass ---- */
+
+static void add_up_group(struct kb *b, const struct flash *flash, int output)
+{
+    static const char *const names[FLASH_OUTPUTS] = {[D_K] = "d_k_parts", [D_V] = "d_v_parts"};
+    struct flash_tensor parts = flash_declare(b, flash, part_format, names[output]);
+    struct tile_sums sums;
+    int run = OP_VECTOR_BYTES / sizeof(float);
+    tile_sums_create(b, &sums, flash->rows,
+                     tile_axis_across(b, KB_NONE, 1, flash_width(flash->spec), run));
+
+    kb_val member = kb_for(b, kb_u32(b, 0), flash->group, kb_u32(b, 1));
+    kb_val head = kb_mad(b, flash->head, flash->group, member);
+    tile_sums_add(b, &sums, flash_resident_window(b, flash, parts, head));
+    kb_end_for(b);
+    store(b, flash, &sums, output, key_output_names[output]);
+}
+
+void flash_emit_groups(struct kb *b, const void *spec)
+{
+    struct flash flash;
+    flash_begin(b, &flash, spec);
+    for (int i = 0; i < FLASH_OUTPUTS; i++)
+        if (tile_present(flash.spec->outputs[i]))
+            add_up_group(b, &flash, i);
+}
+
+void flash_bind_groups(struct gpu_arguments *arguments, const void *context,
+                       const struct op_problem *problem, const struct op_call *call)
+{
+    const struct flash_spec *spec = context;
+    flash_pass_common(arguments, spec, problem, call);
+    for (int i = 0; i < FLASH_OUTPUTS; i++) {
+        if (tile_present(spec->outputs[i])) {
+            pass_parts(arguments, spec, problem, call, i);
+            pass_output(arguments, spec, problem, call, i);
+        }
+    }
 }

@@ -9,7 +9,7 @@
 #include <math.h>
 
 enum {
-    BAND_BYTES = 2 << 20 /* heads run together while their streamed tokens fit this much of L2 */
+    BAND_BYTES = 4 << 20 /* heads run together while their streamed tokens fit this much of L2 */
 };
 
 /* ---- Shapes ---- */
@@ -53,14 +53,22 @@ int flash_shared_bytes(const struct flash_spec *spec)
     return (both ? 2 : 1) * resident + spec->stages * stage_bytes(spec);
 }
 
-struct flash_sides flash_sides_of(const struct op_problem *problem, enum flash_pass pass)
+static bool by_key_head(const struct flash_spec *spec)
+{
+    return flash_keeps_keys(spec) && !spec->by_query_head;
+}
+
+struct flash_sides flash_sides_of(const struct flash_spec *spec, const struct op_problem *problem)
 {
     const sm86t_extents *extents = &problem->extents;
-    const struct operand *k = &problem->inputs[pass == FLASH_FORWARD ? SDPA_K : SDPA_BACKWARD_K];
-    int64_t group = extents->heads / max_i64(1, k->shape[SDPA_HEAD]);
-    if (pass == FLASH_KEYS)
-        return (struct flash_sides){k->shape[SDPA_HEAD], group, extents->keys, extents->queries};
-    return (struct flash_sides){extents->heads, group, extents->queries, extents->keys};
+    int k = spec->pass == FLASH_FORWARD ? SDPA_K : SDPA_BACKWARD_K;
+    int64_t key_heads = problem->inputs[k].shape[SDPA_HEAD];
+    return (struct flash_sides){
+        .heads = by_key_head(spec) ? key_heads : extents->heads,
+        .group = extents->heads / key_heads,
+        .residents = flash_keeps_keys(spec) ? extents->keys : extents->queries,
+        .streamed = flash_keeps_keys(spec) ? extents->queries : extents->keys,
+    };
 }
 
 /* ---- Parameters ---- */
@@ -108,7 +116,7 @@ static void declare_mask(struct kb *b, struct flash *flash)
     struct tile_format format = flash->spec->mask;
     flash->mask = declare_heads(b, flash, format, "mask");
     flash->mask.matrix.column_stride = tile_stride_declare(b, "mask", "column_stride", format.far);
-    flash->mask.matrix.rows = flash->residents;
+
     flash->mask.matrix.columns = flash->streamed;
 }
 
@@ -196,14 +204,15 @@ void flash_begin(struct kb *b, struct flash *flash, const struct flash_spec *spe
     struct tile_cell cell = tile_grid_declare(b);
     kb_val heads = kb_param_u32(b, "heads");
     flash->group = kb_param_u32(b, "group");
-    flash->residents = kb_param_u32(b, spec->pass == FLASH_KEYS ? "keys" : "queries");
-    flash->streamed = kb_param_u32(b, spec->pass == FLASH_KEYS ? "queries" : "keys");
+    flash->residents = kb_param_u32(b, flash_keeps_keys(spec) ? "keys" : "queries");
+    flash->streamed = kb_param_u32(b, flash_keeps_keys(spec) ? "queries" : "keys");
     flash->causal_offset = kb_param_u32(b, "causal_offset");
     flash->scale = kb_param_f32(b, "scale");
 
     flash->line = cell.line;
     flash->batch = kb_div(b, cell.line, heads);
     flash->head = kb_sub(b, cell.line, kb_mul(b, flash->batch, heads));
+    flash->key_head = by_key_head(spec) ? flash->head : kb_div(b, flash->head, flash->group);
     flash->first = first_token(b, flash, cell.step);
     if (tile_present(spec->mask))
         declare_mask(b, flash);
@@ -214,11 +223,11 @@ void flash_begin(struct kb *b, struct flash *flash, const struct flash_spec *spe
 void flash_pass_common(struct gpu_arguments *arguments, const struct flash_spec *spec,
                        const struct op_problem *problem, const struct op_call *call)
 {
-    struct flash_sides sides = flash_sides_of(problem, spec->pass);
+    struct flash_sides sides = flash_sides_of(spec, problem);
     int64_t head_bytes =
         2 * sides.streamed * spec->head_size * sm86t_dtype_bytes(spec->input.dtype);
     int64_t band = BAND_BYTES / max_i64(1, head_bytes);
-    if (spec->pass != FLASH_KEYS)
+    if (!flash_keeps_keys(spec))
         band *= sides.group;
     tile_grid_pass(arguments, call->rows * sides.heads,
                    divide_up(sides.residents, block_tokens(spec)), band);
@@ -246,9 +255,9 @@ static struct tile_matrix head_window(struct kb *b, struct flash_tensor tensor, 
 }
 
 struct tile_matrix flash_resident_window(struct kb *b, const struct flash *flash,
-                                         struct flash_tensor tensor)
+                                         struct flash_tensor tensor, kb_val head)
 {
-    struct tile_matrix matrix = head_window(b, tensor, flash->head, flash->residents);
+    struct tile_matrix matrix = head_window(b, tensor, head, flash->residents);
     return tile_matrix_from(b, matrix, flash->first, KB_NONE);
 }
 
@@ -264,10 +273,12 @@ static struct tile_copy next_copy(struct kb *b, struct flash *flash, struct tile
     return tile_copy_prepare(b, tile, matrix, flash->spec->warps * KB_WARP);
 }
 
-struct tile_factor flash_keep(struct kb *b, struct flash *flash, struct flash_tensor tensor)
+struct tile_factor flash_keep(struct kb *b, struct flash *flash, struct flash_tensor tensor,
+                              kb_val head)
 {
     struct tile tile = token_tile(flash->spec, block_tokens(flash->spec));
-    struct tile_copy copy = next_copy(b, flash, tile, flash_resident_window(b, flash, tensor));
+    struct tile_copy copy =
+        next_copy(b, flash, tile, flash_resident_window(b, flash, tensor, head));
     tile_copy_in(b, &copy);
     return tile_factor_of(b, copy.shared.tile, TILE_LEFT, TILE_DEPTH_ACROSS, flash->rows);
 }
@@ -382,8 +393,7 @@ static void hide_unless(struct kb *b, kb_var score, kb_val seen)
 static void apply_mask(struct kb *b, const struct flash *flash, const struct tile_sums *scores,
                        kb_val head)
 {
-    struct tile_matrix mask = head_window(b, flash->mask, head, flash->residents);
-    mask = tile_matrix_from(b, mask, flash->first, KB_NONE);
+    struct tile_matrix mask = flash_resident_window(b, flash, flash->mask, head);
     mask = tile_lane_window(b, &scores->rows, &scores->columns, mask);
     mask = tile_matrix_from(b, mask, KB_NONE, flash->stream.at);
     for (int column = 0; column < scores->columns.count; column++) {

@@ -66,12 +66,12 @@ static void finish(struct kb *b, const struct flash *flash, const struct softmax
         lse[row] = finish_row(b, flash, softmax, y, row);
 
     struct flash_tensor output = flash_declare(b, flash, formats[SDPA_Y], "y");
-    tile_sums_store(b, y, flash_resident_window(b, flash, output), flash->shared);
+    tile_sums_store(b, y, flash_resident_window(b, flash, output, flash->head), flash->shared);
     if (!tile_present(formats[SDPA_LSE]))
         return;
     output = flash_declare(b, flash, formats[SDPA_LSE], "lse");
     for (int row = 0; row < flash->rows.count; row++)
-        flash_store_per_token(b, flash, flash_resident_window(b, flash, output), row,
+        flash_store_per_token(b, flash, flash_resident_window(b, flash, output, flash->head), row,
                               (kb_vec){.count = 1, .v = {lse[row]}});
 }
 
@@ -84,10 +84,9 @@ void flash_emit_forward(struct kb *b, const void *context)
     struct flash_tensor k_tensor = flash_declare(b, &flash, spec->input, "k");
     struct flash_tensor v_tensor = flash_declare(b, &flash, spec->input, "v");
 
-    kb_val key_head = kb_div(b, flash.head, flash.group);
-    struct tile_factor q = flash_keep(b, &flash, q_tensor);
-    struct flash_streamed k = flash_stream(b, &flash, k_tensor, key_head);
-    struct flash_streamed v = flash_stream(b, &flash, v_tensor, key_head);
+    struct tile_factor q = flash_keep(b, &flash, q_tensor, flash.head);
+    struct flash_streamed k = flash_stream(b, &flash, k_tensor, flash.key_head);
+    struct flash_streamed v = flash_stream(b, &flash, v_tensor, flash.key_head);
 
     struct softmax softmax = {0};
     struct tile_sums y;

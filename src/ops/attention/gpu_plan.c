@@ -6,6 +6,7 @@
 enum {
     MOST_WARPS = 4,
     MOST_STEP = 64,
+    LEAST_QUERIES_SAVED = 512, /* by a block, for the groups pass to be worth its launch */
     BLOCKS_PER_SM = 2,
     BLOCK_RESERVED_BYTES = 1024,       /* of shared memory, which the driver takes for each block */
     NARROW_HEAD = 64,                  /* up to here, registers allow twice the tokens for a warp */
@@ -42,7 +43,7 @@ static bool step_is_too_long(const struct flash_spec *spec, const sm86t_target *
 static void choose_tiles(struct flash_spec *spec, const sm86t_target *target,
                          const struct op_problem *problem)
 {
-    struct flash_sides sides = flash_sides_of(problem, spec->pass);
+    struct flash_sides sides = flash_sides_of(spec, problem);
     spec->warp_tokens =
         choose_warp_tokens(spec, target, problem->extents.rows * sides.heads, sides.residents);
     spec->warps = MOST_WARPS;
@@ -86,12 +87,13 @@ static void add_pass(struct gpu_planner *planner, const struct op_problem *probl
     launch.reduction_passes = spec.pass == FLASH_FORWARD ? 2 : spec.pass == FLASH_QUERIES;
     launch.algorithm_passes = 1;
     bool masked = tile_present(spec.mask);
-    gpu_add_launch(
-        planner, &launch, "sm86-sdpa-%s%s-%d-%dx%dx%d-s%d%s%s%s-to%s%s-v1", passes[spec.pass].name,
-        tile_format_name(spec.input).text, spec.head_size, spec.warps, spec.warp_tokens, spec.step,
-        spec.stages, spec.causal ? "-causal" : "", masked ? "-mask" : "",
-        masked ? tile_format_name(spec.mask).text : "", tile_format_name(spec.outputs[0]).text,
-        spec.pass == FLASH_QUERIES ? "" : tile_format_name(spec.outputs[1]).text);
+    gpu_add_launch(planner, &launch, "sm86-sdpa-%s%s-%d-%dx%dx%d-s%d%s%s%s-to%s%s%s-v1",
+                   passes[spec.pass].name, tile_format_name(spec.input).text, spec.head_size,
+                   spec.warps, spec.warp_tokens, spec.step, spec.stages,
+                   spec.causal ? "-causal" : "", masked ? "-mask" : "",
+                   masked ? tile_format_name(spec.mask).text : "",
+                   spec.by_query_head ? "-parts" : "", tile_format_name(spec.outputs[0]).text,
+                   spec.pass == FLASH_QUERIES ? "" : tile_format_name(spec.outputs[1]).text);
 }
 
 static struct tile_format format_of(const struct operand *operand)
@@ -142,14 +144,58 @@ void sdpa_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem
     add_pass(planner, problem, spec);
 }
 
+/* Under a causal mask the blocks' work is uneven, and it takes twice as many to fill the card. */
+static bool splits_groups(const struct flash_spec *spec, const sm86t_target *target,
+                          const struct op_problem *problem)
+{
+    struct flash_sides sides = flash_sides_of(spec, problem);
+    int64_t blocks = problem->extents.rows * sides.heads *
+                     divide_up(sides.residents, MOST_WARPS * TILE_WARP_LEAST);
+    return blocks > 0 && blocks < (spec->causal ? 2 : 1) * (int64_t)target->multiprocessors &&
+           (sides.group - 1) * sides.streamed >= LEAST_QUERIES_SAVED;
+}
+
+static void reserve_parts(struct gpu_planner *planner, const struct op_problem *problem,
+                          struct flash_spec *spec)
+{
+    const sm86t_extents *extents = &problem->extents;
+    size_t floats = (size_t)(extents->rows * extents->keys * extents->heads * flash_width(spec));
+    for (int i = 0; i < FLASH_OUTPUTS; i++)
+        if (tile_present(spec->outputs[i]))
+            spec->parts[i] = gpu_reserve(planner, floats * sizeof(float));
+}
+
+static void add_groups_pass(struct gpu_planner *planner, const struct flash_spec *keys)
+{
+    struct flash_spec spec = {
+        .pass = FLASH_GROUPS,
+        .input = {.dtype = SM86T_F32},
+        .outputs = {keys->outputs[0], keys->outputs[1]},
+        .head_size = keys->head_size,
+        .warps = 1,
+        .warp_tokens = TILE_WARP_LEAST,
+        .parts = {keys->parts[0], keys->parts[1]},
+    };
+    struct gpu_launch launch = {flash_emit_groups, flash_bind_groups, &spec, sizeof spec,
+                                .algorithm_passes = 1};
+    gpu_add_launch(planner, &launch, "sm86-sdpa-groups-%d-to%s%s-v1", spec.head_size,
+                   tile_format_name(spec.outputs[0]).text, tile_format_name(spec.outputs[1]).text);
+}
+
 static void add_keys_pass(struct gpu_planner *planner, const struct op_problem *problem,
                           struct flash_spec spec, struct tile_format d_k, struct tile_format d_v)
 {
     spec.pass = FLASH_KEYS;
     spec.outputs[0] = d_k;
     spec.outputs[1] = d_v;
-    if (tile_present(d_k) || tile_present(d_v))
-        add_pass(planner, problem, spec);
+    if (!tile_present(d_k) && !tile_present(d_v))
+        return;
+    spec.by_query_head = splits_groups(&spec, gpu_target(planner), problem);
+    if (spec.by_query_head)
+        reserve_parts(planner, problem, &spec);
+    add_pass(planner, problem, spec);
+    if (spec.by_query_head)
+        add_groups_pass(planner, &spec);
 }
 
 void sdpa_backward_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
