@@ -4,6 +4,11 @@
 
 #include <inttypes.h>
 
+static int64_t read_number(struct isa_word word, enum isa_field field, bool is_signed)
+{
+    return is_signed ? isa_field_get_signed(word, field) : (int64_t)isa_field_get(word, field);
+}
+
 static void read_base(struct isa_word word, const struct isa_part *part,
                       struct isa_operand *operand)
 {
@@ -23,9 +28,8 @@ static void read_value(struct isa_word word, const struct isa_part *part,
     case ISA_KIND_CONSTANT:
         read_base(word, part, operand);
         operand->bank = isa_field_get(word, FIELD_CONSTANT_BANK);
-        operand->value = operand->index != ISA_RZ || operand->has_uniform
-                             ? isa_field_get_signed(word, FIELD_CONSTANT_OFFSET)
-                             : (int64_t)isa_field_get(word, FIELD_CONSTANT_OFFSET);
+        operand->value = read_number(word, FIELD_CONSTANT_OFFSET,
+                                     operand->index != ISA_RZ || operand->has_uniform);
         break;
     case ISA_KIND_ADDRESS:
         read_base(word, part, operand);
@@ -33,7 +37,8 @@ static void read_value(struct isa_word word, const struct isa_part *part,
         operand->shift = isa_address_shifts[isa_field_get(word, part->shift)];
         break;
     case ISA_KIND_TARGET:
-        operand->value = isa_field_get_signed(word, part->field) * TARGET_UNIT_BYTES;
+        operand->value =
+            read_number(word, part->field, part->style != STYLE_UNSIGNED) * TARGET_UNIT_BYTES;
         break;
     default:
         operand->index = isa_field_get(word, part->field);

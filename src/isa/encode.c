@@ -126,6 +126,8 @@ static void put_address(struct attempt *attempt, const struct isa_part *part,
 {
     const uint8_t *shift = memchr(isa_address_shifts, operand->shift, sizeof isa_address_shifts);
     put_base(attempt, part, operand, operand->count);
+    bool names_zero = operand->index == ISA_RZ || operand->uniform == ISA_URZ;
+    require(attempt, !names_zero || !(part->traits & TRAIT_NEEDS_BASE), "cannot use RZ or URZ");
     put_signed(attempt, part->offset, operand->value);
     require(attempt, shift, "has a shift other than 0, 2, 3 or 4");
     if (shift)
@@ -164,7 +166,10 @@ static void put_value(struct attempt *attempt, const struct isa_part *part,
         break;
     case ISA_KIND_TARGET:
         require(attempt, operand->value % ISA_INSTRUCTION_BYTES == 0, "is not at an instruction");
-        put_signed(attempt, part->field, operand->value / TARGET_UNIT_BYTES);
+        if (part->style == STYLE_UNSIGNED)
+            put(attempt, part->field, operand->value / TARGET_UNIT_BYTES);
+        else
+            put_signed(attempt, part->field, operand->value / TARGET_UNIT_BYTES);
         break;
     case ISA_KIND_SPECIAL:
         require(attempt, isa_special_name(operand->index), "is not a known special register");
@@ -193,6 +198,7 @@ static void put_operand(struct attempt *attempt, const struct isa_part *row)
     int words = isa_operand_words(&part, &complete->modifiers);
     require(attempt, operand->count == 0 || operand->count == words, "has the wrong width");
     operand->count = words;
+    attempt->encoding.reuse_bits[part.slot] = part.reuse;
     require(attempt, !(part.traits & TRAIT_PINNED) || isa_operand_is_idle(&part, operand),
             "has no use with these modifiers");
     put_value(attempt, &part, operand);
@@ -206,8 +212,32 @@ static bool is_barrier(uint8_t barrier)
     return barrier < ISA_SCOREBOARD_BARRIERS || barrier == ISA_NO_BARRIER;
 }
 
-static void put_control(struct attempt *attempt, const struct isa_control *control)
+static bool can_set_write_barrier(const struct isa_instruction *instruction)
 {
+    enum isa_class class = isa_class_of(instruction);
+    if (!isa_has_variable_latency(class))
+        return class != ISA_CLASS_CONTROL;
+    if (instruction->opcode == ISA_LDGSTS || instruction->opcode == ISA_LDGDEPBAR)
+        return true;
+    return instruction->pu.kind ||
+           (instruction->d.kind && instruction->d.kind != ISA_KIND_CONVERGENCE_BARRIER);
+}
+
+static bool can_set_read_barrier(const struct isa_instruction *instruction)
+{
+    if (isa_class_of(instruction) == ISA_CLASS_CONTROL)
+        return instruction->opcode == ISA_BAR;
+    return instruction->a.kind != ISA_KIND_CONVERGENCE_BARRIER &&
+           instruction->modifiers.mode != ISA_MODE_CACHE_INVALIDATE_ALL;
+}
+
+static void put_control(struct attempt *attempt)
+{
+    const struct isa_instruction *instruction = &attempt->encoding.complete;
+    const struct isa_control *control = &instruction->control;
+    unsigned reusable = 0;
+    for (int slot = 0; slot < ISA_SLOT_COUNT; slot++)
+        reusable |= attempt->encoding.reuse_bits[slot];
     attempt->subject = "a control code";
     require(attempt,
             control->yield || (control->stall && control->stall <= ISA_LONGEST_STALL_WITHOUT_YIELD),
@@ -215,6 +245,11 @@ static void put_control(struct attempt *attempt, const struct isa_control *contr
     require(attempt, is_barrier(control->write_barrier) && is_barrier(control->read_barrier),
             "names a barrier that does not exist");
     require(attempt, !control->yield || !control->reuse, "asks for reuse together with yield");
+    require(attempt, !(control->reuse & ~reusable), "asks to reuse a source that cannot be");
+    require(attempt, control->write_barrier == ISA_NO_BARRIER || can_set_write_barrier(instruction),
+            "sets a write barrier, which this opcode cannot");
+    require(attempt, control->read_barrier == ISA_NO_BARRIER || can_set_read_barrier(instruction),
+            "sets a read barrier, which this opcode cannot");
     put(attempt, FIELD_STALL, control->stall);
     put(attempt, FIELD_KEEP_WARP, !control->yield);
     put(attempt, FIELD_WRITE_BARRIER, control->write_barrier);
@@ -257,7 +292,7 @@ static void put_instruction(struct attempt *attempt)
     if (isa_variant_sets_uniform_bit(variant))
         put(attempt, FIELD_HAS_UNIFORM, 1);
     require_nothing_left(attempt);
-    put_control(attempt, &attempt->encoding.complete.control);
+    put_control(attempt);
 }
 
 bool isa_find_encoding(const struct isa_instruction *instruction, struct isa_encoding *out,
@@ -286,6 +321,15 @@ bool isa_find_encoding(const struct isa_instruction *instruction, struct isa_enc
         }
     }
     return false;
+}
+
+unsigned isa_reuse_bit(const struct isa_instruction *instruction, enum isa_slot slot)
+{
+    struct isa_instruction plain = *instruction;
+    plain.control = (struct isa_control){1, false, ISA_NO_BARRIER, ISA_NO_BARRIER};
+    struct isa_encoding encoding;
+    struct isa_refusal refusal;
+    return isa_find_encoding(&plain, &encoding, &refusal) ? encoding.reuse_bits[slot] : 0;
 }
 
 static void add_to_tally(struct isa_tally *tally, const struct isa_encoding *encoding)

@@ -136,6 +136,13 @@ static const struct isa_choice *selectors_of(const struct isa_part *part,
     return bits == WORD_BITS / 2 ? half_selectors : isa_byte_selectors;
 }
 
+static bool has_reuse_cache(enum isa_opcode opcode)
+{
+    enum isa_class class = isa_opcode_class(opcode);
+    return class == ISA_CLASS_FP64 ||
+           (!isa_has_variable_latency(class) && class != ISA_CLASS_CONTROL);
+}
+
 struct isa_part isa_resolve_operand(struct isa_variant variant, const struct isa_part *part,
                                     const struct isa_modifiers *modifiers)
 {
@@ -150,6 +157,9 @@ struct isa_part isa_resolve_operand(struct isa_variant variant, const struct isa
         resolved.field = isa_uniform_field(resolved.field);
     if (part->needs && !isa_member(modifiers, part->needs))
         resolved.traits |= UNUSED;
+    if (resolved.kind != ISA_KIND_REGISTER || resolved.traits & TRAIT_HIDDEN ||
+        !has_reuse_cache(variant.form->opcode))
+        resolved.reuse = 0;
     if (!(part->traits & TRAIT_NEGATES))
         resolved.negate = FIELD_NONE;
     if (!(part->traits & TRAIT_ABSOLUTE))

@@ -130,14 +130,14 @@ static void print_sum(struct printer *printer, const struct isa_part *part,
 {
     bool sized = part->traits & TRAIT_SIZED_BASE;
     bool alone = !operand->has_uniform && operand->value == 0;
-    bool has_base = part->field && (operand->index != ISA_RZ || operand->shift || alone ||
-                                    (sized && !operand->has_uniform));
+    bool has_base = part->field && (operand->index != ISA_RZ || alone ||
+                                    (operand->has_uniform ? operand->shift : sized));
     print(printer, "[");
     if (has_base) {
         print_register(printer, ISA_KIND_REGISTER, operand->index);
         if (sized)
             print(printer, operand->count == 2 ? ".64" : ".U32");
-        if (operand->shift)
+        if (operand->shift && (operand->index != ISA_RZ || operand->has_uniform))
             print(printer, ".X%d", 1 << operand->shift);
     }
     if (operand->has_uniform) {
@@ -147,6 +147,8 @@ static void print_sum(struct printer *printer, const struct isa_part *part,
     if (!has_base && !operand->has_uniform) {
         if (operand->kind == ISA_KIND_CONSTANT)
             print_signed(printer, (int16_t)operand->value);
+        else if (part->style == STYLE_SIGNED)
+            print_signed(printer, operand->value);
         else
             print_signed(printer,
                          operand->value & ((INT64_C(1) << isa_field_width(part->offset)) - 1));
@@ -202,7 +204,7 @@ static void print_decorated(struct printer *printer, const struct isa_part *part
     const char *bar = operand->absolute ? "|" : "";
     const char *selector = part->select ? isa_choice_by_value(part, operand->select, 0)->text : "";
     bool is_register = part->kind == ISA_KIND_REGISTER;
-    bool reused = is_register && part->reuse & instruction->control.reuse;
+    bool reused = part->reuse & instruction->control.reuse;
     if (operand->negate)
         print(printer, "%c", negation_sign(part, &instruction->modifiers));
     print(printer, "%s", bar);

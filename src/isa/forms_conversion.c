@@ -39,6 +39,9 @@ static const struct isa_choice packed_integers[] = {
 #define NEAREST_OR_ZERO (ONE_OF(ISA_ROUND_NEAREST) | ONE_OF(ISA_ROUND_ZERO))
 #define WHOLE_ROUNDING CHOICE(rounding, FIELD_ROUNDING, whole_roundings)
 
+#define MERGED \
+    SRC_C(.traits = TRAIT_OPTIONAL, .style = STYLE_F32, .choices = CHOICES({ISA_SELECT_WHOLE, 0, ""}))
+
 #define CONVERTED(signs) \
     WIDE_RESULT(WIDTH_OF_TYPE), \
     SRC_B(.traits = (signs) | TRAIT_NARROW, .width = WIDTH_OF_SOURCE_TYPE, \
@@ -58,7 +61,7 @@ static const struct isa_choice packed_integers[] = {
     CHOICE_AMONG(source_type, FIELD_FROM_FLOAT, named_floats, from), ROUNDING, CONVERTED(SIGNS))
 
 #define ROUND_TO_WHOLE(types) PARTS( \
-    CHOICE_AMONG(type, FIELD_ROUNDED_TYPE, rounded_floats, types), FTZ, WHOLE_ROUNDING, \
+    FTZ, CHOICE_AMONG(type, FIELD_ROUNDED_TYPE, rounded_floats, types), WHOLE_ROUNDING, \
     WIDE_RESULT(WIDTH_OF_TYPE), \
     SRC_B(.traits = SIGNS | TRAIT_NARROW, .width = WIDTH_OF_TYPE, .style = STYLE_OF_SOURCE_TYPE))
 
@@ -100,7 +103,7 @@ const struct isa_form isa_conversion_forms[] = {
            SRC_C(.traits = UNUSED))},
     {ISA_F2FP, 0x03e, VARY_EITHER,
      PARTS(PACK_HALVES(true, ".MERGE_C"), REG_A(.traits = UNUSED), SRC_B(.style = STYLE_F32),
-           SRC_C(.traits = TRAIT_OPTIONAL))},
+           MERGED)},
     {ISA_I2I, 0x038, VARY_B,
      PARTS(SATURATED_FROM_S32(~NIBBLES), SRC_B(.style = STYLE_SIGNED))},
     {ISA_I2IP, 0x039, VARY_B, PACK_INTEGERS(~NIBBLES, "")},
@@ -110,7 +113,7 @@ const struct isa_form isa_conversion_forms[] = {
            ALWAYS(source_type, ISA_TYPE_F32, FIELD_NONE, 0, ".F32"),
            CHOICE_AMONG(rounding, FIELD_ROUNDING, whole_roundings, NEAREST_OR_ZERO),
            FLAG(ntz, FIELD_PACK_NTZ, ".NTZ"), FLAG(relu, FIELD_PACK_RELU, ".RELU"), RESULT,
-           REG_A(PLAIN), SRC_B(.style = STYLE_F32), SRC_C(.traits = TRAIT_OPTIONAL))},
+           REG_A(PLAIN), SRC_B(.style = STYLE_F32), MERGED)},
     {0},
 };
 /* clang-format on */

@@ -109,12 +109,12 @@ static const struct isa_part lea_signed[] = {SHIFT_ADD(true, ".HI", true, ".SX32
 
 static const struct isa_part find_leading[] = {
     SIGNEDNESS, FLAG(shift_amount, FIELD_SHIFT_AMOUNT, ".SH"), RESULT, PU(TRAIT_QUIET),
-    SRC_B(INVERTIBLE, .style = STYLE_SIGNED), END,
+    SRC_B(INVERTIBLE), END,
 };
 
-#define PACK_PREDICATES(file) PARTS( \
+#define PACK_PREDICATES(file, mask_style) PARTS( \
     CHOICE(byte, FIELD_BYTE, CHOICES({0, 0, ""}, {1, 1, ".B1"}, {2, 2, ".B2"}, {3, 3, ".B3"})), \
-    RESULT, TEXT(file), A_AND_B)
+    RESULT, TEXT(file), REG_A(PLAIN), SRC_B(.style = (mask_style)))
 #define UNPACK_PREDICATES(file) PARTS( \
     TEXT(file), REG_A(.select = FIELD_BYTE, .choices = isa_byte_selectors), SRC_B(PLAIN))
 
@@ -149,8 +149,7 @@ const struct isa_form isa_integer_forms[] = {
     {ISA_SGXT, 0x01a, VARY_B, extend},
     {ISA_BMSK, 0x01b, VARY_B, bit_mask},
     {ISA_VABSDIFF, 0x014, VARY_EITHER,
-     PARTS(SIGNEDNESS, RESULT, PU(UNUSED), REG_A(PLAIN), SRC_B(.style = STYLE_SIGNED),
-           SRC_C(OR_ZERO, .style = STYLE_SIGNED))},
+     PARTS(SIGNEDNESS, RESULT, PU(UNUSED), A_AND_B, SRC_C(OR_ZERO))},
     {ISA_VABSDIFF4, 0x015, VARY_EITHER,
      PARTS(CHOICE(type, FIELD_SIGNED, CHOICES({ISA_TYPE_S8, 1, ""}, {ISA_TYPE_U8, 0, ".U8"})),
            FLAG(accumulate, FIELD_ACCUMULATE, ".ACC"), RESULT, PU(UNUSED), A_AND_B, SRC_C(OR_ZERO))},
@@ -161,7 +160,7 @@ const struct isa_form isa_integer_forms[] = {
     {ISA_FLO, 0x100, VARY_B, find_leading},
     {ISA_BREV, 0x101, VARY_B, unary},
     {ISA_POPC, 0x109, VARY_B, count_ones},
-    {ISA_P2R, 0x003, VARY_B, PACK_PREDICATES("PR")},
+    {ISA_P2R, 0x003, VARY_B, PACK_PREDICATES("PR", STYLE_SIGNED)},
     {ISA_R2P, 0x004, VARY_B, UNPACK_PREDICATES("PR")},
 
     {ISA_UMOV, 0x882, NO_LAYOUTS,
@@ -185,8 +184,8 @@ const struct isa_form isa_integer_forms[] = {
     {ISA_UFLO, 0x0bd, IMMEDIATE_B, find_leading, .uniform = true},
     {ISA_UBREV, 0x0be, IMMEDIATE_B, unary, .uniform = true},
     {ISA_UPOPC, 0x0bf, IMMEDIATE_B, count_ones, .uniform = true},
-    {ISA_UP2UR, 0x083, IMMEDIATE_B, PACK_PREDICATES("UPR"), .uniform = true},
-    {ISA_UR2UP, 0x084, IMMEDIATE_B, UNPACK_PREDICATES("UPR"), .uniform = true},
+    {ISA_UP2UR, 0x083, 1 << LAYOUT_IR, PACK_PREDICATES("UPR", STYLE_UNSIGNED), .uniform = true},
+    {ISA_UR2UP, 0x084, 1 << LAYOUT_IR, UNPACK_PREDICATES("UPR"), .uniform = true},
     {0},
 };
 /* clang-format on */

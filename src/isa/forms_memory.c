@@ -74,10 +74,11 @@ static const struct isa_choice spaces[] = {
     WITH_UNIFORM, FLAG(own_policy, FIELD_OWN_POLICY, ""), \
     OPERAND(DESCRIPTOR, UNIFORM, place, .width = WIDTH_PAIR, .traits = TRAIT_HIDDEN)
 #define PAIR_BASED(offset_field) ADDRESS(.offset = (offset_field), .width = WIDTH_PAIR)
-#define DESCRIBED(place, pair_bit, descriptor_bit) \
+#define DESCRIBED(place, pair_bit, descriptor_bit, more) \
     FIXED(pair_bit, 1), FIXED(descriptor_bit, 1), DESCRIPTOR(place), \
-    ADDRESS(.offset = FIELD_OFFSET, .width = WIDTH_PAIR, .traits = TRAIT_SIZED_BASE)
-#define GLOBAL(place) DESCRIBED(place, FIELD_BASE_IS_PAIR, FIELD_HAS_DESCRIPTOR)
+    ADDRESS(.offset = FIELD_OFFSET, .width = WIDTH_PAIR, .traits = TRAIT_SIZED_BASE | (more))
+#define GLOBAL(place) DESCRIBED(place, FIELD_BASE_IS_PAIR, FIELD_HAS_DESCRIPTOR, 0)
+#define UPDATED(pair_bit, more) DESCRIBED(FIELD_NARROW, pair_bit, FIELD_ATOMIC_HAS_DESCRIPTOR, more)
 #define GLOBAL_SUM(place, base_width) \
     FIXED(FIELD_BASE_IS_PAIR, (base_width) == WIDTH_PAIR), WITH_UNIFORM, \
     ADDRESS(.offset = FIELD_OFFSET, .width = (base_width), .uniform = (place), \
@@ -110,21 +111,20 @@ static const struct isa_choice spaces[] = {
 #define REDUCE ATOMIC(FIELD_REDUCTION_MODE, ~MODE(EXCHANGE))
 #define SHARED_FETCH CHOICE(mode, FIELD_ATOMIC_MODE, atomic_modes), INTEGER_ATOMIC_TYPE, LOADED
 
-#define COPY(shared_address, ...) PARTS( \
+#define COPY(shared_uniform, global_uniform, ...) PARTS( \
     TEXT(".E"), CHOICE(bypass, FIELD_COPY_THROUGH_L1, CHOICES({false, 1, ""}, {true, 0, ".BYPASS"})), \
     EVICTION, CHOICE(prefetch, FIELD_COPY_PREFETCH, prefetches), \
     CHOICE_AMONG(type, FIELD_SIZE, sizes, TYPE(U32) | TYPE(U64) | TYPE(B128)), \
-    FLAG(zero_fill, FIELD_COPY_ZERO_FILL, ".ZFILL"), FIXED(FIELD_ATOMIC_BASE_IS_PAIR, 1), \
-    shared_address, \
-    OPERAND(B, ADDRESS, FIELD_A, .offset = FIELD_COPY_GLOBAL_OFFSET, .width = WIDTH_PAIR, \
-            .traits = TRAIT_SIZED_BASE), \
-    PP(TRAIT_QUIET), __VA_ARGS__)
-#define COPY_TARGET(place) \
-    OPERAND(A, ADDRESS, FIELD_D, .offset = FIELD_COPY_SHARED_OFFSET, .uniform = (place))
+    FLAG(zero_fill, FIELD_COPY_ZERO_FILL, ".ZFILL"), FIXED(FIELD_ATOMIC_BASE_IS_PAIR, 1), __VA_ARGS__, \
+    OPERAND(A, ADDRESS, FIELD_D, .offset = FIELD_COPY_SHARED_OFFSET, .uniform = (shared_uniform), \
+            .style = STYLE_SIGNED), \
+    OPERAND(B, ADDRESS, FIELD_A, .offset = FIELD_COPY_GLOBAL_OFFSET, .uniform = (global_uniform), \
+            .width = WIDTH_PAIR, \
+            .traits = TRAIT_SIZED_BASE | ((global_uniform) ? TRAIT_LONG_UNIFORM | TRAIT_NEEDS_BASE : 0)), \
+    PP(TRAIT_QUIET))
 
 static const struct isa_part fetch[] = {
-    FETCH, DESCRIBED(FIELD_NARROW, FIELD_ATOMIC_BASE_IS_PAIR, FIELD_ATOMIC_HAS_DESCRIPTOR), DATA,
-    {PART_END},
+    FETCH, UPDATED(FIELD_ATOMIC_BASE_IS_PAIR, TRAIT_NEEDS_BASE), DATA, {PART_END},
 };
 
 static const struct isa_part bare_fetch[] = {FETCH, PAIR_BASED(FIELD_OFFSET), DATA, {PART_END}};
@@ -160,7 +160,7 @@ const struct isa_form isa_memory_forms[] = {
     {ISA_LDS, 0x984, NO_LAYOUTS, PARTS(SIZE, LOADED, SCALED_SUM(FIELD_WIDE))},
     {ISA_STS, 0x388, NO_LAYOUTS, PARTS(SIZE, SCALED, DATA)},
     {ISA_STS, 0x988, NO_LAYOUTS, PARTS(SIZE, SCALED_SUM(FIELD_NARROW), DATA)},
-    {ISA_LDSM, 0x83b, NO_LAYOUTS, PARTS(LOAD_MATRICES, SHORT)},
+    {ISA_LDSM, 0x83b, NO_LAYOUTS, PARTS(LOAD_MATRICES, ADDRESS(.offset = FIELD_OFFSET, .style = STYLE_SIGNED))},
     {ISA_LDSM, 0x83b, NO_LAYOUTS, PARTS(LOAD_MATRICES, SHORT_SUM(FIELD_WIDE))},
     {ISA_LDL, 0x983, NO_LAYOUTS, PARTS(EVICTION, SIZE, LOADED, SHORT)},
     {ISA_LDL, 0x983, NO_LAYOUTS, PARTS(EVICTION, SIZE, LOADED, SHORT_SUM(FIELD_WIDE))},
@@ -172,14 +172,14 @@ const struct isa_form isa_memory_forms[] = {
      PARTS(CONSTANT_SIZE, WITH_UNIFORM, CONSTANT(FIELD_NONE, .uniform = FIELD_A)), .uniform = true},
 
     {ISA_LDGSTS, 0xfae, NO_LAYOUTS,
-     COPY(COPY_TARGET(FIELD_NONE), FIXED(FIELD_HAS_DESCRIPTOR, 1), DESCRIPTOR(FIELD_NARROW))},
+     COPY(FIELD_NONE, FIELD_NONE, FIXED(FIELD_HAS_DESCRIPTOR, 1), DESCRIPTOR(FIELD_NARROW))},
     {ISA_LDGSTS, 0xfae, NO_LAYOUTS,
-     COPY(COPY_TARGET(FIELD_NONE), WITH_UNIFORM, FIXED(FIELD_NARROW_UNIFORM, ISA_URZ))},
-    {ISA_LDGSTS, 0xdae, NO_LAYOUTS, COPY(COPY_TARGET(FIELD_NARROW), WITH_UNIFORM)},
+     COPY(FIELD_NONE, FIELD_NONE, WITH_UNIFORM, FIXED(FIELD_NARROW_UNIFORM, ISA_URZ))},
+    {ISA_LDGSTS, 0xfae, NO_LAYOUTS, COPY(FIELD_NONE, FIELD_NARROW, WITH_UNIFORM)},
+    {ISA_LDGSTS, 0xdae, NO_LAYOUTS, COPY(FIELD_NARROW, FIELD_NONE, WITH_UNIFORM)},
     {ISA_LDGDEPBAR, 0x9af, NO_LAYOUTS, NO_PARTS},
 
-    {ISA_RED, 0x98e, NO_LAYOUTS,
-     PARTS(REDUCE, DESCRIBED(FIELD_NARROW, FIELD_BASE_IS_PAIR, FIELD_ATOMIC_HAS_DESCRIPTOR), DATA)},
+    {ISA_RED, 0x98e, NO_LAYOUTS, PARTS(REDUCE, UPDATED(FIELD_BASE_IS_PAIR, 0), DATA)},
     {ISA_RED, 0x98e, NO_LAYOUTS, PARTS(REDUCE, PAIR_BASED(FIELD_OFFSET), DATA)},
     {ISA_ATOMG, 0x9a8, NO_LAYOUTS, fetch},
     {ISA_ATOMG, 0x3a8, NO_LAYOUTS, bare_fetch},

@@ -43,7 +43,7 @@ static const struct isa_choice reductions[] = {
 #define FRAGMENTS(a_text, b_text) \
     WIDE_RESULT(WIDTH_OF_MMA_SUMS), REG_A(.width = WIDTH_OF_MMA_A, .text = (a_text)), \
     REG_B(.width = WIDTH_OF_MMA_B, .reuse = 2, .text = (b_text)), \
-    REG_C(.width = WIDTH_OF_MMA_SUMS, .reuse = 4, .traits = TRAIT_OPTIONAL)
+    REG_C(.width = WIDTH_OF_MMA_SUMS, .traits = TRAIT_OPTIONAL)
 
 #define FLOAT_MMA(shapes, sums, inputs) PARTS( \
     CHOICE_AMONG(shape, FIELD_HMMA_SHAPE, float_shapes, shapes), \
@@ -80,7 +80,7 @@ const struct isa_form isa_warp_forms[] = {
      INTEGER_MMA(SHAPE(8X8X32) | SHAPE(16X8X32) | SHAPE(16X8X64), TYPE(S4) | TYPE(U4))},
     {ISA_DMMA, 0x03f, REGISTERS_ONLY,
      PARTS(TEXT(".884"), ROUNDING, WIDE_RESULT(WIDTH_QUAD), REG_A(.traits = SIGNS, .width = WIDTH_PAIR),
-           SRC_B(.traits = SIGNS, .width = WIDTH_PAIR), SRC_C(.traits = SIGNS, .width = WIDTH_QUAD))},
+           SRC_B(.traits = SIGNS, .width = WIDTH_PAIR), SOURCE(C, C, .traits = SIGNS, .width = WIDTH_QUAD))},
     {ISA_MOVM, 0x23a, NO_LAYOUTS, PARTS(TEXT(".16.MT88"), RESULT, REG_A(PLAIN))},
 
     {ISA_SHFL, 0xf89, NO_LAYOUTS, SHUFFLE(FIXED_LANE, FIXED_BOUNDS)},

@@ -12,9 +12,9 @@ const char *isa_opcode_name(enum isa_opcode opcode)
     return (unsigned)opcode < ISA_OPCODE_COUNT ? opcodes[opcode].name : "an unknown opcode";
 }
 
-enum isa_class isa_class_of(const struct isa_instruction *instruction)
+enum isa_class isa_opcode_class(enum isa_opcode opcode)
 {
-    return opcodes[instruction->opcode].class;
+    return opcodes[opcode].class;
 }
 
 const char *isa_special_name(int special)

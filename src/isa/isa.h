@@ -93,7 +93,7 @@ struct isa_control {
     uint8_t write_barrier;
     uint8_t read_barrier;
     uint8_t wait_mask;
-    uint8_t reuse; /* 1, 2, 4 for the first, second and third source */
+    uint8_t reuse; /* 1, 2, 4 for a, b, c; see isa_reuse_bit. Never together with `yield` */
 };
 
 enum isa_slot {
@@ -207,12 +207,20 @@ const char *isa_format(const struct isa_instruction *instruction, uint64_t addre
                        char text[ISA_TEXT_BYTES]);
 
 const char *isa_opcode_name(enum isa_opcode opcode);
-enum isa_class isa_class_of(const struct isa_instruction *instruction);
+enum isa_class isa_opcode_class(enum isa_opcode opcode);
+
+static inline enum isa_class isa_class_of(const struct isa_instruction *instruction)
+{
+    return isa_opcode_class(instruction->opcode);
+}
 
 static inline bool isa_has_variable_latency(enum isa_class class)
 {
     return class >= ISA_CLASS_XU;
 }
+
+/* The bit of `control.reuse` that keeps this source in the operand cache, or zero if none can. */
+unsigned isa_reuse_bit(const struct isa_instruction *instruction, enum isa_slot slot);
 
 /* Consecutive registers of one file that an instruction reads or writes. */
 struct isa_access {
