@@ -1,13 +1,13 @@
 /* The calls that are the same on every device: lifetime, memory and the index flag. */
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/memory.h"
 #include "base/sized.h"
-#include "base/system.h"
 #include "runtime/kind.h"
 
 bool device_is_inherited(const sm86t_device *device)
 {
-    return device->process != system_process_id();
+    return device->process != fork_process_id();
 }
 
 sm86t_status device_check_process(const sm86t_device *device)
@@ -36,7 +36,7 @@ sm86t_status device_finish_opening(sm86t_device **out, sm86t_device *device)
 {
     device->target.size = sizeof device->target;
     device->holders = 1;
-    device->process = system_process_id();
+    device->process = fork_process_id();
     lock_init(&device->index_flag_lock);
     lock_init(&device->attachment_lock);
 
@@ -162,6 +162,11 @@ sm86t_status device_copy(sm86t_device *device, void *destination, const void *so
 sm86t_status device_clear(sm86t_device *device, void *memory, uint64_t bytes, sm86t_stream stream)
 {
     return bytes ? device->kind->clear(device, memory, bytes, stream) : SM86T_OK;
+}
+
+sm86t_status device_wait_idle(sm86t_device *device)
+{
+    return device->kind->wait_idle ? device->kind->wait_idle(device) : SM86T_OK;
 }
 
 /* Of several threads that saw the flag, only the first to get here still finds it set. */

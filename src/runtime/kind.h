@@ -20,6 +20,8 @@ struct device_kind {
     sm86t_status (*copy)(sm86t_device *device, void *destination, const void *source,
                          uint64_t bytes, sm86t_stream stream);
     sm86t_status (*clear)(sm86t_device *device, void *memory, uint64_t bytes, sm86t_stream stream);
+    /* NULL if nothing is ever queued. */
+    sm86t_status (*wait_idle)(sm86t_device *device);
     /* Gives up what the kind holds, but not the struct. */
     void (*close)(sm86t_device *device);
 };

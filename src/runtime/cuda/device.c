@@ -74,6 +74,13 @@ static sm86t_status clear(sm86t_device *device, void *memory, uint64_t bytes, sm
         &visit, CUDA_CALL(visit.driver, cuMemsetD8Async, address_of(memory), 0, bytes, stream));
 }
 
+static sm86t_status wait_idle(sm86t_device *device)
+{
+    struct cuda_visit visit;
+    TRY(cuda_enter(&visit, device));
+    return cuda_leave(&visit, cuda_check(visit.driver->cuCtxSynchronize(), "cuCtxSynchronize"));
+}
+
 static void close_gpu(sm86t_device *device)
 {
     struct cuda_device *gpu = (struct cuda_device *)device;
@@ -90,6 +97,7 @@ const struct device_kind cuda_kind = {
     .download = download,
     .copy = copy,
     .clear = clear,
+    .wait_idle = wait_idle,
     .close = close_gpu,
 };
 

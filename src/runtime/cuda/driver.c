@@ -2,6 +2,7 @@
 #include "runtime/cuda/driver.h"
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/lock.h"
 #include "base/system.h"
 
@@ -72,7 +73,7 @@ static sm86t_status start(struct cuda_driver *driver, enum cuda_library library)
                        "the driver is for CUDA %d.%d, and 11.1 or later is needed",
                        driver->version / 1000, driver->version % 1000 / 10);
     TRY(CUDA_CALL(driver, cuDeviceGetCount, &driver->device_count));
-    driver->process = system_process_id();
+    driver->process = fork_process_id();
     return SM86T_OK;
 }
 
@@ -87,7 +88,7 @@ sm86t_status cuda_driver_open(const struct cuda_driver **out, enum cuda_library 
     lock_release(&lock);
     if (!started)
         return SM86T_ERROR_NO_DEVICE;
-    if (driver->process != system_process_id())
+    if (driver->process != fork_process_id())
         return failure(SM86T_ERROR_NO_DEVICE,
                        "the driver was started before a fork, and cannot be used in the child");
     *out = driver;

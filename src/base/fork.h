@@ -1,0 +1,10 @@
+/* Telling a forked child from its parent, without a system call. */
+#ifndef BASE_FORK_H
+#define BASE_FORK_H
+
+#include <stdint.h>
+
+/* Never 0, and different in a child from what its parent saw. */
+int64_t fork_process_id(void);
+
+#endif
