@@ -1,0 +1,175 @@
+/* Folders, atomic writes and whole reads, on POSIX. */
+#include "file.h"
+
+#include "abi.h"
+
+#include <sm86train/lm.h>
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    TEMPORARY_SUFFIX_BYTES = 40
+};
+
+static sm86t_status cannot(const char *action, const char *path, int error)
+{
+    return lm_fail(error == ENOMEM ? SM86T_ERROR_OUT_OF_MEMORY : SM86T_ERROR_IO, "cannot %s %s: %s",
+                   action, path, strerror(error));
+}
+
+static sm86t_status join(char path[PATH_MAX], const char *folder, const char *name)
+{
+    LM_REQUIRE(name && *name, "the path is empty");
+    int length = snprintf(path, PATH_MAX, "%s%s%s", folder ? folder : "", folder ? "/" : "", name);
+    LM_DEMAND(SM86T_ERROR_IO, length + TEMPORARY_SUFFIX_BYTES < PATH_MAX,
+              "the path that starts %.40s is too long", path);
+    return SM86T_OK;
+}
+
+/* Unlike mkstemp, this gives the file the permissions that any new one would have. */
+static FILE *open_temporary(struct lm_output *output)
+{
+    static atomic_uint serial;
+    FILE *stream;
+    do {
+        snprintf(output->temporary, PATH_MAX, "%.*s.partial-%d-%u",
+                 PATH_MAX - TEMPORARY_SUFFIX_BYTES, output->path, (int)getpid(), serial++);
+        stream = fopen(output->temporary, "wbxe");
+    } while (!stream && errno == EEXIST);
+    return stream;
+}
+
+sm86t_status lm_output_open(struct lm_output *output, const char *folder, const char *name)
+{
+    LM_TRY(join(output->path, folder, name));
+    /* Renaming would fail on a folder only at the end, and would replace a device. */
+    struct stat facts;
+    LM_DEMAND(SM86T_ERROR_IO, stat(output->path, &facts) != 0 || S_ISREG(facts.st_mode),
+              "cannot write %s: it is there already, and is not a plain file", output->path);
+    output->stream = open_temporary(output);
+    if (output->stream)
+        return SM86T_OK;
+    output->temporary[0] = '\0';
+    return folder ? cannot("write in", folder, errno) : cannot("write", output->path, errno);
+}
+
+void lm_output_write(struct lm_output *output, const void *bytes, size_t count)
+{
+    if (!output->error && fwrite(bytes, 1, count, output->stream) != count)
+        output->error = errno ? errno : EIO;
+    output->size += count;
+}
+
+void lm_output_pad(struct lm_output *output, char filler, size_t alignment)
+{
+    while (output->size % alignment)
+        lm_output_write(output, &filler, 1);
+}
+
+static void close_output(struct lm_output *output, bool keep)
+{
+    if (keep && !output->error && (fflush(output->stream) || fsync(fileno(output->stream))))
+        output->error = errno;
+    if (fclose(output->stream) != 0 && !output->error)
+        output->error = errno;
+    output->stream = NULL;
+}
+
+/* Makes a rename outlast a power cut, on the file systems that allow it. */
+static void flush_folder_of(char *path)
+{
+    int folder = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return;
+    fsync(folder);
+    close(folder);
+}
+
+sm86t_status lm_outputs_finish(struct lm_output *outputs, size_t count, sm86t_status status)
+{
+    for (struct lm_output *output = outputs; output < outputs + count; output++) {
+        if (output->stream)
+            close_output(output, status == SM86T_OK);
+        if (output->error && status == SM86T_OK)
+            status = cannot("write", output->path, output->error);
+    }
+    for (struct lm_output *output = outputs; output < outputs + count; output++) {
+        if (!output->temporary[0])
+            continue;
+        if (status == SM86T_OK && rename(output->temporary, output->path) != 0)
+            status = cannot("write", output->path, errno);
+        if (status == SM86T_OK)
+            flush_folder_of(output->temporary);
+        else
+            unlink(output->temporary);
+    }
+    return status;
+}
+
+sm86t_status lm_file_remove(const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+    LM_TRY(join(path, folder, name));
+    return unlink(path) == 0 || errno == ENOENT ? SM86T_OK : cannot("remove", path, errno);
+}
+
+static sm86t_status make_folders(const char *folder)
+{
+    char path[PATH_MAX];
+    LM_TRY(join(path, NULL, folder));
+    for (size_t end = 1; folder[end - 1]; end++) {
+        if (folder[end] != '/' && folder[end] != '\0')
+            continue;
+        path[end] = '\0';
+        if (mkdir(path, ACCESSPERMS) != 0 && errno != EEXIST)
+            return cannot("make the folder", folder, errno);
+        path[end] = folder[end];
+    }
+    return SM86T_OK;
+}
+
+sm86t_status sm86t_lm_prepare_folder(const char *path)
+{
+    LM_TRY(make_folders(path));
+    struct lm_output probe = {0};
+    LM_TRY(lm_output_open(&probe, path, ".probe"));
+    lm_output_write(&probe, "", 1); /* a full disk still lets an empty file be made */
+    close_output(&probe, true);
+    unlink(probe.temporary);
+    return probe.error ? cannot("write in", path, probe.error) : SM86T_OK;
+}
+
+static sm86t_status read_stream(FILE *stream, const char *path, uint8_t **bytes, size_t *size)
+{
+    struct stat facts;
+    LM_DEMAND(SM86T_ERROR_IO, fstat(fileno(stream), &facts) == 0 && S_ISREG(facts.st_mode),
+              "cannot read %s: it is not a plain file", path);
+    *bytes = malloc((size_t)facts.st_size + 1);
+    if (!*bytes)
+        return lm_out_of_memory();
+    *size = fread(*bytes, 1, facts.st_size, stream);
+    if (!ferror(stream))
+        return SM86T_OK;
+    sm86t_status status = cannot("read", path, errno);
+    free(*bytes);
+    return status;
+}
+
+sm86t_status lm_file_read(const char *path, uint8_t **bytes, size_t *size)
+{
+    LM_REQUIRE(path && *path, "the path is empty");
+    FILE *stream = fopen(path, "rbe");
+    if (!stream)
+        return cannot("read", path, errno);
+    sm86t_status status = read_stream(stream, path, bytes, size);
+    fclose(stream);
+    return status;
+}

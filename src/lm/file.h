@@ -1,0 +1,37 @@
+/* Files that appear whole or not at all. This is the library's one door to the file system. */
+#ifndef LM_FILE_H
+#define LM_FILE_H
+
+#include <sm86train/status.h>
+
+#include <limits.h>
+#include <stdio.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "model files are little-endian");
+
+/* A file being written under a temporary name. A failed write is remembered, so that a writer
+ * appends freely. A zeroed struct is one that was never opened. */
+struct lm_output {
+    FILE *stream;
+    uint64_t size;
+    int error;
+    char path[PATH_MAX];
+    char temporary[PATH_MAX];
+};
+
+/* Opens `name` in `folder`, or `name` itself if `folder` is NULL. */
+sm86t_status lm_output_open(struct lm_output *output, const char *folder, const char *name);
+void lm_output_write(struct lm_output *output, const void *bytes, size_t count);
+void lm_output_pad(struct lm_output *output, char filler, size_t alignment);
+
+/* Ends a set of outputs. If `status` is SM86T_OK and all of them reach the disk, they take their
+ * names; otherwise all are removed. Gives the first failure. */
+sm86t_status lm_outputs_finish(struct lm_output *outputs, size_t count, sm86t_status status);
+
+/* It is no failure if there is no such file. */
+sm86t_status lm_file_remove(const char *folder, const char *name);
+
+/* The caller frees `*bytes`. */
+sm86t_status lm_file_read(const char *path, uint8_t **bytes, size_t *size);
+
+#endif
