@@ -1,0 +1,112 @@
+/* Reads a command's arguments by its table, and reports what goes wrong. */
+#include "cli.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void cli_fail(int exit_status, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    fflush(stdout);
+    fputs("sm86train: ", stderr);
+    vfprintf(stderr, format, values);
+    va_end(values);
+    fputc('\n', stderr);
+    exit(exit_status);
+}
+
+void cli_check(sm86t_status status)
+{
+    if (status != SM86T_OK)
+        cli_fail(CLI_EXIT_FAILED, "%s", sm86t_last_error());
+}
+
+static int count_options(const struct cli_command *command)
+{
+    int count = 0;
+    while (count < CLI_MOST_OPTIONS && command->options[count].name)
+        count++;
+    return count;
+}
+
+static void print_help(const struct cli_command *command)
+{
+    printf("Usage: sm86train %s [OPTION...]%s%s\n%s\n\n", command->name,
+           command->operand ? " " : "", command->operand ? command->operand : "", command->summary);
+    for (int at = 0; at < count_options(command); at++) {
+        const struct cli_option *option = &command->options[at];
+        char usage[32];
+        snprintf(usage, sizeof usage, "--%s %s", option->name, option->value ? option->value : "");
+        printf("  %-14s%s\n", usage, option->help);
+    }
+}
+
+static int find_option(const struct cli_command *command, const char *word)
+{
+    size_t length = strcspn(word, "=");
+    for (int at = 0; at < count_options(command); at++) {
+        const char *name = command->options[at].name;
+        if (length == strlen(name) + 2 && word[1] == '-' && !strncmp(word + 2, name, length - 2))
+            return at;
+    }
+    cli_fail(CLI_EXIT_USAGE, "unknown option %.*s: see sm86train %s --help", (int)length, word,
+             command->name);
+}
+
+/* Reads --NAME, --NAME=VALUE or --NAME VALUE, and gives the last word that it used. */
+static char **parse_option(struct cli_arguments *arguments, char **word)
+{
+    int index = find_option(arguments->command, *word);
+    const struct cli_option *option = &arguments->command->options[index];
+    const char *equals = strchr(*word, '=');
+    const char *value = equals ? equals + 1 : "";
+    if (!option->value && equals)
+        cli_fail(CLI_EXIT_USAGE, "--%s takes no value", option->name);
+    if (option->value && !equals && word[1] && strncmp(word[1], "--", 2) != 0)
+        value = *++word;
+    if (option->value && !*value)
+        cli_fail(CLI_EXIT_USAGE, "--%s needs a value", option->name);
+    arguments->values[index] = value;
+    return word;
+}
+
+struct cli_arguments cli_parse(const struct cli_command *command, char **words)
+{
+    struct cli_arguments arguments = {command};
+    for (char **word = words; *word; word++) {
+        if (strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0) {
+            print_help(command);
+            exit(EXIT_SUCCESS);
+        }
+        if (**word == '-')
+            word = parse_option(&arguments, word);
+        else if (command->operand && !arguments.operand)
+            arguments.operand = *word;
+        else
+            cli_fail(CLI_EXIT_USAGE, "unexpected argument \"%s\": see sm86train %s --help", *word,
+                     command->name);
+    }
+    if (command->operand && !arguments.operand)
+        cli_fail(CLI_EXIT_USAGE, "%s needs a %s: see sm86train %s --help", command->name,
+                 command->operand, command->name);
+    return arguments;
+}
+
+int64_t cli_number(const struct cli_arguments *arguments, int option, int64_t least, int64_t most,
+                   int64_t otherwise)
+{
+    const char *text = arguments->values[option];
+    if (!text)
+        return otherwise;
+    char *end;
+    errno = 0;
+    long long number = strtoll(text, &end, 10);
+    if (errno || *end || number < least || number > most)
+        cli_fail(CLI_EXIT_USAGE, "--%s is \"%s\", but must be a whole number from %lld to %lld",
+                 arguments->command->options[option].name, text, (long long)least, (long long)most);
+    return number;
+}

@@ -1,0 +1,176 @@
+/* sm86train bench step: times whole training steps of a standard shape, as a trainer makes them.
+ * A step is the upload of a batch, forward, backward, clipping, AdamW and reading the loss. */
+#include "cli.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+    OPTION_DEVICE,
+    OPTION_THREADS,
+    OPTION_DTYPE,
+    OPTION_STEPS
+};
+
+enum {
+    MOST_THREADS = 1024,
+    MOST_STEPS = 100000,
+    LEAST_TIMED_STEPS = 3
+};
+
+static const double WARM_UP_SECONDS = 0.25;
+static const double TIMED_SECONDS = 3;
+static const float RATE = 1e-4F;
+
+struct bench {
+    sm86t_store *store;
+    sm86t_graph *graph;
+    sm86t_value ids;
+    sm86t_value labels;
+    int64_t vocabulary;
+    int64_t tokens; /* in a batch */
+    int32_t *text;  /* tokens + 1 of them: the labels are the ids, moved on by one */
+    unsigned short random_state[3];
+    sm86t_store_report report;
+};
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+static sm86t_dtype dtype_of(const char *name)
+{
+    if (!name || strcmp(name, "f32") == 0)
+        return SM86T_F32;
+    if (strcmp(name, "bf16") != 0)
+        cli_fail(CLI_EXIT_USAGE, "--dtype is \"%s\", but must be f32 or bf16", name);
+    return SM86T_BF16;
+}
+
+static void build_graph(struct bench *bench, const sm86t_lm_model *model, int64_t batch)
+{
+    sm86t_tensor tokens = {sizeof tokens, SM86T_I32, .rank = 2, .shape = {batch, model->context}};
+    sm86t_value logits;
+    sm86t_value sum_and_count[2];
+    cli_check(sm86t_graph_create(&bench->graph, bench->store));
+    cli_check(sm86t_graph_input(bench->graph, &bench->ids, &tokens));
+    cli_check(sm86t_graph_input(bench->graph, &bench->labels, &tokens));
+    cli_check(sm86t_lm_record(bench->graph, &logits, model, bench->ids));
+    cli_check(sm86t_graph_op(bench->graph, sum_and_count, 2, "cross_entropy",
+                             (sm86t_value[]){logits, bench->labels}, 2, NULL));
+    cli_check(sm86t_graph_loss(bench->graph, sum_and_count[0], sum_and_count[1]));
+    cli_check(sm86t_graph_compile(bench->graph, NULL));
+
+    sm86t_optimizer adamw = {sizeof adamw, .beta2 = 0.99F, .weight_decay = 0.1F, .max_norm = 1};
+    cli_check(sm86t_store_set_optimizer(bench->store, &adamw));
+}
+
+/* Each batch is new, so that the model cannot learn one and leave only tiny gradients. */
+static double time_step(struct bench *bench)
+{
+    for (int64_t at = 0; at <= bench->tokens; at++)
+        bench->text[at] = (int32_t)(nrand48(bench->random_state) % bench->vocabulary);
+    uint64_t bytes = bench->tokens * sizeof *bench->text;
+
+    double start = now();
+    cli_check(sm86t_graph_write(bench->graph, bench->ids, bench->text, bytes, NULL));
+    cli_check(sm86t_graph_write(bench->graph, bench->labels, bench->text + 1, bytes, NULL));
+    cli_check(sm86t_store_set_rate(bench->store, RATE, NULL));
+    cli_check(sm86t_graph_run(bench->graph, SM86T_STEP, NULL));
+    cli_check(sm86t_store_observe(bench->store, &bench->report, NULL));
+    double seconds = now() - start;
+
+    if (bench->report.skipped || !isfinite(bench->report.loss))
+        cli_fail(CLI_EXIT_FAILED, "a step's loss or gradient was not finite, so its time is void");
+    return seconds;
+}
+
+static int compare_seconds(const void *left, const void *right)
+{
+    double difference = *(const double *)left - *(const double *)right;
+    return (difference > 0) - (difference < 0);
+}
+
+/* With no count given, it goes on until the median can be trusted. */
+static void measure(struct bench *bench, int64_t wanted)
+{
+    static double seconds[MOST_STEPS];
+    for (double spent = 0; spent < WARM_UP_SECONDS;)
+        spent += time_step(bench);
+
+    int64_t count = 0;
+    for (double spent = 0; count < (wanted ? wanted : MOST_STEPS); spent += seconds[count++]) {
+        if (!wanted && count >= LEAST_TIMED_STEPS && spent >= TIMED_SECONDS)
+            break;
+        seconds[count] = time_step(bench);
+    }
+    qsort(seconds, count, sizeof seconds[0], compare_seconds);
+    double median = (seconds[(count - 1) / 2] + seconds[count / 2]) / 2;
+    printf("step: median %.3f ms, least %.3f, most %.3f, of %lld after warm-up; loss %.4f\n",
+           1e3 * median, 1e3 * seconds[0], 1e3 * seconds[count - 1], (long long)count,
+           bench->report.loss);
+    printf("tokens per second, at the median:\n%.1f\n", (double)bench->tokens / median);
+}
+
+static void run(const struct cli_arguments *arguments)
+{
+    sm86t_lm_model model = SM86T_INIT(sm86t_lm_model);
+    int64_t batch;
+    if (sm86t_lm_shape(arguments->operand, &model, &batch) != SM86T_OK)
+        cli_fail(CLI_EXIT_USAGE, "%s", sm86t_last_error());
+    sm86t_dtype dtype = dtype_of(arguments->values[OPTION_DTYPE]);
+    int64_t steps = cli_number(arguments, OPTION_STEPS, 1, MOST_STEPS, 0);
+    sm86t_device_options options = SM86T_INIT(sm86t_device_options);
+    options.threads = (uint32_t)cli_number(arguments, OPTION_THREADS, 1, MOST_THREADS, 0);
+
+    sm86t_device *device = NULL;
+    sm86t_device_info info = SM86T_INIT(sm86t_device_info);
+    cli_check(sm86t_device_open(&device, arguments->values[OPTION_DEVICE], &options));
+    cli_check(sm86t_device_describe(device, &info));
+    printf("device: %s (%s)%s\n", info.name, info.description,
+           info.is_emulated ? ": these times are the emulator's, not a card's" : "");
+
+    struct bench bench = {
+        .vocabulary = model.vocabulary,
+        .tokens = batch * model.context,
+        .report = SM86T_INIT(sm86t_store_report),
+    };
+    cli_check(sm86t_store_create(&bench.store, device, NULL));
+    cli_check(sm86t_lm_add_parameters(bench.store, &model, dtype));
+    build_graph(&bench, &model, batch);
+    sm86t_graph_info graph = SM86T_INIT(sm86t_graph_info);
+    cli_check(sm86t_graph_describe(bench.graph, &graph));
+    printf("shape: %s in %s, %lld x %lld tokens, %u plans, an arena of %.1f MiB\n",
+           arguments->operand, sm86t_dtype_name(dtype), (long long)batch, (long long)model.context,
+           graph.plan_count, (double)graph.arena_bytes / (1 << 20));
+    fflush(stdout);
+
+    bench.text = calloc(bench.tokens + 1, sizeof *bench.text);
+    if (!bench.text)
+        cli_fail(CLI_EXIT_FAILED, "out of memory");
+    measure(&bench, steps);
+    free(bench.text);
+    sm86t_graph_free(bench.graph);
+    sm86t_store_free(bench.store);
+    sm86t_device_free(device);
+}
+
+const struct cli_command cli_bench_step = {
+    .name = "bench step",
+    .operand = "SHAPE",
+    .summary = "Times training steps of SHAPE: tiny, small, 135m or 0.5b.",
+    .options =
+        {
+            [OPTION_DEVICE] = {"device", "D", "auto (the default), cpu, emu or cuda:N"},
+            [OPTION_THREADS] = {"threads", "N", "for the cpu device; default: every core"},
+            [OPTION_DTYPE] = {"dtype", "T", "f32 (the default) or bf16"},
+            [OPTION_STEPS] = {"steps", "N", "how many to time; default: 3 seconds' worth"},
+        },
+    .run = run,
+};

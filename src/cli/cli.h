@@ -1,0 +1,55 @@
+/* The sm86train program: its commands, and what they share. */
+#ifndef CLI_CLI_H
+#define CLI_CLI_H
+
+#include <sm86train/lm.h>
+#include <sm86train/sm86train.h>
+
+#include <stdbool.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+enum {
+    CLI_EXIT_FAILED = 1,
+    CLI_EXIT_USAGE = 2,
+    CLI_MOST_OPTIONS = 8
+};
+
+struct cli_option {
+    const char *name;  /* without its dashes */
+    const char *value; /* what help calls the value; NULL if it takes none */
+    const char *help;
+};
+
+struct cli_arguments {
+    const struct cli_command *command;
+    const char *operand;
+    /* In the order of the command's options: NULL if not given, and "" for one with no value. */
+    const char *values[CLI_MOST_OPTIONS];
+};
+
+struct cli_command {
+    const char *name;    /* one word, or two */
+    const char *operand; /* what help calls it; NULL if the command takes none */
+    const char *summary;
+    struct cli_option options[CLI_MOST_OPTIONS];
+    void (*run)(const struct cli_arguments *arguments); /* it returns only if all went well */
+};
+
+extern const struct cli_command cli_ops, cli_emit, cli_bench_step;
+
+/* Prints one line on stderr, and exits. */
+_Noreturn void cli_fail(int exit_status, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Exits with the library's message, unless the call succeeded. */
+void cli_check(sm86t_status status);
+
+/* `words` are those after the command's name, and end in NULL. On --help, prints it and exits. */
+struct cli_arguments cli_parse(const struct cli_command *command, char **words);
+
+/* An option's value as a whole number in a range, or `otherwise` if it was not given. */
+int64_t cli_number(const struct cli_arguments *arguments, int option, int64_t least, int64_t most,
+                   int64_t otherwise);
+
+#endif
