@@ -21,7 +21,7 @@ objects = $(patsubst %.c,build/obj/%.o,$(1))
 .SECONDEXPANSION:
 .PHONY: all clean
 
-include mk/libraries.mk mk/programs.mk mk/tests.mk
+include mk/libraries.mk mk/programs.mk mk/tests.mk mk/vector_tests.mk
 -include mk/lint.mk mk/bench.mk
 
 all: $(LIBRARIES) $(PROGRAMS)

@@ -200,6 +200,8 @@ static const struct op_case cases[] = {
     {"sdpa", {1, 65, 191, 2, 1, 16}, LARGE, "end", END},
     {"sdpa", {1, 140, 63, 1, 1, 16}, LARGE, "end", END},
     {"sdpa", {1, 67, 131, 1, 1, 32}, LARGE, "bool-mask", BOOL_MASK("11QK")},
+    {"sdpa", {8, 70, 20, 4, 2, 4}, LARGE, "many-heads", START},
+    {"sdpa", {4, 40, 100, 14, 2, 3}, LARGE, "wide-groups", END},
 };
 
 static void finish_random(struct op_case *drawn, uint64_t *seed)

@@ -69,6 +69,7 @@ static const struct op_case cases[] = {
     {"embedding", {300, 8, 5}, .note = "one-id", .given = {{"ids", last_id}}},
     {"embedding", {14, 16, 6}, .note = "out-of-range", .given = {{"ids", stray_id}}},
     {"embedding", {1025, 64, 256}, LARGE},
+    {"embedding", {9, 1030, 4}, LARGE},
     {"embedding", {40, 2, 70000}, LARGE},
 };
 

@@ -76,6 +76,9 @@ static const struct op_case cases[] = {
     {"linear", {129, 136, 72}, LARGE},
     {"linear", {257, 127, 33}, LARGE},
     {"linear", {2100, 16, 24}, LARGE, "tall"},
+    {"linear", {7, 150, 768}, LARGE, "deep-and-wide"},
+    {"linear", {390, 55, 32}, LARGE},
+    {"linear", {55, 32, 390}, LARGE},
 };
 
 const struct op_family matmul_family = {"RNK", rules,         LENGTH(rules),

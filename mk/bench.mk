@@ -1,0 +1,17 @@
+# Benchmarks of the CPU device beside PyTorch. Each script takes --help, and BENCH_FLAGS passes
+# options on: make bench-cpu BENCH_FLAGS='--threads 1 tiny'
+
+BENCH_PYTHON = $(firstword $(wildcard $(TOOLS)/python/bin/python) python3)
+
+build/bench/fma_peak: build/obj/bench/fma_peak.o $(SIMD_SETS:%=build/obj/bench/fma_peak_simd.%.o) \
+                      build/core.a
+	@mkdir -p $(@D)
+	@echo "LD $@"
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(SYSTEM_LIBS)
+
+.PHONY: bench-cpu bench-cpu-ops
+bench-cpu: all build/bench/fma_peak
+	$(BENCH_PYTHON) -B bench/cpu_step.py $(BENCH_FLAGS)
+
+bench-cpu-ops: all build/bench/fma_peak
+	$(BENCH_PYTHON) -B bench/cpu_ops.py $(BENCH_FLAGS)
