@@ -76,7 +76,6 @@ enum {
 enum cubin_relocation_type {
     CUBIN_RELOCATION_ADDRESS = 2, /* these two are in data, and the rest in instructions */
     CUBIN_RELOCATION_GENERIC_ADDRESS = 4,
-    CUBIN_RELOCATION_IMMEDIATE = 55,
     CUBIN_RELOCATION_IMMEDIATE_LOW = 56,
     CUBIN_RELOCATION_IMMEDIATE_HIGH = 57,
     CUBIN_RELOCATION_CALL_TARGET = 58

@@ -127,7 +127,7 @@ static const struct isa_choice *selectors_of(const struct isa_part *part,
                                              const struct isa_modifiers *modifiers)
 {
     if (part->traits & TRAIT_LANES)
-        return lane_selectors;
+        return modifiers->mma ? NULL : lane_selectors;
     if (!(part->traits & TRAIT_NARROW))
         return part->choices;
     int bits = isa_type_bits(modifiers->source_type ? modifiers->source_type : modifiers->type);
@@ -160,6 +160,8 @@ struct isa_part isa_resolve_operand(struct isa_variant variant, const struct isa
     if (resolved.kind != ISA_KIND_REGISTER || resolved.traits & TRAIT_HIDDEN ||
         !has_reuse_cache(variant.form->opcode))
         resolved.reuse = 0;
+    if (part->traits & TRAIT_IDLE_BYTE && resolved.kind == ISA_KIND_IMMEDIATE)
+        resolved.traits |= TRAIT_QUIET;
     if (!(part->traits & TRAIT_NEGATES))
         resolved.negate = FIELD_NONE;
     if (!(part->traits & TRAIT_ABSOLUTE))
@@ -224,13 +226,15 @@ struct isa_operand isa_idle_operand(const struct isa_part *part)
         .kind = part->kind,
         .index = idle_index[part->kind],
         .negate = part->traits & TRAIT_IDLE_FALSE,
+        .value = part->traits & TRAIT_IDLE_BYTE && part->kind == ISA_KIND_IMMEDIATE ? UINT8_MAX : 0,
     };
 }
 
 bool isa_operand_is_idle(const struct isa_part *part, const struct isa_operand *operand)
 {
     struct isa_operand idle = isa_idle_operand(part);
-    return operand->index == idle.index && operand->negate == idle.negate && operand->value == 0;
+    return operand->index == idle.index && operand->negate == idle.negate &&
+           operand->value == idle.value;
 }
 
 static bool is_allowed(const struct isa_part *part, const struct isa_choice *choice)

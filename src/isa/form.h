@@ -61,21 +61,22 @@ enum isa_floating {
 
 enum isa_trait {
     TRAIT_NEGATES = 1 << 0,
-    TRAIT_ABSOLUTE = 1 << 1,
-    TRAIT_INVERTS = 1 << 2,          /* `negate` is always ~x */
-    TRAIT_LANES = 1 << 3,            /* packed halves, with a selector */
-    TRAIT_NARROW = 1 << 4,           /* has a selector if the source type is under 32 bits */
-    TRAIT_OPTIONAL = 1 << 5,         /* may be left out, and is then idle: RZ, PT or zero */
-    TRAIT_IDLE_FALSE = 1 << 6,       /* idle is !PT */
-    TRAIT_QUIET = 1 << 7,            /* not printed while idle */
-    TRAIT_PINNED = 1 << 8,           /* must be idle */
-    TRAIT_HIDDEN = 1 << 9,           /* never printed */
-    TRAIT_NO_COMMA = 1 << 10,        /* follows the operand before it after a space */
-    TRAIT_SIZED_BASE = 1 << 11,      /* an address whose base is printed with its size */
-    TRAIT_LONG_UNIFORM = 1 << 12,    /* an address whose uniform part is a pair */
-    TRAIT_NEGATED_LANE = 1 << 13,    /* its selector can negate the high lane */
-    TRAIT_NEGATES_IF_WIDE = 1 << 14, /* limits TRAIT_NEGATES */
-    TRAIT_NEEDS_BASE = 1 << 15       /* an address that cannot use RZ or URZ */
+    TRAIT_NEGATES_IF_WIDE = 1 << 1, /* limits TRAIT_NEGATES */
+    TRAIT_INVERTS = 1 << 2,         /* `negate` is always ~x */
+    TRAIT_ABSOLUTE = 1 << 3,
+    TRAIT_LANES = 1 << 4,         /* packed halves, with a selector */
+    TRAIT_NEGATED_LANE = 1 << 5,  /* which can negate the high lane */
+    TRAIT_NARROW = 1 << 6,        /* has a selector if the source type is under 32 bits */
+    TRAIT_OPTIONAL = 1 << 7,      /* may be left out, and is then idle: RZ, PT or zero */
+    TRAIT_IDLE_FALSE = 1 << 8,    /* idle is !PT */
+    TRAIT_IDLE_BYTE = 1 << 9,     /* as an immediate, idle is 0xff, and quiet */
+    TRAIT_QUIET = 1 << 10,        /* not printed while idle */
+    TRAIT_PINNED = 1 << 11,       /* must be idle */
+    TRAIT_HIDDEN = 1 << 12,       /* never printed */
+    TRAIT_NO_COMMA = 1 << 13,     /* follows the operand before it after a space */
+    TRAIT_SIZED_BASE = 1 << 14,   /* an address whose base is printed with its size */
+    TRAIT_LONG_UNIFORM = 1 << 15, /* an address whose uniform part is a pair */
+    TRAIT_NEEDS_BASE = 1 << 16    /* an address that cannot use RZ or URZ */
 };
 
 /* A modifier's place in struct isa_modifiers, counted from 1 so that zero is "none". */

@@ -45,6 +45,7 @@ static const struct isa_choice dot_bytes[] = {{ISA_TYPE_S8, 1, ".S8"}, {ISA_TYPE
 #define WRAP FLAG(wrap, FIELD_WRAP, ".W")
 #define NEGATABLE .traits = TRAIT_NEGATES, .style = STYLE_SIGNED
 #define INVERTIBLE .traits = TRAIT_NEGATES | TRAIT_INVERTS
+#define SIGN .text = ".SIGN"
 #define OR_ZERO .traits = TRAIT_OPTIONAL
 #define A_AND_B REG_A(PLAIN), SRC_B(PLAIN)
 #define END {PART_END}
@@ -116,7 +117,8 @@ static const struct isa_part find_leading[] = {
     CHOICE(byte, FIELD_BYTE, CHOICES({0, 0, ""}, {1, 1, ".B1"}, {2, 2, ".B2"}, {3, 3, ".B3"})), \
     RESULT, TEXT(file), REG_A(PLAIN), SRC_B(.style = (mask_style)))
 #define UNPACK_PREDICATES(file) PARTS( \
-    TEXT(file), REG_A(.select = FIELD_BYTE, .choices = isa_byte_selectors), SRC_B(PLAIN))
+    TEXT(file), REG_A(.select = FIELD_BYTE, .choices = isa_byte_selectors), \
+    SRC_B(.traits = TRAIT_IDLE_BYTE))
 
 #define DOT(modes, a_types) PARTS( \
     CHOICE_AMONG(mode, FIELD_DOT_MODE, dots, modes), CHOICE(type, FIELD_SIGNED, a_types), \
@@ -143,6 +145,9 @@ const struct isa_form isa_integer_forms[] = {
      PARTS(PREDICATE_LOGIC(FIXED(FIELD_PR_UNIFORM, 1),
                            OPERAND(PR, UNIFORM_PREDICATE, FIELD_PR, .negate = FIELD_PR_NOT,
                                    .traits = TRAIT_NEGATES)))},
+    {ISA_PLOP3, 0x01f, REGISTERS_ONLY,
+     PARTS(TEXT(".LUT"), PU(SHOWN), PV(SHOWN), REG_A(SIGN), SRC_B(SIGN), SRC_C(SIGN),
+           NUMBER(table, FIELD_TABLE), NUMBER(second_table, FIELD_SECOND_TABLE))},
     {ISA_IABS, 0x013, VARY_B, PARTS(RESULT, SRC_B(.style = STYLE_SIGNED))},
     {ISA_IMNMX, 0x017, VARY_B,
      PARTS(SIGNEDNESS, RESULT, REG_A(PLAIN), SRC_B(.style = STYLE_SIGNED), PP(SHOWN))},

@@ -44,12 +44,12 @@ static const struct isa_choice atomic_types[] = {
 
 static const struct isa_choice fence_scopes[] = {
     {ISA_SCOPE_CTA, 0, ".CTA"}, {ISA_SCOPE_SM, 1, ".SM"},
-    {ISA_SCOPE_GPU, 2, ".GPU"}, {ISA_SCOPE_SYSTEM, 3, ".SYS"}, {0},
+    {ISA_SCOPE_GPU, 2, ".GPU"}, {ISA_SCOPE_SYSTEM, 3, ".SYS"}, {ISA_SCOPE_CHANNEL, 5, ".VC"}, {0},
 };
 
 static const struct isa_choice cache_modes[] = {
     {ISA_MODE_CACHE_PREFETCH_L1, 0, ".PF1"}, {ISA_MODE_CACHE_PREFETCH_L2, 1, ".PF2"},
-    {ISA_MODE_CACHE_INVALIDATE, 3, ".IV"}, {0},
+    {ISA_MODE_CACHE_INVALIDATE, 3, ".IV"},   {ISA_MODE_CACHE_DISCARD, 11, ".RML2"}, {0},
 };
 
 static const struct isa_choice spaces[] = {

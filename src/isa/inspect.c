@@ -28,6 +28,7 @@ const char *isa_special_name(int special)
         [ISA_SR_BLOCK_X] = "SR_CTAID.X",
         [ISA_SR_BLOCK_Y] = "SR_CTAID.Y",
         [ISA_SR_BLOCK_Z] = "SR_CTAID.Z",
+        [ISA_SR_STACK_LIMIT] = "SR_LMEMHIOFF",
         [ISA_SR_LANES_EQ] = "SR_EQMASK",
         [ISA_SR_LANES_LT] = "SR_LTMASK",
         [ISA_SR_LANES_LE] = "SR_LEMASK",

@@ -27,6 +27,7 @@ enum isa_special_register {
     ISA_SR_BLOCK_X = 0x25,
     ISA_SR_BLOCK_Y = 0x26,
     ISA_SR_BLOCK_Z = 0x27,
+    ISA_SR_STACK_LIMIT = 0x37,
     ISA_SR_LANES_EQ = 0x38,
     ISA_SR_LANES_LT = 0x39,
     ISA_SR_LANES_LE = 0x3a,

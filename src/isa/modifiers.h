@@ -128,6 +128,7 @@ enum isa_mode {
     ISA_MODE_CACHE_PREFETCH_L2,
     ISA_MODE_CACHE_INVALIDATE,
     ISA_MODE_CACHE_INVALIDATE_ALL,
+    ISA_MODE_CACHE_DISCARD,
     /* QSPC */
     ISA_MODE_SPACE_GLOBAL,
     ISA_MODE_SPACE_LOCAL,
@@ -159,7 +160,8 @@ enum isa_scope {
     ISA_SCOPE_CTA,
     ISA_SCOPE_SM,
     ISA_SCOPE_GPU,
-    ISA_SCOPE_SYSTEM
+    ISA_SCOPE_SYSTEM,
+    ISA_SCOPE_CHANNEL /* in fences of debug builds */
 };
 
 enum isa_eviction {
@@ -222,6 +224,7 @@ struct isa_modifiers {
     bool own_policy; /* the descriptor is a cache policy that the kernel made */
     bool absolute;   /* the target counts from address zero */
     bool clear;
+    bool exclusive;
     bool defer_blocking;
 };
 

@@ -44,7 +44,7 @@ enum isa_class {
                           combine; type S32 or U32; extended: pq is the low words' result] */ \
     X(LOP3, ALU)       /* d = table(a, b, c); pu = (d != 0) or pp. [table] */ \
     X(PLOP3, ALU)      /* pu = table(pp, pq, pr); pv = second_table(pp, pq, pr). pr may be \
-                          uniform. A form with registers a, b or c in their place takes signs */ \
+                          uniform. With a, b and c in their place, it takes their signs */ \
     X(SHF, ALU)        /* d = the low word of the pair c:a shifted by b. [left; high: the high \
                           word; wrap: b is masked, not clamped; type U32, S32, U64 or S64] */ \
     X(LEA, ALU)        /* d = (a << shift) + b, with the carry out in pu. [shift; high: the high \
@@ -167,7 +167,7 @@ enum isa_class {
     X(BSYNC, CONTROL)  /* waits at the convergence barrier a */ \
     X(BREAK, CONTROL)  /* takes the lanes where pp holds out of the convergence barrier a */ \
     X(BMOV, XU)        /* d = a, where one of them is a convergence barrier. [clear] */ \
-    X(WARPSYNC, CONTROL) /* waits for the lanes in the mask b */ \
+    X(WARPSYNC, CONTROL) /* waits for the lanes in the mask b. [exclusive] */ \
     X(YIELD, CONTROL) \
     X(NANOSLEEP, CONTROL) /* for b nanoseconds */ \
     X(BAR, CONTROL)    /* block barrier a, of b threads (0 or none: all); both may be immediates. \

@@ -17,7 +17,7 @@ static uint64_t sample_bits(uint64_t *seed, int width)
 {
     uint64_t all = (UINT64_C(1) << width) - 1;
     uint64_t power = width ? UINT64_C(1) << random_between(seed, 0, width - 1) : 0;
-    uint64_t candidates[] = {0, 1, all, all, power, power, -power, random_bits(seed)};
+    uint64_t candidates[] = {0, 1, all, all, power, power - 1, -power, random_bits(seed)};
     return (one_in(seed, 2) ? random_bits(seed)
                             : candidates[random_between(seed, 0, COUNT_OF(candidates) - 1)]) &
            all;
