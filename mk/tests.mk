@@ -18,7 +18,6 @@ build/test_support.a: $(call objects,$(filter-out $(UNIT_SOURCES) $(ORACLE_SOURC
 
 # Tests of the inner layers link the core statically; the others use the shared libraries.
 TEST_CORE = build/core.a
-build/tests/ops/% build/tests/graph/%: TEST_CORE = -Wl,--whole-archive build/core.a -Wl,--no-whole-archive -Wl,--unresolved-symbols=ignore-all
 build/tests/lm/% build/tests/cli/% build/tests/abi/%: TEST_CORE = -lsm86train-lm -lsm86train
 
 build/tests/%: build/obj/tests/%.o build/test_support.a build/core.a | $(LIBRARIES)

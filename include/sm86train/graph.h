@@ -79,13 +79,15 @@ SM86T_API sm86t_status sm86t_graph_slice(sm86t_graph *graph, sm86t_value *out, s
 SM86T_API sm86t_status sm86t_graph_keep(sm86t_graph *graph, sm86t_value value);
 
 /* Makes the backward phase start from this loss, and keeps both values. `sum` is an f32 scalar.
- * `count`, an i64 scalar or none, is what the update divides by. */
+ * `count`, an i64 scalar, is what the update divides by; with none, each backward phase counts as
+ * one. */
 SM86T_API sm86t_status sm86t_graph_loss(sm86t_graph *graph, sm86t_value sum, sm86t_value count);
 
 /* Makes the backward phase start from a gradient for `value`: `out` is the input that holds it. */
 SM86T_API sm86t_status sm86t_graph_seed(sm86t_graph *graph, sm86t_value *out, sm86t_value value);
 
-/* Asks for the gradient of an input or of an op's output: `out` is kept after the backward phase.
+/* Asks for the gradient of an input or of an op's output, through all views of the same elements.
+ * `out` is kept after the backward phase.
  */
 SM86T_API sm86t_status sm86t_graph_gradient(sm86t_graph *graph, sm86t_value *out,
                                             sm86t_value value);

@@ -72,6 +72,8 @@
  *       [beta1, beta2, epsilon, weight_decay, undecayed]
  *       Step number step + 1 of AdamW on gradient * scale, which then adds 1 to step. weight gets
  *       a bf16 copy of master. If scale is not finite, nothing is written.
+ *   tally(sum, count?) -> total_sum+, total_count+
+ *       Passes on a loss, an f32 and an i64 scalar, as its one row. With no count, it counts as 1.
  *
  * Selection. x [..., V], index i32 or i64 [...]. The first of equal values wins; NaN is greatest.
  *   argmax(x) -> index

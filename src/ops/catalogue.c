@@ -1,5 +1,5 @@
 /* The catalogue: each contract's samples, in each float type, forward and backward. */
-#include "ops/contract.h"
+#include "ops/operand.h"
 
 #include <sm86train/plan.h>
 
@@ -74,6 +74,13 @@ static sm86t_tensor tensor_of(const struct entry *entry, const struct operand_ru
     }
     if (find_word(words, "~", rule->name, ""))
         tensor.data = (void *)(uintptr_t)sm86t_dtype_bytes(tensor.dtype);
+    if (find_word(words, "_", rule->name, "")) {
+        int64_t padded[SM86T_MAX_RANK];
+        memcpy(padded, tensor.shape, sizeof padded);
+        padded[tensor.rank - 1] += OP_VECTOR_BYTES / sm86t_dtype_bytes(tensor.dtype);
+        shape_dense_strides(tensor.strides, padded, (int)tensor.rank);
+        tensor.flags = SM86T_TENSOR_STRIDED;
+    }
     return tensor;
 }
 

@@ -57,7 +57,8 @@ struct extent_letters {
  * a list of words:
  *   C=128     the size of a letter; ".=8x128" gives the leading dimensions
  *   mask:bool an operand's type, where "*" is the float type; an optional input is there if named
- *   -rstd     leave an output out        +d_x  accumulate        ~x  misalign by one element */
+ *   -rstd     leave an output out        +d_x  accumulate
+ *   ~x        misalign by one element    _x    leave a gap after each row */
 struct op_sample {
     const char *operands;
     sm86t_attributes attributes;

@@ -15,6 +15,7 @@ static const struct op_sample edge_samples[] = {
     {".=768x384"},
     {".=7x33 ~a ~x +d_a +d_x"},
     {".=768x384 y:f32 d_y:f32"},
+    {".=768x384 _a _x _d_y"},
     {0},
 };
 static const struct op_sample gelu_samples[] = {
