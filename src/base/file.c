@@ -1,0 +1,103 @@
+#include "base/file.h"
+
+#include "base/buffer.h"
+#include "base/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static sm86t_status refuse(const char *verb, const struct file *file, const char *cause)
+{
+    return failure(SM86T_ERROR_IO, "cannot %s %s: %s", verb, file->path, cause);
+}
+
+sm86t_status file_open(struct file *file, const char *path)
+{
+    /* Without O_NONBLOCK, opening a pipe would wait for its writer. */
+    *file =
+        (struct file){.descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), .path = path};
+    struct stat facts;
+    sm86t_status status = SM86T_OK;
+    if (file->descriptor < 0 || fstat(file->descriptor, &facts) != 0)
+        status = refuse("read", file, strerror(errno));
+    else if (!S_ISREG(facts.st_mode))
+        status = refuse("read", file, "it is not a regular file");
+    else
+        file->size = (uint64_t)facts.st_size;
+    if (status != SM86T_OK)
+        file_close(file);
+    return status;
+}
+
+sm86t_status file_read(const struct file *file, uint64_t offset, void *bytes, size_t count)
+{
+    for (size_t done = 0; done < count;) {
+        ssize_t got =
+            pread(file->descriptor, (char *)bytes + done, count - done, (off_t)(offset + done));
+        if (got == 0)
+            return failure(SM86T_ERROR_FORMAT, "%s is cut short", file->path);
+        if (got < 0 && errno != EINTR)
+            return refuse("read", file, strerror(errno));
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return SM86T_OK;
+}
+
+sm86t_status file_create(struct file *file, const char *path)
+{
+    static atomic_uint serial;
+    struct buffer name = {0};
+    buffer_printf(&name, "%s.%d-%u.partial", path, (int)getpid(), atomic_fetch_add(&serial, 1));
+    *file = (struct file){.descriptor = -1, .path = path};
+    TRY(buffer_status(&name));
+    file->descriptor = open(name.data, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666);
+    if (file->descriptor < 0) {
+        sm86t_status status = refuse("write", file, strerror(errno));
+        buffer_free(&name);
+        return status;
+    }
+    file->temporary = name.data;
+    return SM86T_OK;
+}
+
+sm86t_status file_append(struct file *file, const void *bytes, size_t count)
+{
+    for (size_t done = 0; done < count;) {
+        ssize_t put = write(file->descriptor, (const char *)bytes + done, count - done);
+        if (put < 0 && errno != EINTR)
+            return refuse("write", file, strerror(errno));
+        done += put > 0 ? (size_t)put : 0;
+    }
+    return SM86T_OK;
+}
+
+sm86t_status file_commit(struct file *file)
+{
+    if (fsync(file->descriptor) != 0 || rename(file->temporary, file->path) != 0)
+        return refuse("write", file, strerror(errno));
+    /* The new name outlasts a power cut only once its folder is synced, where that can be done. */
+    int folder = open(dirname(file->temporary), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder >= 0) {
+        fsync(folder);
+        close(folder);
+    }
+    memory_free(file->temporary);
+    file->temporary = NULL;
+    return SM86T_OK;
+}
+
+void file_close(struct file *file)
+{
+    if (file->descriptor >= 0)
+        close(file->descriptor);
+    if (file->temporary)
+        unlink(file->temporary);
+    memory_free(file->temporary);
+    *file = (struct file){.descriptor = -1};
+}

@@ -1,0 +1,25 @@
+/* Reading a file, and replacing one atomically. Failures name the path and the cause. */
+#ifndef BASE_FILE_H
+#define BASE_FILE_H
+
+#include <sm86train/status.h>
+
+struct file {
+    int descriptor;
+    const char *path; /* the caller's */
+    char *temporary;  /* where a new file is written, until it is committed */
+    uint64_t size;    /* of a file being read */
+};
+
+sm86t_status file_open(struct file *file, const char *path);
+sm86t_status file_read(const struct file *file, uint64_t offset, void *bytes, size_t count);
+
+/* Nothing appears at `path` until the file is committed. */
+sm86t_status file_create(struct file *file, const char *path);
+sm86t_status file_append(struct file *file, const void *bytes, size_t count);
+sm86t_status file_commit(struct file *file);
+
+/* Also removes a new file that was not committed. */
+void file_close(struct file *file);
+
+#endif

@@ -1,0 +1,137 @@
+#include "graph/gradients.h"
+
+/* The view without its first dimension, at that index of it. */
+static struct value subview(struct value value, int64_t index)
+{
+    value.offset += index * value.strides[0];
+    value.rank--;
+    for (int i = 0; i < value.rank; i++) {
+        value.shape[i] = value.shape[i + 1];
+        value.strides[i] = value.strides[i + 1];
+    }
+    return value;
+}
+
+/* The copy op takes a matrix with contiguous rows, and a slice along several axes is more. */
+static sm86t_status copy_view(sm86t_graph *graph, struct node node, struct value to,
+                              struct value from)
+{
+    int last = to.rank - 1;
+    bool is_dense = value_is_dense(&to) && value_is_dense(&from);
+    bool has_rows = is_dense || (to.strides[last] == 1 && from.strides[last] == 1);
+    if (!is_dense && to.rank > (has_rows ? 2 : 1)) {
+        for (int64_t i = 0; i < to.shape[0]; i++)
+            TRY(copy_view(graph, node, subview(to, i), subview(from, i)));
+        return SM86T_OK;
+    }
+    if (!has_rows) { /* a column, whose rows have one element each */
+        to.shape[to.rank++] = 1;
+        from.shape[from.rank++] = 1;
+    }
+    TRY(graph_add_value(graph, &node.inputs[0], from));
+    TRY(graph_add_value(graph, &node.outputs[0], to));
+    return graph_add_node(graph, &node);
+}
+
+sm86t_status gradient_record_copy(sm86t_graph *graph, sm86t_value to, sm86t_value from,
+                                  bool accumulate)
+{
+    struct node node = {.accumulate = accumulate};
+    TRY(contract_find(&node.contract, "copy"));
+    struct value target = graph->values[to];
+    struct value source = graph->values[from];
+    if (!value_is_dense(&target) || !value_is_dense(&source))
+        values_coalesce(&target, &source);
+    return copy_view(graph, node, target, source);
+}
+
+sm86t_status gradient_record_clear(sm86t_graph *graph, sm86t_value value)
+{
+    return graph_add_node(graph, &(struct node){.outputs = {value}});
+}
+
+static bool covers_storage(const sm86t_graph *graph, sm86t_value value)
+{
+    const struct value *whole = &graph->values[graph_storage_of(graph, value)->whole];
+    return value_elements(&graph->values[value]) == value_elements(whole);
+}
+
+sm86t_status gradient_of(struct gradients *gradients, sm86t_value *out, sm86t_value value)
+{
+    sm86t_graph *graph = gradients->graph;
+    struct value view = graph->values[value];
+    view.storage = gradients->holding[view.storage];
+    view.dtype = graph->values[graph->storages[view.storage].whole].dtype;
+    return graph_add_value(graph, out, view);
+}
+
+static bool is_writable(const struct gradients *gradients, uint32_t storage)
+{
+    uint32_t gradient = gradients->holding[storage];
+    if (gradient < gradients->count ||
+        gradients->graph->storages[gradient].kind == STORAGE_CONSTANT)
+        return false; /* it is a seed */
+    for (size_t other = 0; other < gradients->count; other++) {
+        if (other != storage && gradients->holding[other] == gradient)
+            return false;
+    }
+    return true;
+}
+
+/* Gives the value's storage a gradient of its own, with whatever it had so far. */
+static sm86t_status make_own(struct gradients *gradients, sm86t_value value, bool *accumulate)
+{
+    sm86t_graph *graph = gradients->graph;
+    struct storage storage = *graph_storage_of(graph, value);
+    struct value like = graph->values[storage.whole];
+    bool in_store = storage.kind == STORAGE_PARAMETER;
+    if (in_store)
+        like.dtype = SM86T_F32;
+    sm86t_value own;
+    TRY(graph_add_storage(graph, &own, in_store ? STORAGE_PARAMETER_GRADIENT : STORAGE_COMPUTED,
+                          storage.source, like));
+    if (gradient_exists(gradients, value)) {
+        sm86t_value shared;
+        TRY(gradient_of(gradients, &shared, storage.whole));
+        TRY(gradient_record_copy(graph, own, shared, false));
+    } else if (!in_store || !(graph->flags & SM86T_GRAPH_ACCUMULATE)) {
+        *accumulate = !covers_storage(graph, value);
+        if (*accumulate)
+            TRY(gradient_record_clear(graph, own));
+    }
+    gradients->holding[like.storage] = graph->values[own].storage;
+    return SM86T_OK;
+}
+
+sm86t_status gradient_target(struct gradients *gradients, sm86t_value *out, bool *accumulate,
+                             sm86t_value value)
+{
+    *accumulate = true;
+    if (!is_writable(gradients, gradients->graph->values[value].storage))
+        TRY(make_own(gradients, value, accumulate));
+    return gradient_of(gradients, out, value);
+}
+
+sm86t_status gradient_add(struct gradients *gradients, sm86t_value value, sm86t_value contribution)
+{
+    sm86t_graph *graph = gradients->graph;
+    if (!gradient_is_needed(gradients, value))
+        return SM86T_OK;
+    bool can_share = !gradient_exists(gradients, value) &&
+                     graph_storage_of(graph, value)->kind != STORAGE_PARAMETER &&
+                     graph->values[value].dtype == graph->values[contribution].dtype &&
+                     covers_storage(graph, value) && covers_storage(graph, contribution);
+    if (can_share) {
+        gradients->holding[graph->values[value].storage] = graph->values[contribution].storage;
+        return SM86T_OK;
+    }
+    sm86t_value target;
+    bool accumulate;
+    TRY(gradient_target(gradients, &target, &accumulate, value));
+    return gradient_record_copy(graph, target, contribution, accumulate);
+}
+
+void gradient_release(struct gradients *gradients, sm86t_value value)
+{
+    gradients->holding[gradients->graph->values[value].storage] = 0;
+}

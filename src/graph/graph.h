@@ -1,0 +1,176 @@
+/* A graph from the inside: what is recorded, and the passes that compile it.
+ *
+ * A value is a view of a storage, and a node is an op over values. Index 0 of both means "none". */
+#ifndef GRAPH_GRAPH_H
+#define GRAPH_GRAPH_H
+
+#include "graph/store.h"
+
+#include <sm86train/graph.h>
+
+enum storage_kind {
+    STORAGE_COMPUTED, /* these are in the arena */
+    STORAGE_GRADIENT, /* one that the caller asked for, so that no recorded op can read it */
+    STORAGE_INPUT,
+    STORAGE_CONSTANT,
+    STORAGE_PARAMETER, /* and these in the store */
+    STORAGE_PARAMETER_GRADIENT,
+    STORAGE_STORE_SCALAR,
+};
+
+/* A dense run of elements. */
+struct storage {
+    enum storage_kind kind;
+    sm86t_value whole; /* the value that it was made for, which covers it */
+    size_t source;     /* a parameter's index, or a scalar's offset in the store */
+    void *host_copy;   /* of a constant */
+    bool kept;
+    int64_t arena_offset;
+};
+
+struct value {
+    uint32_t storage;
+    sm86t_dtype dtype;
+    int rank;
+    int64_t offset; /* in elements, as the strides are */
+    int64_t shape[SM86T_MAX_RANK];
+    int64_t strides[SM86T_MAX_RANK];
+};
+
+struct node {
+    const struct op_contract *contract; /* NULL zeroes the whole of its one output */
+    sm86t_attributes attributes;
+    sm86t_value inputs[OP_MAX_INPUTS];
+    sm86t_value outputs[OP_MAX_OUTPUTS];
+    uint32_t accumulate;
+};
+
+/* A value, and the value that holds its gradient. */
+struct gradient_pair {
+    sm86t_value value;
+    sm86t_value gradient;
+};
+
+struct gradient_pairs {
+    struct gradient_pair *pairs;
+    size_t count, capacity;
+};
+
+/* A node that is run, without the outputs that nothing needs. */
+struct step {
+    struct node node;
+    sm86t_plan *plan;
+    int64_t workspace_offset;
+    struct op_call call; /* once there is an arena */
+};
+
+struct schedule {
+    struct step *steps;
+    size_t count;
+    size_t forward_count; /* the backward phase follows */
+    int64_t arena_bytes;
+    int64_t unshared_bytes;
+};
+
+struct sm86t_graph {
+    sm86t_store *store;
+
+    struct storage *storages;
+    size_t storage_count, storage_capacity;
+    struct value *values;
+    size_t value_count, value_capacity;
+    struct node *nodes;
+    size_t node_count, node_capacity;
+
+    sm86t_value loss_sum;
+    sm86t_value loss_count;
+    struct gradient_pairs seeds;
+    struct gradient_pairs wanted;
+
+    bool compiled;
+    uint32_t flags;
+    size_t recorded_values; /* once compiled: those that the caller has been given */
+    struct schedule schedule;
+    char *arena;
+    bool has_arena;
+    bool has_saved; /* the forward phase has run since the last backward one */
+};
+
+/* How much has been recorded, so that a failed call can take back what it added. */
+struct graph_mark {
+    size_t storages, values, nodes;
+};
+
+struct graph_mark graph_mark(const sm86t_graph *graph);
+void graph_rewind(sm86t_graph *graph, struct graph_mark mark);
+
+/* Each of these may move the array that it adds to. */
+sm86t_status graph_add_value(sm86t_graph *graph, sm86t_value *out, struct value value);
+sm86t_status graph_add_node(sm86t_graph *graph, const struct node *node);
+
+/* A new storage, and a dense value over it with the type and shape of `like`. */
+sm86t_status graph_add_storage(sm86t_graph *graph, sm86t_value *out, enum storage_kind kind,
+                               size_t source, struct value like);
+
+/* Copies the value's bytes from `host`. */
+sm86t_status graph_add_constant(sm86t_graph *graph, sm86t_value *out, struct value like,
+                                const void *host);
+
+/* Fails unless the graph has handed this value out. */
+sm86t_status graph_check_value(const sm86t_graph *graph, sm86t_value value);
+sm86t_status graph_check_recording(const sm86t_graph *graph);
+
+static inline struct storage *graph_storage_of(const sm86t_graph *graph, sm86t_value value)
+{
+    return &graph->storages[graph->values[value].storage];
+}
+
+static inline bool storage_is_in_store(const struct storage *storage)
+{
+    return storage->kind >= STORAGE_PARAMETER;
+}
+
+/* Whether it can be read between runs, and so shares its memory with nothing. */
+static inline bool storage_persists(const struct storage *storage)
+{
+    return storage->kept || storage->kind != STORAGE_COMPUTED;
+}
+
+static inline bool graph_has_backward(const sm86t_graph *graph)
+{
+    return graph->loss_sum || graph->seeds.count;
+}
+
+int64_t value_elements(const struct value *value);
+int64_t value_bytes(const struct value *value);
+bool value_is_dense(const struct value *value);
+bool value_is_float(const struct value *value);
+
+/* Its `data` is only an offset, which has the alignment that the real address will have. */
+sm86t_tensor value_tensor(const struct value *value);
+
+/* Gives two values of one shape the fewest dimensions that still describe both. */
+void values_coalesce(struct value *a, struct value *b);
+
+/* The input, or none if the node does not read its memory. */
+sm86t_value node_read(const struct node *node, int input);
+
+/* Checks a node as an op. With `infer`, its outputs are ignored, and worked out instead. */
+sm86t_status graph_check_node(const sm86t_graph *graph, const struct node *node, bool infer,
+                              const sm86t_policy *policy, struct op_request *out);
+
+/* The passes, in order. */
+
+/* Appends the nodes of the backward phase. */
+sm86t_status graph_differentiate(sm86t_graph *graph);
+
+/* Makes the steps from the nodes whose results are needed. */
+sm86t_status graph_schedule(sm86t_graph *graph, size_t forward_nodes);
+
+/* Gives every storage and workspace its place in the arena. */
+sm86t_status graph_lay_out_arena(sm86t_graph *graph);
+
+/* Fills the arena's inputs and constants, and gives the steps their addresses. */
+sm86t_status graph_bind_arena(sm86t_graph *graph, char *arena);
+
+#endif

@@ -1,0 +1,193 @@
+/* The store's life, and its list of parameters. */
+#include "graph/store.h"
+
+#include "base/memory.h"
+#include "base/sized.h"
+#include "ops/operand.h"
+#include "runtime/device.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+sm86t_status sm86t_store_create(sm86t_store **out, sm86t_device *device,
+                                const sm86t_store_options *options)
+{
+    REQUIRE(out, "out is NULL");
+    *out = NULL;
+    REQUIRE(device, "device is NULL");
+    sm86t_store_options ours;
+    sm86t_allocator allocator;
+    TRY(SIZED_READ(ours, options));
+    TRY(sized_read(&allocator, sizeof allocator, ours.allocator, "allocator"));
+    REQUIRE(!ours.allocator || (allocator.allocate && allocator.release),
+            "the allocator's %s is NULL", allocator.allocate ? "release" : "allocate");
+
+    sm86t_store *store = MEMORY_NEW(sm86t_store, 1);
+    if (!store)
+        return failure_out_of_memory();
+    atomic_init(&store->holders, 1);
+    store->device = device_retain(device);
+    store->allocator = allocator;
+    store->seed = ours.seed;
+    *out = store;
+    return SM86T_OK;
+}
+
+sm86t_store *store_retain(sm86t_store *store)
+{
+    atomic_fetch_add(&store->holders, 1);
+    return store;
+}
+
+void store_empty(sm86t_store *store)
+{
+    store_free_update(store, &store->update);
+    store_release(store, store->block);
+    store->block = NULL;
+    while (store->count)
+        memory_free((char *)store->parameters[--store->count].description.name);
+}
+
+void sm86t_store_free(sm86t_store *store)
+{
+    if (!store || atomic_fetch_sub(&store->holders, 1) > 1)
+        return;
+    store_empty(store);
+    memory_free(store->parameters);
+    sm86t_device_free(store->device);
+    memory_free(store);
+}
+
+sm86t_status store_allocate(const sm86t_store *store, void **out, uint64_t bytes)
+{
+    const sm86t_allocator *allocator = &store->allocator;
+    if (!allocator->allocate || !bytes)
+        return sm86t_device_allocate(store->device, out, bytes);
+    void *memory = allocator->allocate(allocator->context, bytes);
+    if (!memory)
+        return failure(SM86T_ERROR_OUT_OF_MEMORY,
+                       "the application's allocator refused %" PRIu64 " bytes", bytes);
+    if ((uintptr_t)memory % MEMORY_ALIGNMENT) {
+        allocator->release(allocator->context, memory);
+        return failure(SM86T_ERROR_INVALID,
+                       "the application's allocator gave %p, which is not aligned to %d bytes",
+                       memory, MEMORY_ALIGNMENT);
+    }
+    *out = memory;
+    return SM86T_OK;
+}
+
+void store_release(const sm86t_store *store, void *memory)
+{
+    if (!memory)
+        return;
+    /* Queued work may still use it. If the device has failed, none will, so go on regardless. */
+    device_wait_idle(store->device);
+    if (store->allocator.release)
+        store->allocator.release(store->allocator.context, memory);
+    else
+        sm86t_device_release(store->device, memory);
+}
+
+static const struct store_parameter *named(const sm86t_store *store, const char *name)
+{
+    for (size_t i = 0; i < store->count; i++) {
+        if (strcmp(store->parameters[i].description.name, name) == 0)
+            return &store->parameters[i];
+    }
+    return NULL;
+}
+
+sm86t_status store_find(const sm86t_store *store, const char *name, size_t *index)
+{
+    REQUIRE(store && name, "%s is NULL", store ? "the parameter's name" : "store");
+    const struct store_parameter *parameter = named(store, name);
+    REQUIRE(parameter, "the store has no parameter named \"%s\"", name);
+    *index = parameter->owner;
+    return SM86T_OK;
+}
+
+static sm86t_status check_description(const sm86t_parameter *description)
+{
+    static const struct operand_rule rule = {.name = "its type", .types = TYPE_FLOAT};
+    uint32_t known_flags = SM86T_PARAMETER_FROZEN | SM86T_PARAMETER_NO_DECAY;
+    REQUIRE(sm86t_dtype_name(description->dtype), "its dtype, %u, is not a type",
+            description->dtype);
+    TRY(operand_check_type(&(struct operand){.dtype = description->dtype}, &rule));
+    REQUIRE(!(description->flags & ~known_flags), "it has unknown flags %#x", description->flags);
+    REQUIRE(isfinite(description->initial_mean), "initial_mean is %g, and must be finite",
+            description->initial_mean);
+    REQUIRE(isfinite(description->initial_deviation) && description->initial_deviation >= 0,
+            "initial_deviation is %g, and must be finite and not negative",
+            description->initial_deviation);
+    return shape_check(description->shape, description->rank, "it");
+}
+
+static sm86t_status describe_new(const sm86t_store *store, const sm86t_parameter *given,
+                                 struct store_parameter *out)
+{
+    REQUIRE(!store->block, "the store is in use, so no more can be added");
+    REQUIRE(!named(store, given->name), "the store already has one of that name");
+    if (given->tied_to) {
+        size_t owner;
+        TRY(store_find(store, given->tied_to, &owner));
+        *out = store->parameters[owner];
+        out->description.tied_to = out->description.name;
+        return SM86T_OK;
+    }
+    *out = (struct store_parameter){.description = *given, .owner = store->count};
+    sm86t_parameter *description = &out->description;
+    if (description->dtype == SM86T_DTYPE_DEFAULT)
+        description->dtype = SM86T_F32;
+    TRY(check_description(description));
+    for (uint32_t i = description->rank; i < SM86T_MAX_RANK; i++)
+        description->shape[i] = 0;
+    out->elements = shape_elements(description->shape, (int)description->rank);
+    return SM86T_OK;
+}
+
+sm86t_status sm86t_store_add(sm86t_store *store, const sm86t_parameter *parameter)
+{
+    REQUIRE(store, "store is NULL");
+    sm86t_parameter given;
+    TRY(sized_check(parameter, "parameter"));
+    TRY(SIZED_READ(given, parameter));
+    REQUIRE(given.name && *given.name, "a parameter must have a name");
+    REQUIRE(strlen(given.name) < STORE_MAX_NAME_BYTES,
+            "the name of the parameter %.40s... must be shorter than %d bytes", given.name,
+            STORE_MAX_NAME_BYTES);
+
+    struct store_parameter added;
+    sm86t_status status = describe_new(store, &given, &added);
+    if (status != SM86T_OK)
+        return failure_within(status, "parameter %s", given.name);
+    if (!MEMORY_RESERVE(store->parameters, store->capacity, store->count + 1))
+        return failure_out_of_memory();
+    added.description.name = memory_duplicate_string(given.name);
+    if (!added.description.name)
+        return failure_out_of_memory();
+    store->parameters[store->count++] = added;
+    return SM86T_OK;
+}
+
+uint32_t sm86t_store_count(const sm86t_store *store)
+{
+    return store ? (uint32_t)store->count : 0;
+}
+
+sm86t_status sm86t_store_at(const sm86t_store *store, uint32_t index, sm86t_parameter *parameter)
+{
+    REQUIRE(store, "store is NULL");
+    REQUIRE(index < store->count, "there is no parameter %u: the store has %zu", index,
+            store->count);
+    return SIZED_WRITE(parameter, store->parameters[index].description);
+}
+
+sm86t_status sm86t_store_find(const sm86t_store *store, const char *name,
+                              sm86t_parameter *parameter)
+{
+    size_t owner;
+    TRY(store_find(store, name, &owner));
+    return sm86t_store_at(store, (uint32_t)(named(store, name) - store->parameters), parameter);
+}

@@ -1,0 +1,122 @@
+/* The parameter store from the inside. */
+#ifndef GRAPH_STORE_H
+#define GRAPH_STORE_H
+
+#include "ops/plan.h"
+
+#include <sm86train/store.h>
+
+#include <stdatomic.h>
+
+enum {
+    STORE_PARTS = SM86T_PART_SECOND_MOMENT + 1,
+    STORE_MAX_NAME_BYTES = 1024,
+    STORE_CHUNK_ELEMENTS = 1 << 16, /* the most that passes through the host at once */
+};
+
+/* On the device, so that a step never needs the host to know them. */
+struct store_scalars {
+    int64_t steps;
+    uint64_t seed; /* the random state is the seed, and how many draws have been used */
+    uint64_t draws;
+    int64_t count; /* of the loss behind the gradients; cleared together with `loss_sum` */
+    float loss_sum;
+    float rate;
+    float max_norm;
+    float norm;
+    float scale;
+};
+
+#define STORE_SCALAR(store, field)                                                                 \
+    ((void *)((store)->block + offsetof(struct store_scalars, field)))
+
+struct store_parameter {
+    sm86t_parameter description; /* its name is its own; `tied_to` is its owner's name */
+    size_t owner;                /* the parameter that has the memory: itself, unless it is tied */
+    int64_t elements;
+    int64_t offset; /* in elements of each flat part, or if it is frozen in bytes of the block */
+};
+
+/* An op of the update, with its operands' addresses. */
+struct store_step {
+    sm86t_plan *plan;
+    struct op_call call;
+};
+
+enum {
+    STORE_CLIP,
+    STORE_ADAMW,
+    STORE_STEPS
+};
+
+struct store_update {
+    struct store_step steps[STORE_STEPS];
+    void *workspace;
+};
+
+struct sm86t_store {
+    atomic_int holders;
+    sm86t_device *device;
+    sm86t_allocator allocator;
+    uint64_t seed;
+
+    struct store_parameter *parameters;
+    size_t count, capacity;
+
+    /* The block holds the scalars, the frozen parameters, and then the flat parts. In each of
+     * those the parameters that decay come first, so that one launch can update them all. */
+    char *block; /* NULL until the store is laid out */
+    int64_t elements;
+    int64_t undecayed;
+    float *parts[STORE_PARTS];
+    uint16_t *bf16_copy; /* NULL if no trained parameter is bf16 */
+
+    struct store_update update;
+    bool has_rate;
+};
+
+sm86t_store *store_retain(sm86t_store *store);
+
+/* Device memory, from the application's allocator if it gave one. */
+sm86t_status store_allocate(const sm86t_store *store, void **out, uint64_t bytes);
+void store_release(const sm86t_store *store, void *memory);
+
+/* Gives the parameter that owns the name's memory. */
+sm86t_status store_find(const sm86t_store *store, const char *name, size_t *index);
+
+/* Forgets every parameter, and the layout. */
+void store_empty(sm86t_store *store);
+
+static inline bool store_is_frozen(const struct store_parameter *parameter)
+{
+    return parameter->description.flags & SM86T_PARAMETER_FROZEN;
+}
+
+/* Both do nothing the second time. The first leaves every value zero. */
+sm86t_status store_lay_out_blank(sm86t_store *store);
+sm86t_status store_lay_out(sm86t_store *store);
+
+/* Where ops read a parameter's value, in its own type. */
+void *store_value_address(const sm86t_store *store, const struct store_parameter *parameter);
+
+/* A run of one parameter's elements. */
+struct store_range {
+    const struct store_parameter *parameter;
+    sm86t_store_part part;
+    int64_t first;
+    int64_t count;
+};
+
+sm86t_status store_upload(sm86t_store *store, struct store_range range, const float *values,
+                          sm86t_stream stream);
+sm86t_status store_download(sm86t_store *store, struct store_range range, float *values,
+                            sm86t_stream stream);
+
+/* Fails unless sm86t_store_update has all that it needs. */
+sm86t_status store_check_update(const sm86t_store *store);
+void store_free_update(const sm86t_store *store, struct store_update *update);
+
+/* Queues the zeroing of the loss and its count. */
+sm86t_status store_clear_loss(sm86t_store *store, sm86t_stream stream);
+
+#endif

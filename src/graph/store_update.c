@@ -1,0 +1,190 @@
+/* The update: clipping and AdamW, each one op over the whole store. */
+#include "base/numbers.h"
+#include "base/sized.h"
+#include "graph/store.h"
+#include "runtime/device.h"
+
+#include <math.h>
+
+static sm86t_tensor flat(const sm86t_store *store, void *data, sm86t_dtype dtype)
+{
+    return (sm86t_tensor){sizeof(sm86t_tensor), dtype, data, .rank = 1, .shape = {store->elements}};
+}
+
+static sm86t_tensor scalar(void *data, sm86t_dtype dtype)
+{
+    return (sm86t_tensor){sizeof(sm86t_tensor), dtype, data};
+}
+
+static sm86t_status plan_step(const sm86t_store *store, const sm86t_op *op, struct store_step *step)
+{
+    struct op_request request;
+    TRY(op_check(&request, op, &step->call));
+    step->call.rows = store->elements;
+    return plan_create_on(store->device, &step->plan, &request);
+}
+
+/* The gradients are not rewritten: AdamW applies the scale as it reads them. */
+static sm86t_status plan_clip(const sm86t_store *store, struct store_step *step)
+{
+    sm86t_tensor gradient = flat(store, store->parts[SM86T_PART_GRADIENT], SM86T_F32);
+    sm86t_tensor max_norm = scalar(STORE_SCALAR(store, max_norm), SM86T_F32);
+    sm86t_tensor count = scalar(STORE_SCALAR(store, count), SM86T_I64);
+    sm86t_tensor norm = scalar(STORE_SCALAR(store, norm), SM86T_F32);
+    sm86t_tensor scale = scalar(STORE_SCALAR(store, scale), SM86T_F32);
+    const sm86t_tensor *inputs[] = {&gradient, &max_norm, &count};
+    const sm86t_tensor *outputs[] = {NULL, &norm, &scale};
+    sm86t_op op = {
+        .size = sizeof op,
+        .contract = "clip_gradients",
+        .input_count = COUNT_OF(inputs),
+        .output_count = COUNT_OF(outputs),
+        .inputs = inputs,
+        .outputs = outputs,
+    };
+    return plan_step(store, &op, step);
+}
+
+static sm86t_status plan_adamw(const sm86t_store *store, const sm86t_attributes *attributes,
+                               struct store_step *step)
+{
+    sm86t_tensor gradient = flat(store, store->parts[SM86T_PART_GRADIENT], SM86T_F32);
+    sm86t_tensor rate = scalar(STORE_SCALAR(store, rate), SM86T_F32);
+    sm86t_tensor scale = scalar(STORE_SCALAR(store, scale), SM86T_F32);
+    sm86t_tensor master = flat(store, store->parts[SM86T_PART_VALUE], SM86T_F32);
+    sm86t_tensor first = flat(store, store->parts[SM86T_PART_FIRST_MOMENT], SM86T_F32);
+    sm86t_tensor second = flat(store, store->parts[SM86T_PART_SECOND_MOMENT], SM86T_F32);
+    sm86t_tensor steps = scalar(STORE_SCALAR(store, steps), SM86T_I64);
+    sm86t_tensor weight = flat(store, store->bf16_copy, SM86T_BF16);
+    const sm86t_tensor *inputs[] = {&gradient, &rate, &scale};
+    const sm86t_tensor *outputs[] = {&master, &first, &second, &steps,
+                                     weight.data ? &weight : NULL};
+    sm86t_attributes whole_store = *attributes;
+    whole_store.undecayed = store->undecayed;
+    sm86t_op op = {
+        .size = sizeof op,
+        .contract = "adamw",
+        .input_count = COUNT_OF(inputs),
+        .output_count = COUNT_OF(outputs),
+        .inputs = inputs,
+        .outputs = outputs,
+        .attributes = &whole_store,
+    };
+    return plan_step(store, &op, step);
+}
+
+static sm86t_status plan_update(const sm86t_store *store, const sm86t_attributes *attributes,
+                                float max_norm, struct store_update *update)
+{
+    TRY(plan_clip(store, &update->steps[STORE_CLIP]));
+    TRY(plan_adamw(store, attributes, &update->steps[STORE_ADAMW]));
+    int64_t bytes = 0;
+    for (int i = 0; i < STORE_STEPS; i++)
+        bytes = max_i64(bytes, (int64_t)update->steps[i].plan->workspace_bytes);
+    TRY(store_allocate(store, &update->workspace, bytes));
+    for (int i = 0; i < STORE_STEPS; i++)
+        update->steps[i].call.workspace = update->workspace;
+
+    /* Updates that are queued keep the old limit, and later ones on any stream get the new. */
+    TRY(device_wait_idle(store->device));
+    TRY(sm86t_device_upload(store->device, STORE_SCALAR(store, max_norm), &max_norm,
+                            sizeof max_norm, NULL));
+    return device_wait_idle(store->device);
+}
+
+void store_free_update(const sm86t_store *store, struct store_update *update)
+{
+    for (int i = 0; i < STORE_STEPS; i++)
+        sm86t_plan_free(update->steps[i].plan);
+    store_release(store, update->workspace);
+    *update = (struct store_update){0};
+}
+
+sm86t_status sm86t_store_set_optimizer(sm86t_store *store, const sm86t_optimizer *optimizer)
+{
+    REQUIRE(store, "store is NULL");
+    sm86t_optimizer ours;
+    TRY(SIZED_READ(ours, optimizer));
+    REQUIRE(ours.max_norm >= 0, "the optimizer's max_norm is %g, and must not be negative",
+            ours.max_norm);
+    sm86t_attributes attributes = {
+        .size = sizeof attributes,
+        .epsilon = ours.epsilon,
+        .beta1 = ours.beta1,
+        .beta2 = ours.beta2,
+        .weight_decay = ours.weight_decay,
+    };
+    sm86t_attributes checked; /* before the store is laid out, which cannot be undone */
+    TRY(attributes_read(&checked, &attributes, ATTRIBUTE_EPSILON | ATTRIBUTE_ADAMW, 0));
+    TRY(store_lay_out(store));
+
+    struct store_update update = {0};
+    sm86t_status status = plan_update(store, &attributes, ours.max_norm, &update);
+    store_free_update(store, status == SM86T_OK ? &store->update : &update);
+    if (status == SM86T_OK)
+        store->update = update;
+    return status;
+}
+
+sm86t_status sm86t_store_set_rate(sm86t_store *store, float rate, sm86t_stream stream)
+{
+    REQUIRE(store, "store is NULL");
+    REQUIRE(isfinite(rate) && rate >= 0, "the rate is %g, and must be finite and not negative",
+            rate);
+    TRY(store_lay_out(store));
+    TRY(sm86t_device_upload(store->device, STORE_SCALAR(store, rate), &rate, sizeof rate, stream));
+    store->has_rate = true;
+    return SM86T_OK;
+}
+
+sm86t_status store_check_update(const sm86t_store *store)
+{
+    REQUIRE(store, "store is NULL");
+    REQUIRE(store->update.steps[STORE_ADAMW].plan,
+            "the store has no optimizer: call sm86t_store_set_optimizer before the first update");
+    REQUIRE(store->has_rate,
+            "the store has no learning rate: call sm86t_store_set_rate before the first update");
+    return SM86T_OK;
+}
+
+sm86t_status sm86t_store_update(sm86t_store *store, sm86t_stream stream)
+{
+    TRY(store_check_update(store));
+    for (int i = 0; i < STORE_STEPS; i++)
+        TRY(plan_queue(store->update.steps[i].plan, &store->update.steps[i].call, stream));
+    return SM86T_OK;
+}
+
+sm86t_status store_clear_loss(sm86t_store *store, sm86t_stream stream)
+{
+    size_t bytes = offsetof(struct store_scalars, rate) - offsetof(struct store_scalars, count);
+    return device_clear(store->device, STORE_SCALAR(store, count), bytes, stream);
+}
+
+sm86t_status sm86t_store_clear_gradients(sm86t_store *store, sm86t_stream stream)
+{
+    REQUIRE(store, "store is NULL");
+    TRY(store_lay_out(store));
+    TRY(store_clear_loss(store, stream));
+    return device_clear(store->device, store->parts[SM86T_PART_GRADIENT],
+                        store->elements * sizeof(float), stream);
+}
+
+sm86t_status sm86t_store_observe(sm86t_store *store, sm86t_store_report *report,
+                                 sm86t_stream stream)
+{
+    REQUIRE(store, "store is NULL");
+    TRY(sized_check(report, "report"));
+    TRY(store_lay_out(store));
+    TRY(sm86t_device_synchronize(store->device, stream));
+    struct store_scalars scalars;
+    TRY(sm86t_device_download(store->device, &scalars, store->block, sizeof scalars, stream));
+    sm86t_store_report ours = {
+        .skipped = !isfinite(scalars.scale),
+        .steps = scalars.steps,
+        .count = scalars.count,
+        .loss = scalars.count > 0 ? (float)(scalars.loss_sum / (double)scalars.count) : 0,
+        .gradient_norm = scalars.norm,
+    };
+    return SIZED_WRITE(report, ours);
+}
