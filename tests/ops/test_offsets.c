@@ -1,0 +1,148 @@
+/* Offsets past 32 bits, and more rows than a grid's y or z can count. */
+#include "ops/direct.h"
+#include "ops/elements.h"
+#include "ops/stage.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* Three rows of bf16, 2^30 elements apart: the last starts at element 2^31 and at byte 2^32. Only a
+ * window at the start of each is touched, and the operands lie side by side in the windows. */
+#define FAR_STRIDE (INT64_C(1) << 30)
+#define FAR_BYTES (FAR_STRIDE * 2)
+enum {
+    FAR_ROWS = 3,
+    SLOT_BYTES = 1024,
+    GRID_Y_LIMIT = 65535
+};
+
+typedef uint8_t windows[FAR_ROWS][MOST_OPERANDS][SLOT_BYTES];
+
+static const struct op_case far_cases[] = {
+    {"swiglu", {FAR_ROWS, 24}},
+    {"linear", {FAR_ROWS, FAR_ROWS, 16}},
+    {"rms_norm", {FAR_ROWS, 24}},
+    {"layer_norm", {FAR_ROWS, 13}},
+    {"sdpa", {FAR_ROWS, 4, 5, 2, 1, 16}, .given = {{"mask"}}},
+    {"rope", {FAR_ROWS, 2, 2, 16, 2}},
+    {"embedding", {FAR_ROWS, 16, FAR_ROWS}},
+    {"cross_entropy", {FAR_ROWS, 24}, .attributes = {.has_ignore_label = 1, .ignore_label = 23}},
+    {"argmax", {FAR_ROWS, 24}},
+};
+
+static int64_t elements_in_window(const struct array *array)
+{
+    return array->rank > 1 && array->dtype == SM86T_BF16 ? array->count / FAR_ROWS : array->count;
+}
+
+static void spread_out(sm86t_tensor *tensor)
+{
+    tensor->flags = SM86T_TENSOR_STRIDED;
+    int64_t stride = 1;
+    for (uint32_t axis = tensor->rank - 1; axis > 0; axis--) {
+        tensor->strides[axis] = stride;
+        stride *= tensor->shape[axis];
+    }
+    tensor->strides[0] = FAR_STRIDE;
+}
+
+static void run_in_windows(const sm86t_op *op, char *memory, windows host)
+{
+    sm86t_device *device = this_device->handle;
+    for (int row = 0; row < FAR_ROWS; row++)
+        assert_ok(sm86t_device_upload(device, memory + row * FAR_BYTES, host[row], sizeof host[row],
+                                      NULL));
+    assert_ok(sm86t_call(device, op, NULL));
+    for (int row = 0; row < FAR_ROWS; row++)
+        assert_ok(sm86t_device_download(device, host[row], memory + row * FAR_BYTES,
+                                        sizeof host[row], NULL));
+}
+
+static void run_far_apart(const struct op_rule *rule, const struct op_case *declared, char *memory)
+{
+    static windows host;
+    struct trial trial;
+    struct description description;
+    trial_make(&trial, rule, declared, SM86T_BF16, NULL);
+    trial_describe(&trial, &description);
+    for (int i = 0; i < trial.count; i++) {
+        const struct array *array = &trial.arrays[i];
+        int64_t each = elements_in_window(array);
+        description.tensors[i].data = memory + i * SLOT_BYTES;
+        if (each < array->count)
+            spread_out(&description.tensors[i]);
+        for (int64_t j = 0; j < array->count; j++)
+            element_put(host[j / each][i], array->dtype, j % each, array->before[j]);
+    }
+    run_in_windows(&description.op, memory, host);
+    for (int i = 0; i < trial.count; i++) {
+        const struct array *array = &trial.arrays[i];
+        int64_t each = elements_in_window(array);
+        for (int64_t j = 0; array->present && j < array->count; j++) {
+            double got = element_get(host[j / each][i], array->dtype, j % each);
+            if (!real_admits(array->values[j], array->dtype, got))
+                fail_msg("%s: %s[%" PRId64 "] is %g, wanted %g", rule->contract, array->rule->name,
+                         j, got, array->values[j].value);
+        }
+    }
+    trial_free(&trial);
+}
+
+static void rows_may_start_past_32_bits(void **state)
+{
+    (void)state;
+    void *memory;
+    assert_ok(sm86t_device_allocate(this_device->handle, &memory,
+                                    (FAR_ROWS - 1) * FAR_BYTES + sizeof(windows)));
+    for (int i = 0; i < LENGTH(far_cases); i++) {
+        const struct op_rule *rule = rule_named(far_cases[i].contract);
+        for (; rule; rule = rule_backward(rule))
+            run_far_apart(rule, &far_cases[i], memory);
+    }
+    sm86t_device_release(this_device->handle, memory);
+}
+
+/* Only planned: the operands would take hundreds of gigabytes. */
+static void check_grids(const struct op_rule *rule, const struct op_case *declared,
+                        sm86t_dtype dtype, int spare_rows)
+{
+    struct trial trial;
+    struct description description;
+    sm86t_plan *plan;
+    sm86t_plan_info info = SM86T_INIT(sm86t_plan_info);
+    trial_draw(&trial, rule, declared, dtype, &(struct variation){.spare_rows = spare_rows});
+    trial_describe(&trial, &description);
+    assert_ok(sm86t_plan_create(&plan, &description.op, this_device->target, NULL));
+    assert_ok(sm86t_plan_describe(plan, &info));
+    assert_int_equal(info.rows, spare_rows + declared->sizes[0]);
+    for (uint32_t launch = 0; launch < info.launch_count; launch++) {
+        sm86t_plan_result result = SM86T_INIT(sm86t_plan_result);
+        assert_ok(sm86t_plan_manifest(plan, launch, &result));
+        assert_in_range(result.manifest->grid[0], 1, INT32_MAX);
+        assert_in_range(result.manifest->grid[1], 1, GRID_Y_LIMIT);
+        assert_in_range(result.manifest->grid[2], 1, GRID_Y_LIMIT);
+    }
+    sm86t_plan_free(plan);
+    trial_free(&trial);
+}
+
+static void a_hundred_million_rows_fit_the_grid(void **state)
+{
+    (void)state;
+    for (int i = 0; i < LENGTH(far_cases); i++) {
+        for (const struct op_rule *rule = rule_named(far_cases[i].contract); rule;
+             rule = rule_backward(rule)) {
+            check_grids(rule, &far_cases[i], SM86T_F32, 100000000);
+            check_grids(rule, &far_cases[i], SM86T_BF16, 100000000);
+        }
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(rows_may_start_past_32_bits),
+        cmocka_unit_test(a_hundred_million_rows_fit_the_grid),
+    };
+    return run_on_each_device(tests, LENGTH(tests));
+}
