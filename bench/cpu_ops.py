@@ -5,7 +5,6 @@ the best of many runs.
 """
 
 import ctypes
-import math
 import statistics
 import sys
 import time
@@ -21,6 +20,7 @@ SM86T_TENSOR_STRIDED = 1
 SM86T_CAUSAL_END = 1
 SM86T_MAX_RANK = 8
 
+LEAST_RUNS = 3
 TURN_SECONDS = 0.2
 SETTLING_SECONDS = 0.25  # for the other side's threads to stop spinning
 MOST_RELATIVE_ERROR = 1e-4
@@ -181,11 +181,12 @@ def cases_of(shape: Shape) -> Iterator[Case]:
 
 def best_seconds(run: Callable[[], object]) -> float:
     time.sleep(SETTLING_SECONDS)
-    best, deadline = math.inf, time.perf_counter() + TURN_SECONDS
-    while (start := time.perf_counter()) < deadline:
+    seconds: list[float] = []
+    while len(seconds) < LEAST_RUNS or sum(seconds) < TURN_SECONDS:
+        start = time.perf_counter()
         run()
-        best = min(best, time.perf_counter() - start)
-    return best
+        seconds.append(time.perf_counter() - start)
+    return min(seconds)
 
 
 def check_results(case: Case) -> None:

@@ -7,6 +7,8 @@
 
 #include_next <immintrin.h>
 
+#include <simde/x86/avx512/setzero.h> /* which insert.h needs, but does not include */
+
 #include <simde/x86/avx512/cast.h>
 #include <simde/x86/avx512/fmadd.h>
 #include <simde/x86/avx512/insert.h>
