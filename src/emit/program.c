@@ -104,8 +104,9 @@ sm86t_status program_write_listing(const struct program *program, struct buffer 
     for (uint32_t i = 0; i < program->code->count; i++) {
         char text[ISA_TEXT_BYTES];
         uint32_t address = i * ISA_INSTRUCTION_BYTES;
-        buffer_printf(out, "%04x  %s\n", address,
-                      isa_format(&program->code->instructions[i], address, ISA_FORMAT_CONTROL, text));
+        buffer_printf(
+            out, "%04x  %s\n", address,
+            isa_format(&program->code->instructions[i], address, ISA_FORMAT_CONTROL, text));
     }
     return buffer_status(out);
 }

@@ -22,7 +22,8 @@ struct printer {
 
 #define MODES(...) ((const char *const[]){__VA_ARGS__})
 #define AXES MODES("x", "y", "z")
-#define WHOLE_ROUNDINGS MODES([KB_NEAREST] = "rni", [KB_DOWN] = "rmi", [KB_UP] = "rpi", [KB_TOWARD_ZERO] = "rzi")
+#define WHOLE_ROUNDINGS                                                                            \
+    MODES([KB_NEAREST] = "rni", [KB_DOWN] = "rmi", [KB_UP] = "rpi", [KB_TOWARD_ZERO] = "rzi")
 
 static const struct {
     const char *pattern;
@@ -53,12 +54,13 @@ static const struct {
     [IR_POPCOUNT] = {"popc.b32 @d, @0"},
     [IR_JOIN] = {"mov.b64 @d, {@0, @1}"},
     [IR_HALF] = {"mov.b64 {%half0, %half1}, @0;mov.b32 @d, %half@m", MODES("0", "1")},
-    [IR_COMPARE] = {"setp.@m.@s @d, @0, @1",
-                    MODES([IR_LT] = "lt", [IR_EQ] = "eq", [IR_LE] = "le", [IR_GT] = "gt", [IR_NE] = "ne", [IR_GE] = "ge")},
+    [IR_COMPARE] = {"setp.@m.@s @d, @0, @1", MODES([IR_LT] = "lt", [IR_EQ] = "eq", [IR_LE] = "le",
+                                                   [IR_GT] = "gt", [IR_NE] = "ne", [IR_GE] = "ge")},
     [IR_SELECT] = {"selp.@b @d, @1, @2, @0"},
     [IR_APPROXIMATE] = {"@m.f32 @d, @0",
-                        MODES([IR_EX2] = "ex2.approx.ftz", [IR_LG2] = "lg2.approx.ftz", [IR_RCP] = "rcp.approx.ftz",
-                              [IR_RSQRT] = "rsqrt.approx.ftz", [IR_SQRT] = "sqrt.approx.ftz", [IR_SIN] = "sin.approx.ftz",
+                        MODES([IR_EX2] = "ex2.approx.ftz", [IR_LG2] = "lg2.approx.ftz",
+                              [IR_RCP] = "rcp.approx.ftz", [IR_RSQRT] = "rsqrt.approx.ftz",
+                              [IR_SQRT] = "sqrt.approx.ftz", [IR_SIN] = "sin.approx.ftz",
                               [IR_COS] = "cos.approx.ftz", [IR_TANH] = "tanh.approx")},
     [IR_ROUND] = {"cvt.@m.f32.f32 @d, @0", WHOLE_ROUNDINGS},
     [IR_TO_INTEGER] = {"cvt.@m.@t.f32 @d, @0", WHOLE_ROUNDINGS},
@@ -80,28 +82,35 @@ static const struct {
     [IR_FENCE] = {"membar.gl"},
     [IR_LOAD] = {"@?ld.@w.@e @D, @a"},
     [IR_STORE] = {"@?st.@w.@e @a, @V"},
-    [IR_ATOMIC] = {"mov.b32 @d, 0;@?atom.global.@m @d, @a, @2",
-                   MODES([KB_ATOMIC_ADD] = "add.@t", [KB_ATOMIC_MIN] = "min.u32", [KB_ATOMIC_MAX] = "max.u32",
-                         [KB_ATOMIC_AND] = "and.b32", [KB_ATOMIC_OR] = "or.b32", [KB_ATOMIC_XOR] = "xor.b32",
-                         [KB_ATOMIC_EXCHANGE] = "exch.b32")},
-    [IR_COPY] = {"@?cp.async.@m",
-                 MODES([4] = "ca.shared.global @a, [@2+@o], 4@z", [8] = "ca.shared.global @a, [@2+@o], 8@z",
-                       [16] = "cg.shared.global @a, [@2+@o], 16@z")},
+    [IR_ATOMIC] =
+        {"mov.b32 @d, 0;@?atom.global.@m @d, @a, @2",
+         MODES([KB_ATOMIC_ADD] = "add.@t", [KB_ATOMIC_MIN] = "min.u32", [KB_ATOMIC_MAX] = "max.u32",
+               [KB_ATOMIC_AND] = "and.b32", [KB_ATOMIC_OR] = "or.b32", [KB_ATOMIC_XOR] = "xor.b32",
+               [KB_ATOMIC_EXCHANGE] = "exch.b32")},
+    [IR_COPY] =
+        {"@?cp.async.@m",
+         MODES([4] = "ca.shared.global @a, [@2+@o], 4@z", [8] = "ca.shared.global @a, [@2+@o], 8@z",
+               [16] = "cg.shared.global @a, [@2+@o], 16@z")},
     [IR_LDMATRIX] = {"ldmatrix.sync.aligned.m8n8.x@n@m.shared.b16 @D, @a", MODES("", ".trans")},
     [IR_COPY_COMMIT] = {"cp.async.commit_group"},
     [IR_COPY_WAIT] = {"cp.async.wait_group @v"},
     [IR_SHUFFLE] = {"shfl.sync.@m, 0xffffffff",
-                    MODES([KB_SHUFFLE_INDEX] = "idx.b32 @d, @0, @1, 31", [KB_SHUFFLE_UP] = "up.b32 @d, @0, @1, 0",
-                          [KB_SHUFFLE_DOWN] = "down.b32 @d, @0, @1, 31", [KB_SHUFFLE_XOR] = "bfly.b32 @d, @0, @1, 31")},
+                    MODES([KB_SHUFFLE_INDEX] = "idx.b32 @d, @0, @1, 31",
+                          [KB_SHUFFLE_UP] = "up.b32 @d, @0, @1, 0",
+                          [KB_SHUFFLE_DOWN] = "down.b32 @d, @0, @1, 31",
+                          [KB_SHUFFLE_XOR] = "bfly.b32 @d, @0, @1, 31")},
     [IR_VOTE] = {"vote.sync.@m.@b @d, @0, 0xffffffff",
                  MODES([IR_VOTE_ANY] = "any", [IR_VOTE_ALL] = "all", [IR_VOTE_BALLOT] = "ballot")},
     [IR_MMA] = {"mma.sync.aligned.@m.f32 @D, {@0, @1, @2, @3}, {@4, @5}, {@6, @7, @8, @9}",
-                MODES([KB_MMA_BF16] = "m16n8k16.row.col.f32.bf16.bf16", [KB_MMA_F16] = "m16n8k16.row.col.f32.f16.f16",
+                MODES([KB_MMA_BF16] = "m16n8k16.row.col.f32.bf16.bf16",
+                      [KB_MMA_F16] = "m16n8k16.row.col.f32.f16.f16",
                       [KB_MMA_TF32] = "m16n8k8.row.col.f32.tf32.tf32")},
 };
 
-static const char *const bit_types[] = {[KB_PRED] = "pred", [KB_I32] = "b32", [KB_I64] = "b64", [KB_F32] = "b32"};
-static const char register_letters[] = {[KB_PRED] = 'p', [KB_I32] = 'r', [KB_I64] = 'd', [KB_F32] = 'r'};
+static const char *const bit_types[] = {
+    [KB_PRED] = "pred", [KB_I32] = "b32", [KB_I64] = "b64", [KB_F32] = "b32"};
+static const char register_letters[] = {
+    [KB_PRED] = 'p', [KB_I32] = 'r', [KB_I64] = 'd', [KB_F32] = 'r'};
 
 static void put(struct printer *p, const char *text)
 {
@@ -296,8 +305,10 @@ static void prepare(struct printer *p, uint32_t id)
 
 static void print_heading(struct printer *p)
 {
-    static const char *const kinds[] = {[PROGRAM_POINTER] = "u64", [PROGRAM_U32] = "u32",
-                                        [PROGRAM_I64] = "u64", [PROGRAM_F32] = "f32"};
+    static const char *const kinds[] = {[PROGRAM_POINTER] = "u64",
+                                        [PROGRAM_U32] = "u32",
+                                        [PROGRAM_I64] = "u64",
+                                        [PROGRAM_F32] = "f32"};
     const struct program *program = p->program;
     put(p, ".version 7.1\n.target sm_80\n.address_size 64\n\n");
     if (program->dynamic_shared_bytes)
@@ -313,15 +324,16 @@ static void print_heading(struct printer *p)
 
 static void print_declarations(struct printer *p)
 {
-    static const char *const families[] = {"pred %p", "pred %pm", "b32 %r",  "b32 %rm",  "b64 %d",
-                                           "b64 %dm", "b32 %w0_", "b32 %w1_", "b32 %w2_", "b32 %w3_"};
+    static const char *const families[] = {"pred %p",  "pred %pm", "b32 %r",   "b32 %rm",
+                                           "b64 %d",   "b64 %dm",  "b32 %w0_", "b32 %w1_",
+                                           "b32 %w2_", "b32 %w3_"};
     const struct program *program = p->program;
     for (size_t i = 0; i < COUNT_OF(families); i++)
         buffer_printf(p->out, "    .reg .%s<%zu>;\n", families[i], p->ir->count);
     put(p, "    .reg .b32 %shared, %address, %bytes, %half<2>;\n    .reg .b16 %short<2>;\n");
     if (program->static_shared_bytes)
-        buffer_printf(p->out, "    .shared .align 16 .b8 %s_shared[%" PRIu32 "];\n", program->symbol,
-                      program->static_shared_bytes);
+        buffer_printf(p->out, "    .shared .align 16 .b8 %s_shared[%" PRIu32 "];\n",
+                      program->symbol, program->static_shared_bytes);
     if (program->static_shared_bytes || program->dynamic_shared_bytes)
         buffer_printf(p->out, "    mov.u32 %%shared, %s_shared;\n", program->symbol);
 }

@@ -19,8 +19,8 @@ enum {
 
 /* Each uses fewer registers than the one before, or packs them differently. */
 static const struct policy {
-    bool lingers;     /* leaves a register alone while a slow instruction may still be reading it */
-    bool long_first;  /* places what lives long before all else, whatever its width */
+    bool lingers;    /* leaves a register alone while a slow instruction may still be reading it */
+    bool long_first; /* places what lives long before all else, whatever its width */
 } policies[] = {{true, true}, {false, true}, {false, false}};
 
 struct group {
@@ -153,7 +153,8 @@ sm86t_status sm86_allocate_registers(struct mir *mir, int wanted, int most, int 
         list_groups(&a);
         find_releases(&a);
         *registers = INT32_MAX;
-        for (a.policy = policies; a.policy < policies + COUNT_OF(policies) && *registers > wanted; a.policy++) {
+        for (a.policy = policies; a.policy < policies + COUNT_OF(policies) && *registers > wanted;
+             a.policy++) {
             int needed = assign(&a, trial);
             if (needed < *registers)
                 memcpy(best, trial, mir->unit_count * sizeof *best);

@@ -36,17 +36,35 @@ static const struct {
 } layouts[SECTION_COUNT] = {
     [SECTION_NAMES] = {".shstrtab", {.sh_type = SHT_STRTAB, .sh_addralign = 1}},
     [SECTION_STRINGS] = {".strtab", {.sh_type = SHT_STRTAB, .sh_addralign = 1}},
-    [SECTION_SYMBOLS] = {".symtab", {.sh_type = SHT_SYMTAB, .sh_link = SECTION_STRINGS,
-                          .sh_addralign = TABLE_ALIGNMENT, .sh_entsize = sizeof(Elf64_Sym)}},
-    [SECTION_INFO] = {".nv.info", {.sh_type = CUBIN_SECTION_INFO, .sh_link = SECTION_SYMBOLS, .sh_addralign = 4}},
-    [SECTION_KERNEL_INFO] = {".nv.info.", {.sh_type = CUBIN_SECTION_INFO, .sh_link = SECTION_SYMBOLS,
-                              .sh_info = SECTION_TEXT, .sh_addralign = 4}},
-    [SECTION_CONSTANTS] = {".nv.constant0.", {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC,
-                            .sh_info = SECTION_TEXT, .sh_addralign = 4}},
-    [SECTION_TEXT] = {".text.", {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC | SHF_EXECINSTR,
-                       .sh_link = SECTION_SYMBOLS, .sh_addralign = CUBIN_TEXT_ALIGNMENT}},
-    [SECTION_SHARED] = {".nv.shared.", {.sh_type = SHT_NOBITS, .sh_flags = SHF_WRITE | SHF_ALLOC,
-                         .sh_info = SECTION_TEXT, .sh_addralign = SHARED_ALIGNMENT}},
+    [SECTION_SYMBOLS] = {".symtab",
+                         {.sh_type = SHT_SYMTAB,
+                          .sh_link = SECTION_STRINGS,
+                          .sh_addralign = TABLE_ALIGNMENT,
+                          .sh_entsize = sizeof(Elf64_Sym)}},
+    [SECTION_INFO] = {".nv.info",
+                      {.sh_type = CUBIN_SECTION_INFO,
+                       .sh_link = SECTION_SYMBOLS,
+                       .sh_addralign = 4}},
+    [SECTION_KERNEL_INFO] = {".nv.info.",
+                             {.sh_type = CUBIN_SECTION_INFO,
+                              .sh_link = SECTION_SYMBOLS,
+                              .sh_info = SECTION_TEXT,
+                              .sh_addralign = 4}},
+    [SECTION_CONSTANTS] = {".nv.constant0.",
+                           {.sh_type = SHT_PROGBITS,
+                            .sh_flags = SHF_ALLOC,
+                            .sh_info = SECTION_TEXT,
+                            .sh_addralign = 4}},
+    [SECTION_TEXT] = {".text.",
+                      {.sh_type = SHT_PROGBITS,
+                       .sh_flags = SHF_ALLOC | SHF_EXECINSTR,
+                       .sh_link = SECTION_SYMBOLS,
+                       .sh_addralign = CUBIN_TEXT_ALIGNMENT}},
+    [SECTION_SHARED] = {".nv.shared.",
+                        {.sh_type = SHT_NOBITS,
+                         .sh_flags = SHF_WRITE | SHF_ALLOC,
+                         .sh_info = SECTION_TEXT,
+                         .sh_addralign = SHARED_ALIGNMENT}},
 };
 
 struct writer {
@@ -79,12 +97,17 @@ static sm86t_status write_text(struct writer *w, struct program_encoding *encodi
     *encoding = (struct program_encoding){tally.fields, tally.bits, tally.highest_exclusive_bit,
                                           done < code->count ? (int64_t)done : -1};
     if (done < code->count)
-        return failure_within(SM86T_ERROR_EMIT, "kernel %s, instruction %u", w->program->name, done);
+        return failure_within(SM86T_ERROR_EMIT, "kernel %s, instruction %u", w->program->name,
+                              done);
 
     /* The instruction fetcher runs ahead of the last EXIT. */
-    struct isa_control idle = {.yield = true, .write_barrier = ISA_NO_BARRIER, .read_barrier = ISA_NO_BARRIER};
-    TRY(encode(text, &(struct isa_instruction){ISA_BRA, idle, .a = isa_target(-ISA_INSTRUCTION_BYTES)}, NULL));
-    int64_t padded = round_up(done + 1 + LEAST_PADDING, CUBIN_TEXT_ALIGNMENT / ISA_INSTRUCTION_BYTES);
+    struct isa_control idle = {
+        .yield = true, .write_barrier = ISA_NO_BARRIER, .read_barrier = ISA_NO_BARRIER};
+    TRY(encode(text,
+               &(struct isa_instruction){ISA_BRA, idle, .a = isa_target(-ISA_INSTRUCTION_BYTES)},
+               NULL));
+    int64_t padded =
+        round_up(done + 1 + LEAST_PADDING, CUBIN_TEXT_ALIGNMENT / ISA_INSTRUCTION_BYTES);
     for (done++; done < padded; done++)
         TRY(encode(text, &(struct isa_instruction){ISA_NOP, idle}, NULL));
     return SM86T_OK;
@@ -143,7 +166,8 @@ static void add_attribute(struct buffer *info, enum cubin_attribute_format forma
     buffer_append(info, &header, sizeof header);
 }
 
-static void add_words(struct buffer *info, enum cubin_attribute id, const uint32_t *words, size_t bytes)
+static void add_words(struct buffer *info, enum cubin_attribute id, const uint32_t *words,
+                      size_t bytes)
 {
     add_attribute(info, CUBIN_FORMAT_WORDS, id, bytes);
     buffer_append(info, words, bytes);
@@ -172,7 +196,8 @@ static void add_list(struct buffer *info, enum cubin_attribute id, const struct 
     if (count)
         add_attribute(info, CUBIN_FORMAT_WORDS, id, count * sizeof count);
     for (uint32_t i = 0; i < code->count; i++) {
-        uint32_t word = id == CUBIN_ATTRIBUTE_WARP_WIDE_MASKS ? UINT32_MAX : i * ISA_INSTRUCTION_BYTES;
+        uint32_t word =
+            id == CUBIN_ATTRIBUTE_WARP_WIDE_MASKS ? UINT32_MAX : i * ISA_INSTRUCTION_BYTES;
         if (test(&code->instructions[i]))
             buffer_append(info, &word, sizeof word);
     }
@@ -181,7 +206,8 @@ static void add_list(struct buffer *info, enum cubin_attribute id, const struct 
 static bool reads_block_z(const struct sm86_code *code)
 {
     for (uint32_t i = 0; i < code->count; i++)
-        if (code->instructions[i].opcode == ISA_S2R && code->instructions[i].a.index == ISA_SR_BLOCK_Z)
+        if (code->instructions[i].opcode == ISA_S2R &&
+            code->instructions[i].a.index == ISA_SR_BLOCK_Z)
             return true;
     return false;
 }
@@ -191,11 +217,13 @@ static void write_parameters(struct writer *w, struct buffer *info)
     const struct program *program = w->program;
     ADD_WORDS(info, CUBIN_ATTRIBUTE_PARAMETER_BANK, w->constants_symbol,
               program->parameter_bytes << 16 | CUBIN_BANK0_PARAMETERS);
-    add_attribute(info, CUBIN_FORMAT_HALF, CUBIN_ATTRIBUTE_PARAMETER_BYTES, program->parameter_bytes);
+    add_attribute(info, CUBIN_FORMAT_HALF, CUBIN_ATTRIBUTE_PARAMETER_BYTES,
+                  program->parameter_bytes);
     for (uint32_t i = program->parameter_count; i-- > 0;) {
         uint32_t offset = program->parameters[i].offset - CUBIN_BANK0_PARAMETERS;
         ADD_WORDS(info, CUBIN_ATTRIBUTE_PARAMETER, 0, offset << CUBIN_PARAMETER_OFFSET_SHIFT | i,
-                  program->parameters[i].bytes << CUBIN_PARAMETER_SIZE_SHIFT | CUBIN_PARAMETER_IN_BANK);
+                  program->parameters[i].bytes << CUBIN_PARAMETER_SIZE_SHIFT |
+                      CUBIN_PARAMETER_IN_BANK);
     }
 }
 
@@ -241,14 +269,19 @@ static void write_sections(struct writer *w, struct buffer *out)
     }
     w->headers[SECTION_SYMBOLS].sh_info = w->kernel_symbol;
     w->headers[SECTION_TEXT].sh_flags |= program->barriers << CUBIN_TEXT_FLAGS_BARRIERS_SHIFT;
-    w->headers[SECTION_TEXT].sh_info = program->registers << CUBIN_TEXT_INFO_REGISTERS_SHIFT | w->kernel_symbol;
+    w->headers[SECTION_TEXT].sh_info =
+        program->registers << CUBIN_TEXT_INFO_REGISTERS_SHIFT | w->kernel_symbol;
     w->headers[SECTION_SHARED].sh_size = program->static_shared_bytes;
 }
 
 static Elf64_Phdr segment(uint32_t type, uint32_t flags, uint64_t offset, uint64_t bytes)
 {
-    return (Elf64_Phdr){.p_type = type, .p_flags = flags, .p_offset = offset, .p_filesz = flags & PF_W ? 0 : bytes,
-                        .p_memsz = bytes, .p_align = TABLE_ALIGNMENT};
+    return (Elf64_Phdr){.p_type = type,
+                        .p_flags = flags,
+                        .p_offset = offset,
+                        .p_filesz = flags & PF_W ? 0 : bytes,
+                        .p_memsz = bytes,
+                        .p_align = TABLE_ALIGNMENT};
 }
 
 /* Returns how many. */
@@ -262,7 +295,8 @@ static int write_segments(const struct writer *w, struct buffer *out)
     Elf64_Phdr segments[4];
     int count = 0;
     segments[count++] = segment(PT_PHDR, PF_R | PF_X, out->size, table_bytes);
-    segments[count++] = segment(PT_LOAD, PF_R | PF_X, loaded, text->sh_offset + text->sh_size - loaded);
+    segments[count++] =
+        segment(PT_LOAD, PF_R | PF_X, loaded, text->sh_offset + text->sh_size - loaded);
     if (has_shared)
         segments[count++] = segment(PT_LOAD, PF_R | PF_W, shared->sh_offset, shared->sh_size);
     segments[count++] = segment(PT_LOAD, PF_R | PF_X, out->size, table_bytes);
@@ -301,7 +335,8 @@ sm86t_status sm86_write_cubin(const struct program *program, struct buffer *out,
     struct writer w = {program, has_shared ? SECTION_COUNT : SECTION_SHARED};
     sm86t_status status = write_text(&w, encoding);
     if (status == SM86T_OK) {
-        buffer_append(&w.contents[SECTION_CONSTANTS], NULL, CUBIN_BANK0_PARAMETERS + program->parameter_bytes);
+        buffer_append(&w.contents[SECTION_CONSTANTS], NULL,
+                      CUBIN_BANK0_PARAMETERS + program->parameter_bytes);
         write_symbols(&w);
         write_attributes(&w);
         status = write_file(&w, out);

@@ -60,7 +60,8 @@ int sm86_write_after_write(enum isa_class first, enum isa_class second, enum sm8
     if (first == ISA_CLASS_TENSOR)
         return OVERWRITE_OF_TENSOR;
     if (isa_has_variable_latency(second))
-        return storage == SM86_REGISTER ? OVERWRITE_BY_VARIABLE : OVERWRITE_OF_PREDICATE_BY_VARIABLE;
+        return storage == SM86_REGISTER ? OVERWRITE_BY_VARIABLE
+                                        : OVERWRITE_OF_PREDICATE_BY_VARIABLE;
     if (writes_a_pair(first) || writes_a_pair(second))
         return OVERWRITE_WITH_A_PAIR;
     return second == ISA_CLASS_TENSOR ? OVERWRITE_BY_TENSOR : 1;
@@ -78,8 +79,8 @@ int sm86_write_after_read(enum isa_class reader, enum isa_class writer)
 int sm86_least_stall(enum isa_opcode opcode)
 {
     static const uint8_t stalls[ISA_OPCODE_COUNT] = {
-        [ISA_BRA] = 5,    [ISA_EXIT] = 5, [ISA_BSYNC] = 5,  [ISA_WARPSYNC] = 5, [ISA_DEPBAR] = 4,
-        [ISA_BAR] = 6,    [ISA_MEMBAR] = 6, [ISA_ERRBAR] = 5, [ISA_CCTL] = 5};
+        [ISA_BRA] = 5, [ISA_EXIT] = 5,   [ISA_BSYNC] = 5,  [ISA_WARPSYNC] = 5, [ISA_DEPBAR] = 4,
+        [ISA_BAR] = 6, [ISA_MEMBAR] = 6, [ISA_ERRBAR] = 5, [ISA_CCTL] = 5};
     return stalls[opcode] ? stalls[opcode] : 1;
 }
 

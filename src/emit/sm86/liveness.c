@@ -113,14 +113,16 @@ static size_t count_members(const uint64_t *set, size_t words)
     return count;
 }
 
-bool sm86_find_live_ranges(struct sm86_liveness *out, const struct mir *mir, struct scratch *scratch)
+bool sm86_find_live_ranges(struct sm86_liveness *out, const struct mir *mir,
+                           struct scratch *scratch)
 {
     struct range_finder f = {out, .values = SCRATCH_NEW(scratch, uint32_t, mir->unit_count)};
     if (!sm86_find_live_sets(out, mir, scratch))
         return false;
     /* A segment starts at a write or at the top of a block, which has at most two ways out. */
     size_t words = out->words;
-    size_t most = trace_values(mir, f.values) + 2 * count_members(out->live_out, words * mir->block_count);
+    size_t most =
+        trace_values(mir, f.values) + 2 * count_members(out->live_out, words * mir->block_count);
     out->segments = SCRATCH_NEW(scratch, struct sm86_segment, most + mir->unit_count);
     out->first_segment = SCRATCH_NEW(scratch, uint32_t, mir->unit_count);
     f.live = SCRATCH_NEW(scratch, uint64_t, words);
@@ -132,7 +134,8 @@ bool sm86_find_live_ranges(struct sm86_liveness *out, const struct mir *mir, str
         const uint64_t *live_out = out->live_out + index * words;
         uint32_t start = end - 2 * block->count;
         memset(f.live, 0, words * sizeof *f.live);
-        for (size_t unit = 0; start < end && (unit = bitset_next(live_out, words, unit + 1)) != SIZE_MAX;)
+        for (size_t unit = 0;
+             start < end && (unit = bitset_next(live_out, words, unit + 1)) != SIZE_MAX;)
             open_segment(&f, unit, start, end);
         for (size_t i = block->count; i-- > 0;)
             step_back(&f, &block->instructions[i], start, start + 2 * i);

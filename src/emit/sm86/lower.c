@@ -228,8 +228,8 @@ static struct mir_operand innermost_barrier(const struct lowering *l)
 static void open_frame(struct lowering *l, bool splits, uint32_t end)
 {
     uint32_t next = after_phis(l, end);
-    bool outer_rejoins = l->frames[l->depth].splits && next < l->ir->count &&
-                         l->ir->nodes[next].op == IR_END_IF;
+    bool outer_rejoins =
+        l->frames[l->depth].splits && next < l->ir->count && l->ir->nodes[next].op == IR_END_IF;
     struct lower_frame frame = {splits, splits && !outer_rejoins, l->frames[l->depth].preheader};
     l->frames[++l->depth] = frame;
     l->split_depth += splits;
@@ -319,12 +319,25 @@ static void lower_warp_barrier(struct lowering *l, const struct ir_node *node, s
 }
 
 static lower_rule *const own_rules[IR_OP_COUNT] = {
-    [IR_CONSTANT] = lower_constant, [IR_PARAMETER] = lower_parameter, [IR_THREAD_ID] = lower_id,
-    [IR_BLOCK_ID] = lower_id, [IR_LANE] = lower_id, [IR_GRID_SIZE] = lower_grid_size,
-    [IR_CAST] = lower_alias, [IR_UNIFORM] = lower_alias, [IR_HALF] = lower_half,
-    [IR_PART] = lower_part, [IR_JOIN] = lower_join, [IR_PHI] = lower_phi, [IR_IF] = lower_if,
-    [IR_ELSE] = lower_else, [IR_END_IF] = lower_end_if, [IR_DO] = lower_do,
-    [IR_WHILE] = lower_while, [IR_EXIT] = lower_exit, [IR_WARP_BARRIER] = lower_warp_barrier,
+    [IR_CONSTANT] = lower_constant,
+    [IR_PARAMETER] = lower_parameter,
+    [IR_THREAD_ID] = lower_id,
+    [IR_BLOCK_ID] = lower_id,
+    [IR_LANE] = lower_id,
+    [IR_GRID_SIZE] = lower_grid_size,
+    [IR_CAST] = lower_alias,
+    [IR_UNIFORM] = lower_alias,
+    [IR_HALF] = lower_half,
+    [IR_PART] = lower_part,
+    [IR_JOIN] = lower_join,
+    [IR_PHI] = lower_phi,
+    [IR_IF] = lower_if,
+    [IR_ELSE] = lower_else,
+    [IR_END_IF] = lower_end_if,
+    [IR_DO] = lower_do,
+    [IR_WHILE] = lower_while,
+    [IR_EXIT] = lower_exit,
+    [IR_WARP_BARRIER] = lower_warp_barrier,
 };
 
 static void lower_node(struct lowering *l, uint32_t id)

@@ -50,7 +50,8 @@ extern lower_rule *const lower_memory_rules[IR_OP_COUNT];
 void lower_emit(struct lowering *l, const struct mir_instruction *instruction);
 
 /* Fresh units for a value of the node's type, as one operand. */
-struct mir_operand lower_define(struct lowering *l, const struct ir_node *node, struct lowered *out);
+struct mir_operand lower_define(struct lowering *l, const struct ir_node *node,
+                                struct lowered *out);
 
 /* The first or only word of an argument. */
 struct mir_operand lower_argument(const struct lowering *l, const struct ir_node *node, int place);

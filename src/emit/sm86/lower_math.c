@@ -15,8 +15,10 @@ enum {
     LOGIC_DEPTH = 3
 };
 
-static const uint8_t roundings[] = {[KB_NEAREST] = ISA_ROUND_NEAREST, [KB_DOWN] = ISA_ROUND_DOWN,
-                                    [KB_UP] = ISA_ROUND_UP, [KB_TOWARD_ZERO] = ISA_ROUND_ZERO};
+static const uint8_t roundings[] = {[KB_NEAREST] = ISA_ROUND_NEAREST,
+                                    [KB_DOWN] = ISA_ROUND_DOWN,
+                                    [KB_UP] = ISA_ROUND_UP,
+                                    [KB_TOWARD_ZERO] = ISA_ROUND_ZERO};
 
 static bool is_fixed(struct mir_operand operand)
 {
@@ -105,7 +107,8 @@ static void emit_wide_sum(struct lowering *l, const struct lowered *out,
                           const struct mir_operand x[2], const struct mir_operand y[2])
 {
     struct mir_operand carry = mir_new_predicate(l->mir);
-    EMIT_COMMUTING(l, ISA_IADD3, .d = out->words[0], .pu = carry, .a = x[0], .b = y[0], .c = MIR_RZ);
+    EMIT_COMMUTING(l, ISA_IADD3, .d = out->words[0], .pu = carry, .a = x[0], .b = y[0],
+                   .c = MIR_RZ);
     EMIT_COMMUTING(l, ISA_IADD3, .modifiers.extended = true, .d = out->words[1], .a = x[1],
                    .b = y[1], .c = MIR_RZ, .pp = carry);
 }
@@ -242,8 +245,9 @@ static void lower_mad_wide(struct lowering *l, const struct ir_node *node, struc
         addend = mir_register(0, 2);
     else if (addend.kind != ISA_KIND_CONSTANT)
         addend = lower_pair(l, node->arguments[2]);
-    EMIT_COMMUTING(l, ISA_IMAD_WIDE, .modifiers.type = ISA_TYPE_U32, .d = lower_define(l, node, out),
-                   .a = source(l, node, 0), .b = source(l, node, 1), .c = addend);
+    EMIT_COMMUTING(l, ISA_IMAD_WIDE, .modifiers.type = ISA_TYPE_U32,
+                   .d = lower_define(l, node, out), .a = source(l, node, 0),
+                   .b = source(l, node, 1), .c = addend);
 }
 
 static void lower_min_max(struct lowering *l, const struct ir_node *node, struct lowered *out)
@@ -251,8 +255,8 @@ static void lower_min_max(struct lowering *l, const struct ir_node *node, struct
     bool is_float = node->type == KB_F32;
     EMIT_COMMUTING(l, is_float ? ISA_FMNMX : ISA_IMNMX,
                    .modifiers.type = is_float ? ISA_TYPE_DEFAULT : integer_type(node),
-                   .d = lower_define(l, node, out), .a = source(l, node, 0), .b = source(l, node, 1),
-                   .pp = mir_predicate(0, node->op == IR_MAX));
+                   .d = lower_define(l, node, out), .a = source(l, node, 0),
+                   .b = source(l, node, 1), .pp = mir_predicate(0, node->op == IR_MAX));
 }
 
 /* ---- Comparisons and logic ---- */
@@ -261,8 +265,12 @@ static void emit_comparison(struct lowering *l, const struct ir_node *node, stru
                             enum isa_combine combine, struct mir_operand with)
 {
     enum kb_type type = ir_argument(l->ir, node, 0)->type;
-    struct mir_instruction set = {ISA_ISETP, .modifiers.type = integer_type(node), .pu = pu,
-                                  .a = source(l, node, 0), .b = source(l, node, 1), .pp = with};
+    struct mir_instruction set = {ISA_ISETP,
+                                  .modifiers.type = integer_type(node),
+                                  .pu = pu,
+                                  .a = source(l, node, 0),
+                                  .b = source(l, node, 1),
+                                  .pp = with};
     bool mirrored = put_fixed_second(&set.a, &set.b);
     set.modifiers.compare = mirrored ? ir_mirror(node->mode) : node->mode;
     if (type == KB_F32) {
@@ -386,16 +394,17 @@ static void lower_logic(struct lowering *l, const struct ir_node *node, struct l
     int table = largest_logic(l, &logic, node);
     const struct mir_operand *in = logic.sources;
     if (node->type == KB_PRED)
-        EMIT(l, ISA_PLOP3, .modifiers.table = table, .pu = d, .pp = in[0], .pq = in[1], .pr = in[2]);
+        EMIT(l, ISA_PLOP3, .modifiers.table = table, .pu = d, .pp = in[0], .pq = in[1],
+             .pr = in[2]);
     else
         EMIT(l, ISA_LOP3, .modifiers.table = table, .d = d, .a = in[0], .b = in[1], .c = in[2]);
 }
 
 static void lower_select(struct lowering *l, const struct ir_node *node, struct lowered *out)
 {
-    struct mir_instruction select = {ISA_SEL, .d = lower_define(l, node, out),
-                                     .a = lower_argument(l, node, 1), .b = lower_argument(l, node, 2),
-                                     .pp = lower_argument(l, node, IR_CONDITION)};
+    struct mir_instruction select = {
+        ISA_SEL, .d = lower_define(l, node, out), .a = lower_argument(l, node, 1),
+        .b = lower_argument(l, node, 2), .pp = lower_argument(l, node, IR_CONDITION)};
     select.pp.negate ^= put_fixed_second(&select.a, &select.b);
     emit(l, &select);
 }
@@ -413,7 +422,9 @@ static void lower_shift(struct lowering *l, const struct ir_node *node, struct l
     lower_define(l, node, out);
     if (wide)
         EMIT(l, ISA_SHF,
-             .modifiers = {.type = node->is_signed ? ISA_TYPE_S64 : ISA_TYPE_U64, .left = left, .high = left},
+             .modifiers = {.type = node->is_signed ? ISA_TYPE_S64 : ISA_TYPE_U64,
+                           .left = left,
+                           .high = left},
              .d = out->words[!single], .a = x[0], .b = count, .c = x[1]);
     EMIT(l, ISA_SHF, .modifiers = {.type = integer_type(node), .left = left, .high = !left},
          .d = out->words[single], .a = left ? x[0] : MIR_RZ, .b = count,
@@ -438,7 +449,8 @@ static void emit_unary(struct lowering *l, enum isa_opcode opcode, struct isa_mo
 
 static void lower_popcount(struct lowering *l, const struct ir_node *node, struct lowered *out)
 {
-    emit_unary(l, ISA_POPC, (struct isa_modifiers){0}, lower_define(l, node, out), source(l, node, 0));
+    emit_unary(l, ISA_POPC, (struct isa_modifiers){0}, lower_define(l, node, out),
+               source(l, node, 0));
 }
 
 static void lower_approximate(struct lowering *l, const struct ir_node *node, struct lowered *out)
@@ -491,13 +503,30 @@ static void lower_unpack_f16(struct lowering *l, const struct ir_node *node, str
 }
 
 lower_rule *const lower_math_rules[IR_OP_COUNT] = {
-    [IR_ADD] = lower_add, [IR_NEG] = lower_neg, [IR_ABS] = lower_neg, [IR_MUL] = lower_mul,
-    [IR_FMA] = lower_mul, [IR_MUL_HIGH] = lower_mul, [IR_MAD_WIDE] = lower_mad_wide,
-    [IR_MIN] = lower_min_max, [IR_MAX] = lower_min_max, [IR_COMPARE] = lower_compare,
-    [IR_AND] = lower_logic, [IR_OR] = lower_logic, [IR_XOR] = lower_logic, [IR_NOT] = lower_logic,
-    [IR_SELECT] = lower_select, [IR_SHL] = lower_shift, [IR_SHR] = lower_shift,
-    [IR_PERMUTE] = lower_permute, [IR_POPCOUNT] = lower_popcount,
-    [IR_APPROXIMATE] = lower_approximate, [IR_ROUND] = lower_conversion,
-    [IR_TO_INTEGER] = lower_conversion, [IR_TO_FLOAT] = lower_conversion,
-    [IR_PACK_BF16] = lower_pack, [IR_PACK_F16] = lower_pack, [IR_UNPACK_F16] = lower_unpack_f16,
+    [IR_ADD] = lower_add,
+    [IR_NEG] = lower_neg,
+    [IR_ABS] = lower_neg,
+    [IR_MUL] = lower_mul,
+    [IR_FMA] = lower_mul,
+    [IR_MUL_HIGH] = lower_mul,
+    [IR_MAD_WIDE] = lower_mad_wide,
+    [IR_MIN] = lower_min_max,
+    [IR_MAX] = lower_min_max,
+    [IR_COMPARE] = lower_compare,
+    [IR_AND] = lower_logic,
+    [IR_OR] = lower_logic,
+    [IR_XOR] = lower_logic,
+    [IR_NOT] = lower_logic,
+    [IR_SELECT] = lower_select,
+    [IR_SHL] = lower_shift,
+    [IR_SHR] = lower_shift,
+    [IR_PERMUTE] = lower_permute,
+    [IR_POPCOUNT] = lower_popcount,
+    [IR_APPROXIMATE] = lower_approximate,
+    [IR_ROUND] = lower_conversion,
+    [IR_TO_INTEGER] = lower_conversion,
+    [IR_TO_FLOAT] = lower_conversion,
+    [IR_PACK_BF16] = lower_pack,
+    [IR_PACK_F16] = lower_pack,
+    [IR_UNPACK_F16] = lower_unpack_f16,
 };

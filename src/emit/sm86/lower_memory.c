@@ -59,8 +59,10 @@ static int list_data(const struct lowering *l, const struct ir_node *node,
 
 static void lower_load(struct lowering *l, const struct ir_node *node, struct lowered *out)
 {
-    static const uint8_t narrow[] = {[KB_MEM_U8] = ISA_TYPE_U8, [KB_MEM_S8] = ISA_TYPE_S8,
-                                     [KB_MEM_U16] = ISA_TYPE_U16, [KB_MEM_S16] = ISA_TYPE_S16};
+    static const uint8_t narrow[] = {[KB_MEM_U8] = ISA_TYPE_U8,
+                                     [KB_MEM_S8] = ISA_TYPE_S8,
+                                     [KB_MEM_U16] = ISA_TYPE_U16,
+                                     [KB_MEM_S16] = ISA_TYPE_S16};
     struct mir_instruction load = access(l, node, ISA_LDG, ISA_LDS);
     struct mir_operand fill[IR_MOST_WORDS];
     int count = list_data(l, node, fill);
@@ -73,13 +75,16 @@ static void lower_load(struct lowering *l, const struct ir_node *node, struct lo
 
 static void lower_store(struct lowering *l, const struct ir_node *node, struct lowered *out)
 {
-    static const uint8_t narrow[] = {[KB_MEM_U8] = ISA_TYPE_U8, [KB_MEM_S8] = ISA_TYPE_U8,
-                                     [KB_MEM_U16] = ISA_TYPE_U16, [KB_MEM_S16] = ISA_TYPE_U16};
+    static const uint8_t narrow[] = {[KB_MEM_U8] = ISA_TYPE_U8,
+                                     [KB_MEM_S8] = ISA_TYPE_U8,
+                                     [KB_MEM_U16] = ISA_TYPE_U16,
+                                     [KB_MEM_S16] = ISA_TYPE_U16};
     (void)out;
     struct mir_instruction store = access(l, node, ISA_STG, ISA_STS);
     struct mir_operand data[IR_MOST_WORDS];
     int count = list_data(l, node, data);
-    store.modifiers.type = node->mode < COUNT_OF(narrow) ? narrow[node->mode] : type_of_words(count);
+    store.modifiers.type =
+        node->mode < COUNT_OF(narrow) ? narrow[node->mode] : type_of_words(count);
     store.changes = store.observes;
     store.b = lower_gather(l, data, count);
     lower_emit(l, &store);
@@ -87,15 +92,20 @@ static void lower_store(struct lowering *l, const struct ir_node *node, struct l
 
 static void lower_atomic(struct lowering *l, const struct ir_node *node, struct lowered *out)
 {
-    static const uint8_t modes[] = {
-        [KB_ATOMIC_ADD] = ISA_MODE_ADD, [KB_ATOMIC_MIN] = ISA_MODE_MIN, [KB_ATOMIC_MAX] = ISA_MODE_MAX,
-        [KB_ATOMIC_AND] = ISA_MODE_AND, [KB_ATOMIC_OR] = ISA_MODE_OR, [KB_ATOMIC_XOR] = ISA_MODE_XOR,
-        [KB_ATOMIC_EXCHANGE] = ISA_MODE_EXCHANGE};
+    static const uint8_t modes[] = {[KB_ATOMIC_ADD] = ISA_MODE_ADD,
+                                    [KB_ATOMIC_MIN] = ISA_MODE_MIN,
+                                    [KB_ATOMIC_MAX] = ISA_MODE_MAX,
+                                    [KB_ATOMIC_AND] = ISA_MODE_AND,
+                                    [KB_ATOMIC_OR] = ISA_MODE_OR,
+                                    [KB_ATOMIC_XOR] = ISA_MODE_XOR,
+                                    [KB_ATOMIC_EXCHANGE] = ISA_MODE_EXCHANGE};
     struct mir_instruction atomic = access(l, node, ISA_RED, ISA_ATOMS);
     atomic.changes = atomic.observes;
-    atomic.modifiers = (struct isa_modifiers){.type = node->type == KB_F32 ? ISA_TYPE_F32 : ISA_TYPE_U32,
-                                              .mode = modes[node->mode], .order = ISA_ORDER_STRONG,
-                                              .scope = ISA_SCOPE_GPU};
+    atomic.modifiers =
+        (struct isa_modifiers){.type = node->type == KB_F32 ? ISA_TYPE_F32 : ISA_TYPE_U32,
+                               .mode = modes[node->mode],
+                               .order = ISA_ORDER_STRONG,
+                               .scope = ISA_SCOPE_GPU};
     atomic.b = lower_in_register(l, lower_argument(l, node, IR_DATA));
     if (out->uses || node->mode == KB_ATOMIC_EXCHANGE) {
         atomic.opcode = ISA_ATOMG;
@@ -150,29 +160,32 @@ static void lower_fence(struct lowering *l, const struct ir_node *node, struct l
     LOWER_EMIT(l, ISA_MEMBAR, .changes = MIR_EVERYTHING,
                .modifiers = {.mode = ISA_MODE_FENCE_SEQUENTIAL, .scope = ISA_SCOPE_GPU});
     LOWER_EMIT(l, ISA_ERRBAR, .changes = MIR_EVERYTHING);
-    LOWER_EMIT(l, ISA_CCTL, .changes = MIR_EVERYTHING, .modifiers.mode = ISA_MODE_CACHE_INVALIDATE_ALL);
+    LOWER_EMIT(l, ISA_CCTL, .changes = MIR_EVERYTHING,
+               .modifiers.mode = ISA_MODE_CACHE_INVALIDATE_ALL);
 }
 
 static void lower_shuffle(struct lowering *l, const struct ir_node *node, struct lowered *out)
 {
-    static const uint8_t modes[] = {
-        [KB_SHUFFLE_INDEX] = ISA_MODE_SHUFFLE_INDEX, [KB_SHUFFLE_UP] = ISA_MODE_SHUFFLE_UP,
-        [KB_SHUFFLE_DOWN] = ISA_MODE_SHUFFLE_DOWN, [KB_SHUFFLE_XOR] = ISA_MODE_SHUFFLE_XOR};
+    static const uint8_t modes[] = {[KB_SHUFFLE_INDEX] = ISA_MODE_SHUFFLE_INDEX,
+                                    [KB_SHUFFLE_UP] = ISA_MODE_SHUFFLE_UP,
+                                    [KB_SHUFFLE_DOWN] = ISA_MODE_SHUFFLE_DOWN,
+                                    [KB_SHUFFLE_XOR] = ISA_MODE_SHUFFLE_XOR};
     struct mir_operand x = lower_in_register(l, lower_argument(l, node, 0));
     struct mir_operand lane = lower_argument(l, node, 1);
     lane = lane.kind == ISA_KIND_IMMEDIATE ? mir_immediate(lane.value % KB_WARP)
                                            : lower_in_register(l, lane);
-    struct mir_operand last_lane = node->mode == KB_SHUFFLE_UP ? MIR_RZ : mir_immediate(KB_WARP - 1);
+    struct mir_operand last_lane =
+        node->mode == KB_SHUFFLE_UP ? MIR_RZ : mir_immediate(KB_WARP - 1);
     LOWER_EMIT(l, ISA_SHFL, .observes = MIR_ACTIVE_LANES, .modifiers.mode = modes[node->mode],
                .d = lower_define(l, node, out), .a = x, .b = lane, .c = last_lane);
 }
 
 static void lower_vote(struct lowering *l, const struct ir_node *node, struct lowered *out)
 {
-    struct mir_instruction vote = {
-        ISA_VOTE, .observes = MIR_ACTIVE_LANES,
-        .modifiers.mode = node->mode == IR_VOTE_ALL ? ISA_MODE_ALL : ISA_MODE_ANY,
-        .pp = lower_argument(l, node, IR_CONDITION)};
+    struct mir_instruction vote = {ISA_VOTE, .observes = MIR_ACTIVE_LANES,
+                                   .modifiers.mode =
+                                       node->mode == IR_VOTE_ALL ? ISA_MODE_ALL : ISA_MODE_ANY,
+                                   .pp = lower_argument(l, node, IR_CONDITION)};
     *(node->type == KB_PRED ? &vote.pu : &vote.d) = lower_define(l, node, out);
     lower_emit(l, &vote);
 }
@@ -187,8 +200,8 @@ static void lower_ldmatrix(struct lowering *l, const struct ir_node *node, struc
     lower_emit(l, &load);
 }
 
-static struct mir_operand gather_arguments(struct lowering *l, const struct ir_node *node, int first,
-                                           int count)
+static struct mir_operand gather_arguments(struct lowering *l, const struct ir_node *node,
+                                           int first, int count)
 {
     struct mir_operand words[IR_MOST_WORDS];
     list_arguments(l, node, first, count, words);
@@ -215,7 +228,8 @@ static void lower_mma(struct lowering *l, const struct ir_node *node, struct low
         [KB_MMA_BF16] = ISA_TYPE_BF16, [KB_MMA_F16] = ISA_TYPE_F16, [KB_MMA_TF32] = ISA_TYPE_TF32};
     struct mir_instruction mma = {
         ISA_HMMA, .observes = MIR_ACTIVE_LANES,
-        .modifiers = {.type = ISA_TYPE_F32, .source_type = inputs[node->mode],
+        .modifiers = {.type = ISA_TYPE_F32,
+                      .source_type = inputs[node->mode],
                       .shape = node->mode == KB_MMA_TF32 ? ISA_SHAPE_16X8X8 : ISA_SHAPE_16X8X16}};
     mma.a = gather_arguments(l, node, IR_MMA_A, IR_MMA_B - IR_MMA_A);
     mma.b = gather_arguments(l, node, IR_MMA_B, IR_MMA_C - IR_MMA_B);
@@ -236,8 +250,16 @@ static void lower_mma(struct lowering *l, const struct ir_node *node, struct low
 }
 
 lower_rule *const lower_memory_rules[IR_OP_COUNT] = {
-    [IR_LOAD] = lower_load, [IR_STORE] = lower_store, [IR_ATOMIC] = lower_atomic,
-    [IR_COPY] = lower_copy, [IR_COPY_COMMIT] = lower_copy_commit, [IR_COPY_WAIT] = lower_copy_wait,
-    [IR_BARRIER] = lower_barrier, [IR_FENCE] = lower_fence, [IR_SHUFFLE] = lower_shuffle,
-    [IR_VOTE] = lower_vote, [IR_LDMATRIX] = lower_ldmatrix, [IR_MMA] = lower_mma,
+    [IR_LOAD] = lower_load,
+    [IR_STORE] = lower_store,
+    [IR_ATOMIC] = lower_atomic,
+    [IR_COPY] = lower_copy,
+    [IR_COPY_COMMIT] = lower_copy_commit,
+    [IR_COPY_WAIT] = lower_copy_wait,
+    [IR_BARRIER] = lower_barrier,
+    [IR_FENCE] = lower_fence,
+    [IR_SHUFFLE] = lower_shuffle,
+    [IR_VOTE] = lower_vote,
+    [IR_LDMATRIX] = lower_ldmatrix,
+    [IR_MMA] = lower_mma,
 };

@@ -116,8 +116,8 @@ void mir_rename(struct mir *mir, const uint32_t *renamed)
 struct mir_instruction mir_copy(struct mir_operand to, struct mir_operand from)
 {
     if (to.kind == ISA_KIND_PREDICATE)
-        return (struct mir_instruction){ISA_PLOP3,  .modifiers.table = ALL_THREE_TRUE,
-                                        .pu = to,   .pp = from,
+        return (struct mir_instruction){ISA_PLOP3,    .modifiers.table = ALL_THREE_TRUE,
+                                        .pu = to,     .pp = from,
                                         .pq = MIR_PT, .pr = MIR_PT};
     return (struct mir_instruction){ISA_MOV, .d = to, .b = from};
 }

@@ -43,13 +43,13 @@ enum mir_resource {
 
 enum mir_place {
     MIR_ANYWHERE,
-    MIR_FIRST,   /* in its block */
+    MIR_FIRST,    /* in its block */
     MIR_NO_SOONER /* than all that was written before it */
 };
 
 struct mir_instruction {
-    uint8_t opcode; /* enum isa_opcode */
-    uint8_t place;  /* enum mir_place */
+    uint8_t opcode;            /* enum isa_opcode */
+    uint8_t place;             /* enum mir_place */
     uint8_t observes, changes; /* masks of enum mir_resource */
     struct isa_modifiers modifiers;
     struct isa_control control; /* its stall may pass the longest, until layout adds NOPs */
@@ -145,7 +145,8 @@ sm86t_status mir_status(const struct mir *mir);
 struct mir_operand mir_new_registers(struct mir *mir, int count);
 struct mir_operand mir_new_predicate(struct mir *mir);
 void mir_add_block(struct mir *mir, uint32_t loop_depth);
-void mir_append(struct mir *mir, struct mir_block *block, const struct mir_instruction *instruction);
+void mir_append(struct mir *mir, struct mir_block *block,
+                const struct mir_instruction *instruction);
 
 /* Empties a block so that it can be built again, and gives what it held, to be freed. */
 struct mir_block mir_take_block(struct mir_block *block);
@@ -157,7 +158,8 @@ void mir_drop_nops(struct mir *mir);
 /* Replaces each target by `blocks[target]`. */
 void mir_retarget(struct mir *mir, const uint32_t *blocks);
 
-/* Replaces each unit by `renamed[unit]`, where that is not 0, and drops copies to the same place. */
+/* Replaces each unit by `renamed[unit]`, where that is not 0, and drops copies to the same place.
+ */
 void mir_rename(struct mir *mir, const uint32_t *renamed);
 
 struct mir_instruction mir_copy(struct mir_operand to, struct mir_operand from);

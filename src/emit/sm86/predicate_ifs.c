@@ -24,7 +24,8 @@ static bool can_guard(const struct mir_block *arm, uint32_t condition)
 }
 
 /* If `head` ends in a branch over short arms from block `first` on, how many they are; else 0. */
-static uint32_t count_short_arms(const struct mir *mir, const struct mir_block *head, uint32_t first)
+static uint32_t count_short_arms(const struct mir *mir, const struct mir_block *head,
+                                 uint32_t first)
 {
     const struct mir_instruction *branch = mir_branch(head);
     if (!branch || !branch->guard.unit || branch->a.value != first + 1)

@@ -83,7 +83,8 @@ static void append_with_spills(struct scan *s, struct mir *mir, struct mir_block
     mir_append(mir, block, &instruction);
     if (keeper.unit)
         mir_append(mir, block,
-                   &(struct mir_instruction){ISA_SEL, .d = keeper, .a = MIR_RZ, .b = mir_immediate(1),
+                   &(struct mir_instruction){ISA_SEL, .d = keeper, .a = MIR_RZ,
+                                             .b = mir_immediate(1),
                                              .pp = mir_negated(instruction.pu)});
 }
 

@@ -118,7 +118,8 @@ static void note_write(struct scheduler *s, uint32_t id, uint32_t unit, int slot
     const struct value *old = value_in(s, unit);
     add_edge(s, old->writer, id, latency_between(s, old->writer, true, id, slot));
     for (uint32_t i = old->last_read; i; i = s->reads[i].earlier)
-        add_edge(s, s->reads[i].reader, id, latency_between(s, s->reads[i].reader, false, id, slot));
+        add_edge(s, s->reads[i].reader, id,
+                 latency_between(s, s->reads[i].reader, false, id, slot));
     new_value(s, unit, id);
 }
 
@@ -126,8 +127,10 @@ static void add_node(struct scheduler *s, uint32_t id)
 {
     const struct mir_instruction *instruction = &s->source[id];
     struct sm86_cost cost = hazard_cost(instruction);
-    s->nodes[id] = (struct node){.first_read = s->read_count + 1, .pipe = cost.pipe,
-                                 .busy = cost.busy, .place = instruction->place};
+    s->nodes[id] = (struct node){.first_read = s->read_count + 1,
+                                 .pipe = cost.pipe,
+                                 .busy = cost.busy,
+                                 .place = instruction->place};
     s->nodes[id - 1].next = id;
     struct mir_accesses accesses;
     mir_list_flow(instruction, &accesses);
@@ -180,7 +183,8 @@ static void find_heights(struct scheduler *s, uint32_t count)
         struct node *node = &s->nodes[id];
         node->height = s->source[id].d.unit ? hazard_cost(&s->source[id]).result : 0;
         for (uint32_t i = node->first_edge; i; i = s->edges[i].next)
-            node->height = max_i64(node->height, s->nodes[s->edges[i].to].height + s->edges[i].latency);
+            node->height =
+                max_i64(node->height, s->nodes[s->edges[i].to].height + s->edges[i].latency);
     }
 }
 
@@ -308,7 +312,8 @@ sm86t_status sm86_schedule(struct mir *mir, int register_limit)
     bool ok = sm86_find_live_sets(&liveness, mir, &scratch);
     for (size_t i = 0; ok && i < mir->block_count; i++)
         if (mir->blocks[i].needs_schedule && mir->blocks[i].count)
-            schedule_block(&s, &mir->blocks[i], liveness.live_out + i * liveness.words, liveness.words);
+            schedule_block(&s, &mir->blocks[i], liveness.live_out + i * liveness.words,
+                           liveness.words);
     scratch_free(&scratch);
     return ok ? SM86T_OK : failure_out_of_memory();
 }

@@ -20,13 +20,15 @@ static bool overlap(const struct mir_operand *x, const struct mir_operand *y)
     return x->unit && x->unit < y->unit + y->count && y->unit < x->unit + x->count;
 }
 
-static int operand_distance(const struct mir_instruction *first, const struct mir_instruction *second)
+static int operand_distance(const struct mir_instruction *first,
+                            const struct mir_instruction *second)
 {
     int distance = 0;
     for (int slot = 0; slot < ISA_SLOT_COUNT; slot++)
         for (int earlier = 0; second->operands[slot].unit && earlier < ISA_SLOT_COUNT; earlier++)
             if (overlap(&first->operands[earlier], &second->operands[slot]))
-                distance = max_i64(distance, hazard_distance(mir_class(first), earlier < ISA_SLOT_A, second, slot));
+                distance = max_i64(distance, hazard_distance(mir_class(first), earlier < ISA_SLOT_A,
+                                                             second, slot));
     return distance;
 }
 
@@ -79,14 +81,16 @@ static void meet_needs(const struct step *steps, uint32_t id, bool round_loops)
             steps[from].instruction->control.stall += shortfall(&walk, from, 0);
 }
 
-static struct step describe(struct mir_instruction *instruction, const struct mir_instruction *before)
+static struct step describe(struct mir_instruction *instruction,
+                            const struct mir_instruction *before)
 {
     struct step step = {instruction};
     step.falls_in = before && (before->opcode != ISA_BRA || mir_is_guarded(before));
     struct mir_accesses accesses;
     mir_list_accesses(instruction, &accesses);
     for (int i = 0; i < accesses.count; i++)
-        *(accesses.list[i].written ? &step.writes : &step.reads) |= UINT64_C(1) << accesses.list[i].unit % 64;
+        *(accesses.list[i].written ? &step.writes : &step.reads) |= UINT64_C(1)
+                                                                    << accesses.list[i].unit % 64;
     instruction->control.stall = sm86_least_stall(instruction->opcode);
     return step;
 }
@@ -97,7 +101,8 @@ static void list_steps(const struct mir *mir, struct step *steps, uint32_t *firs
     for (size_t block = 0; block < mir->block_count; block++) {
         firsts[block] = count + 1;
         for (size_t i = 0; i < mir->blocks[block].count; i++, count++)
-            steps[count + 1] = describe(&mir->blocks[block].instructions[i], steps[count].instruction);
+            steps[count + 1] =
+                describe(&mir->blocks[block].instructions[i], steps[count].instruction);
     }
     for (uint32_t id = 1; id <= count; id++) {
         if (steps[id].instruction->opcode == ISA_BRA) {
