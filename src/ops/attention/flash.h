@@ -35,7 +35,8 @@ enum {
 };
 
 enum {
-    FLASH_OUTPUTS = 2 /* y and lse; d_q; or d_k and d_v */
+    FLASH_OUTPUTS = 2,      /* y and lse; d_q; or d_k and d_v */
+    FLASH_BLOCKS_PER_SM = 2 /* so that one block multiplies while the other takes exponentials */
 };
 
 struct flash_spec {

@@ -201,6 +201,9 @@ void flash_begin(struct kb *b, struct flash *flash, const struct flash_spec *spe
 {
     *flash = (struct flash){.spec = spec};
     kb_block_size(b, spec->warps * KB_WARP, 1, 1);
+    if (spec->input.dtype == SM86T_F32 && spec->pass != FLASH_GROUPS)
+        kb_blocks_per_sm(b,
+                         FLASH_BLOCKS_PER_SM); /* FP32 gains more from registers than from warps */
     struct tile_cell cell = tile_grid_declare(b);
     kb_val heads = kb_param_u32(b, "heads");
     flash->group = kb_param_u32(b, "group");

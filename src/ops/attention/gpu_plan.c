@@ -6,8 +6,7 @@
 enum {
     MOST_WARPS = 4,
     MOST_STEP = 64,
-    LEAST_QUERIES_SAVED = 512, /* by a block, for the groups pass to be worth its launch */
-    BLOCKS_PER_SM = 2,
+    LEAST_QUERIES_SAVED = 512,         /* by a block, for the groups pass to be worth its launch */
     BLOCK_RESERVED_BYTES = 1024,       /* of shared memory, which the driver takes for each block */
     NARROW_HEAD = 64,                  /* up to here, registers allow twice the tokens for a warp */
     BOTH_SUMS_HEAD = 128,              /* up to here, they hold d_k and d_v at once */
@@ -22,14 +21,15 @@ static int choose_warp_tokens(const struct flash_spec *spec, const sm86t_target 
     int tokens = 2 * TILE_WARP_LEAST;
     int64_t blocks = lines * (residents / (MOST_WARPS * tokens));
     bool fits = spec->pass == FLASH_FORWARD && flash_width(spec) <= NARROW_HEAD;
-    return fits && blocks >= BLOCKS_PER_SM * target->multiprocessors ? tokens : TILE_WARP_LEAST;
+    return fits && blocks >= FLASH_BLOCKS_PER_SM * target->multiprocessors ? tokens
+                                                                           : TILE_WARP_LEAST;
 }
 
 static bool step_is_too_long(const struct flash_spec *spec, const sm86t_target *target,
                              int64_t streamed)
 {
     int width = flash_width(spec);
-    int64_t share = (target->shared_bytes + BLOCK_RESERVED_BYTES) / BLOCKS_PER_SM;
+    int64_t share = (target->shared_bytes + BLOCK_RESERVED_BYTES) / FLASH_BLOCKS_PER_SM;
     if (spec->input.dtype == SM86T_F32 &&
         spec->warp_tokens * spec->step * width > F32_PRODUCT_VOLUME)
         return true;
