@@ -1,4 +1,54 @@
-# Until the store and graphs exist, the programs link without them.
-ifeq ($(wildcard src/graph/compile.c),)
-build/bin/%: private LDFLAGS += -no-pie -Wl,--unresolved-symbols=ignore-all
-endif
+# `make -j lint` checks the style of every file, and keeps stamps so that it checks only what changed.
+# clang-format and clang-tidy differ from one version to the next, so version 14 is used if it is
+# there. `./bootstrap test` installs all of these tools.
+
+lint_tool = $(firstword $(wildcard $(TOOLS)/lint/bin/$(1)) $(shell command -v $(1)-14) $(1))
+CLANG_FORMAT ?= $(call lint_tool,clang-format)
+CLANG_TIDY ?= $(call lint_tool,clang-tidy)
+RUFF ?= $(call lint_tool,ruff)
+MYPY ?= $(call lint_tool,mypy)
+SHELLCHECK ?= shellcheck
+
+lint_files = $(sort $(shell find include src examples tests bench mk -name '$(1)' 2>/dev/null))
+LINT_C := $(call lint_files,*.c)
+LINT_H := $(call lint_files,*.h)
+LINT_PYTHON := $(call lint_files,*.py)
+LINT_SHELL := bootstrap .ci/run $(call lint_files,*.sh)
+
+.PHONY: lint
+lint: $(addprefix build/lint/,format layers python shell $(LINT_C:%=%.tidy))
+
+STAMP = @mkdir -p $(@D) && touch $@
+
+build/lint/format: $(LINT_C) $(LINT_H) .clang-format
+	@echo "FORMAT"
+	@$(CLANG_FORMAT) --dry-run --Werror $(filter %.c %.h,$(if $(filter .clang-format,$?),$^,$?))
+	$(STAMP)
+
+build/lint/layers: $(filter src/% examples/% include/%,$(LINT_C) $(LINT_H)) mk/layers.awk
+	@echo "LAYERS"
+	@awk -f mk/layers.awk $(filter %.c %.h,$^)
+	$(STAMP)
+
+build/lint/python: $(LINT_PYTHON) ruff.toml mypy.ini
+	@echo "RUFF, MYPY"
+	@$(RUFF) check --quiet $(LINT_PYTHON)
+	@$(RUFF) format --quiet --diff $(LINT_PYTHON)
+	@$(MYPY) --no-error-summary $(LINT_PYTHON)
+	$(STAMP)
+
+build/lint/shell: $(LINT_SHELL)
+	@echo "SHELLCHECK"
+	@$(SHELLCHECK) $^
+	$(STAMP)
+
+TIDY_CFLAGS := -std=c11 -D_GNU_SOURCE -Iinclude -Isrc -Itests
+
+# It counts the warnings that it hides in system headers aloud, so its output is shown on failure.
+build/lint/%.c.tidy: %.c .clang-tidy
+	@echo "TIDY $<"
+	@mkdir -p $(@D)
+	@$(CC) $(TIDY_CFLAGS) -MM -MP -MT $@ -MF $@.d $<
+	@$(CLANG_TIDY) --quiet $< -- $(TIDY_CFLAGS) > $@ 2>&1 || { cat $@; exit 1; }
+
+-include $(shell find build/lint -name '*.tidy.d' 2>/dev/null)
