@@ -166,6 +166,7 @@ enum isa_field {
 
     /* Control. Targets count 4 bytes at a time. */
     FIELD_TARGET = BITS(34, 48),
+    FIELD_ABSOLUTE_TARGET = BITS(34, 47),
     FIELD_NEAR_TARGET = BITS(34, 30),
     FIELD_BRANCH_MODE = BITS(32, 2),
     FIELD_BRANCH_MASK_NOT = BIT(30),

@@ -255,9 +255,10 @@ const struct isa_choice *isa_choice_by_value(const struct isa_part *part, uint8_
                                              uint8_t second_value)
 {
     bool is_type = part->member == MEMBER(type) || part->member == MEMBER(source_type);
-    bool any = is_type && value == ISA_TYPE_DEFAULT;
+    if (is_type && value == ISA_TYPE_DEFAULT)
+        value = part->choices[0].value;
     for (const struct isa_choice *choice = part->choices; choice->text; choice++) {
-        if ((any || choice->value == value) && choice->second_value == second_value &&
+        if (choice->value == value && choice->second_value == second_value &&
             is_allowed(part, choice))
             return choice;
     }

@@ -8,7 +8,7 @@
 #include <stddef.h>
 
 /* One value of a modifier or a selector, its code in the word, and its text. A list ends with an
- * entry that has no text. The first type that a part allows is its default. */
+ * entry that has no text. The first type in a list is the default. */
 struct isa_choice {
     uint8_t value;
     uint8_t code;

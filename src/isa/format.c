@@ -247,8 +247,9 @@ static bool is_zero_register(const struct isa_operand *operand)
 
 static const char *multiply_add_alias(const struct isa_instruction *instruction)
 {
+    const int64_t half_word_shift = 1 << 16; /* which nvdisasm alone leaves as a product */
     const struct isa_operand *b = &instruction->b;
-    int64_t factor = b->kind == ISA_KIND_IMMEDIATE ? b->value : -1;
+    int64_t factor = b->kind == ISA_KIND_IMMEDIATE ? (int32_t)b->value : -1;
     bool adds = !is_zero_register(&instruction->c);
     if (instruction->modifiers.extended || b->kind == ISA_KIND_UNIFORM ||
         instruction->c.kind == ISA_KIND_UNIFORM)
@@ -257,7 +258,8 @@ static const char *multiply_add_alias(const struct isa_instruction *instruction)
         return ".MOV";
     if (factor == 1)
         return adds ? ".IADD" : ".MOV";
-    return !adds && factor > 0 && (factor & (factor - 1)) == 0 ? ".SHL" : "";
+    bool shifts = factor > 0 && (factor & (factor - 1)) == 0;
+    return shifts && !adds && factor != half_word_shift ? ".SHL" : "";
 }
 
 static void print_part(struct printer *printer, const struct isa_part *part)

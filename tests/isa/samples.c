@@ -172,3 +172,9 @@ void visit_samples(uint64_t seed, int count, sample_visitor *visit, void *contex
         }
     }
 }
+
+struct isa_word with_bit_flipped(struct isa_word word, int bit)
+{
+    isa_field_set(&word, BIT(bit), !isa_field_get(word, BIT(bit)));
+    return word;
+}

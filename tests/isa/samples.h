@@ -11,9 +11,6 @@ typedef void sample_visitor(const struct isa_instruction *instruction, struct is
  * chooses one of those. */
 void visit_samples(uint64_t seed, int count, sample_visitor *visit, void *context);
 
-/* An instruction that waits for nothing, with its operands and modifiers left out. */
-#define INSTRUCTION(...)                                                                           \
-    ((struct isa_instruction){.opcode = __VA_ARGS__,                                               \
-                              .control = {1, false, ISA_NO_BARRIER, ISA_NO_BARRIER}})
+struct isa_word with_bit_flipped(struct isa_word word, int bit);
 
 #endif
