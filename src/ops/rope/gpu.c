@@ -27,7 +27,8 @@ enum {
 };
 
 enum {
-    MOST_HEADS = 4 /* of one thread */
+    MOST_HEADS = 4, /* of one thread */
+    MOST_PAIRS = 16 /* in all of those, which bounds its registers */
 };
 
 struct spec {
@@ -131,8 +132,8 @@ static void emit_rope(struct kb *b, const void *opaque)
     place[HEAD] = kb_muli(b, kb_divi(b, work.unit, head_units), spec->thread_heads);
     kb_val pair = kb_muli(b, kb_remi(b, work.unit, head_units), spec->pairs);
     kb_val element = kb_muli(b, pair, spec->is_adjacent ? 2 : 1);
-    struct gpu_tensor x = locate(b, tensors[X], "x", place, element);
-    struct gpu_tensor y = locate(b, tensors[Y], "y", place, element);
+    struct gpu_tensor x = locate(b, tensors[X], spec->operands.at[X].name, place, element);
+    struct gpu_tensor y = locate(b, tensors[Y], spec->operands.at[Y].name, place, element);
 
     /* Out of range, nothing is read, and the zeros that stand in turn to zeros. */
     kb_val in_range = KB_NONE;
@@ -181,8 +182,9 @@ static void bind_rope(struct gpu_arguments *arguments, const void *opaque,
 
 static void list_operands(struct gpu_operands *operands, const struct op_problem *problem)
 {
-    gpu_list_input(operands, problem, ROPE_X, "x", GPU_DENSE);
-    gpu_list_output(operands, problem, ROPE_Y, "y", GPU_DENSE);
+    bool is_backward = rope_is_backward(problem);
+    gpu_list_input(operands, problem, ROPE_X, is_backward ? "d_y" : "x", GPU_DENSE);
+    gpu_list_output(operands, problem, ROPE_Y, is_backward ? "d_x" : "y", GPU_DENSE);
     gpu_list_input(operands, problem, ROPE_TABLE, "table", GPU_FIXED);
     gpu_list_input(operands, problem, ROPE_POSITIONS, "positions", GPU_INDICES);
     gpu_list_index_flag(operands);
@@ -211,12 +213,12 @@ void rope_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem
     struct spec spec = {.is_backward = rope_is_backward(problem),
                         .is_adjacent = problem->attributes.rope_pairing == SM86T_ROPE_ADJACENT,
                         .heads = extents->heads,
-                        .half = extents->depth / 2,
-                        .thread_heads = MOST_HEADS};
+                        .half = extents->depth / 2};
     list_operands(&spec.operands, problem);
     int64_t run = spec.is_adjacent ? extents->depth : spec.half;
     spec.pack = gpu_pack(&spec.operands, run);
     spec.pairs = spec.is_adjacent ? (int)divide_up(spec.pack, 2) : spec.pack;
+    spec.thread_heads = min_i64(MOST_HEADS, MOST_PAIRS / spec.pairs);
     while (spec.heads % spec.thread_heads != 0)
         spec.thread_heads--;
 
