@@ -34,13 +34,15 @@ static void emit_argmax(struct kb *b, const void *spec)
     kb_var column = kb_variable(b, team.column);
     for (struct gpu_sweep sweep = gpu_sweep(b, &team); gpu_next_strip(&sweep);) {
         struct gpu_strip strip = gpu_read(&sweep, &x);
+        kb_val held = kb_get(b, best);
+        kb_val offset = kb_sub(b, kb_get(b, column), gpu_strip_column(&sweep));
         for (int i = 0; i < strip.count; i++) {
-            kb_val held = kb_get(b, best);
             kb_val stays = kb_or(b, kb_le(b, strip.v[i], held), is_nan(b, held));
-            kb_val here = kb_addi(b, gpu_strip_column(&sweep), gpu_strip_offset(&sweep, i));
-            kb_set(b, best, kb_select(b, stays, held, strip.v[i]));
-            kb_set(b, column, kb_select(b, stays, kb_get(b, column), here));
+            held = kb_select(b, stays, held, strip.v[i]);
+            offset = kb_select(b, stays, offset, kb_u32(b, gpu_strip_offset(&sweep, i)));
         }
+        kb_set(b, best, held);
+        kb_set(b, column, kb_add(b, offset, gpu_strip_column(&sweep)));
     }
 
     kb_val own = kb_get(b, best);
