@@ -6,10 +6,10 @@
  * between them, and the last dimension of every operand must be contiguous. Indices, statistics
  * for each row and the rope table are dense. Rows and widths are below 2^31; offsets are 64-bit.
  *
- * A float operand is f32 or bf16, each on its own unless the contract says otherwise. Arithmetic
- * and sums are FP32, and an output is rounded once. Equal inputs give equal bits on one device.
- * An output overlaps no other operand, except where the contract says "in place": there it may be
- * the very same view as an input.
+ * A float operand is f32, bf16 or f16, each on its own unless the contract says otherwise.
+ * Arithmetic and sums are FP32, and an output is rounded once. Equal inputs give equal bits on one
+ * device. An output overlaps no other operand, except where the contract says "in place": there it
+ * may be the very same view as an input.
  *
  * A backward op's d_NAME has the shape of NAME. Each of its outputs is `?+`.
  *
@@ -71,12 +71,33 @@
  *   adamw(gradient, rate, scale?) -> master!, first_moment!, second_moment!, step!, weight?
  *       [beta1, beta2, epsilon, weight_decay, undecayed]
  *       Step number step + 1 of AdamW on gradient * scale, which then adds 1 to step. weight gets
- *       a bf16 copy of master. If scale is not finite, nothing is written.
+ *       a bf16 or f16 copy of master. If scale is not finite, nothing is written.
  *   tally(sum, count?) -> total_sum+, total_count+
  *       Passes on a loss, an f32 and an i64 scalar, as its one row. With no count, it counts as 1.
  *
  * Selection. x [..., V], index i32 or i64 [...]. The first of equal values wins; NaN is greatest.
  *   argmax(x) -> index
+ *
+ * Fused ops. Each computes what its parts do one after another, and has their operands and rules;
+ * a graph joins them by itself. A value that passes between parts is rounded to the type of x (for
+ * `sum`, of a) before it is used, whether or not it is written, and as an output has that type.
+ *   add_rms_norm(a, b, weight) -> y, sum?, rstd?                 the norm of sum = a + b [epsilon]
+ *   add_layer_norm(a, b, weight, bias?) -> y, sum?, mean?, rstd?
+ *   rope_qk(q, k, table, positions?) -> y_q, y_k                 k may have fewer heads than q
+ *   rope_qk_backward(d_y_q, d_y_k, table, positions?) -> d_q, d_k
+ *   qkv_projection(x, q_weight, k_weight, v_weight, q_bias?, k_bias?, v_bias?) -> q, k, v
+ *   qkv_projection_backward(d_q, d_k, d_v, x, q_weight, k_weight, v_weight)
+ *       -> d_x, d_q_weight, d_k_weight, d_v_weight, d_q_bias, d_k_bias, d_v_bias
+ *   gated_linear(x, gate_weight, up_weight, gate_bias?, up_bias?) -> y, gate?, up?
+ *       Two products, and y = swiglu(gate, up).
+ *   gate_up_backward(d_gate, d_up, x, gate_weight, up_weight)
+ *       -> d_x, d_gate_weight, d_up_weight, d_gate_bias, d_up_bias
+ *   swiglu_linear_backward(d_y, x, weight, gate, up) -> d_gate, d_up, d_weight, d_bias
+ *       The backward op of a product whose x was swiglu(gate, up).
+ *   linear_activation(x, weight, bias?) -> y, pre?               y = f(pre) [activation, gelu_form]
+ *   activation_linear_backward(d_y, x, weight, pre) -> d_pre, d_weight, d_bias
+ *       The backward op of a product whose x was f(pre).
+ * Where several products give d_x, it is one FP32 sum, rounded once.
  */
 #ifndef SM86TRAIN_OPS_H
 #define SM86TRAIN_OPS_H
@@ -92,6 +113,12 @@ extern "C" {
 enum {
     SM86T_GELU_ERF = 0,
     SM86T_GELU_TANH = 1
+};
+
+enum {
+    SM86T_ACTIVATION_RELU = 1,
+    SM86T_ACTIVATION_GELU = 2,
+    SM86T_ACTIVATION_SILU = 3
 };
 
 enum {
@@ -118,11 +145,11 @@ typedef struct sm86t_attributes {
     float dropout;             /* the share of attention weights that is dropped */
     uint32_t has_ignore_label; /* otherwise the ignored label is SM86T_IGNORE_LABEL */
     int64_t ignore_label;
-    float beta1;        /* default 0.9 */
-    float beta2;        /* default 0.999 */
-    int64_t undecayed;  /* this many of the planned elements, at the end, get no weight decay */
-    float weight_decay; /* each step multiplies a weight by 1 - rate * weight_decay */
-    uint32_t reserved;  /* zero */
+    float beta1;         /* default 0.9 */
+    float beta2;         /* default 0.999 */
+    int64_t undecayed;   /* this many of the planned elements, at the end, get no weight decay */
+    float weight_decay;  /* each step multiplies a weight by 1 - rate * weight_decay */
+    uint32_t activation; /* SM86T_ACTIVATION_*; it has no default */
 } sm86t_attributes;
 
 /* A family of fused kernels that an op may join. Each is one bit. */

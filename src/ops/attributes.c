@@ -29,18 +29,18 @@ static const struct field fields[] = {
     {FIELD(gelu_form), FIELD_U32, ATTRIBUTE_GELU, 0, SM86T_GELU_TANH, "an SM86T_GELU_ value"},
     {FIELD(rope_pairing), FIELD_U32, ATTRIBUTE_ROPE, 0, SM86T_ROPE_ADJACENT,
      "an SM86T_ROPE_ value"},
-    {FIELD(scale), FIELD_F32, ATTRIBUTE_ATTENTION, -FLT_MAX, FLT_MAX, "finite"},
-    {FIELD(causal), FIELD_U32, ATTRIBUTE_ATTENTION, 0, SM86T_CAUSAL_START,
-     "an SM86T_CAUSAL_ value"},
-    {FIELD(window), FIELD_I64, ATTRIBUTE_ATTENTION, 0, DBL_MAX, "not negative"},
-    {FIELD(dropout), FIELD_F32, ATTRIBUTE_ATTENTION, 0, BELOW_ONE, "at least 0 and below 1"},
+    {FIELD(scale), FIELD_F32, ATTRIBUTE_SCALE, -FLT_MAX, FLT_MAX, "finite"},
+    {FIELD(causal), FIELD_U32, ATTRIBUTE_CAUSAL, 0, SM86T_CAUSAL_START, "an SM86T_CAUSAL_ value"},
+    {FIELD(window), FIELD_I64, ATTRIBUTE_SPARSITY, 0, DBL_MAX, "not negative"},
+    {FIELD(dropout), FIELD_F32, ATTRIBUTE_SPARSITY, 0, BELOW_ONE, "at least 0 and below 1"},
     {FIELD(has_ignore_label), FIELD_U32, ATTRIBUTE_LABELS, 0, 1, "0 or 1"},
     {FIELD(ignore_label), FIELD_I64, ATTRIBUTE_LABELS, -DBL_MAX, DBL_MAX, ""},
     {FIELD(beta1), FIELD_F32, ATTRIBUTE_ADAMW, 0, BELOW_ONE, "at least 0 and below 1"},
     {FIELD(beta2), FIELD_F32, ATTRIBUTE_ADAMW, 0, BELOW_ONE, "at least 0 and below 1"},
     {FIELD(undecayed), FIELD_I64, ATTRIBUTE_ADAMW, 0, DBL_MAX, "not negative"},
     {FIELD(weight_decay), FIELD_F32, ATTRIBUTE_ADAMW, 0, FLT_MAX, "finite and not negative"},
-    {FIELD(reserved), FIELD_U32, 0, 0, 0, ""},
+    {FIELD(activation), FIELD_U32, ATTRIBUTE_ACTIVATION, 0, SM86T_ACTIVATION_SILU,
+     "an SM86T_ACTIVATION_ value"},
 };
 
 static double value_of(const sm86t_attributes *attributes, const struct field *field)
@@ -51,6 +51,21 @@ static double value_of(const sm86t_attributes *attributes, const struct field *f
     if (field->kind == FIELD_U32)
         return *(const uint32_t *)at;
     return (double)*(const int64_t *)at;
+}
+
+bool attributes_copy(sm86t_attributes *to, const sm86t_attributes *from, uint32_t groups,
+                     uint32_t agreed)
+{
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        char *target = (char *)to + fields[i].offset;
+        const char *source = (const char *)from + fields[i].offset;
+        size_t bytes = fields[i].kind == FIELD_I64 ? sizeof(int64_t) : sizeof(uint32_t);
+        if ((fields[i].group & groups & agreed) && memcmp(target, source, bytes) != 0)
+            return false;
+        if (fields[i].group & groups)
+            memcpy(target, source, bytes);
+    }
+    return true;
 }
 
 float attribute_or_default(float value, float default_value)

@@ -4,19 +4,29 @@
 
 #include <sm86train/ops.h>
 
+#include <stdbool.h>
+
 /* The groups of attributes that a contract may read. */
 enum {
     ATTRIBUTE_EPSILON = 1 << 0,
     ATTRIBUTE_GELU = 1 << 1,
     ATTRIBUTE_ROPE = 1 << 2,
-    ATTRIBUTE_ATTENTION = 1 << 3,
+    ATTRIBUTE_SCALE = 1 << 3,
     ATTRIBUTE_LABELS = 1 << 4,
     ATTRIBUTE_ADAMW = 1 << 5,
+    ATTRIBUTE_CAUSAL = 1 << 6,
+    ATTRIBUTE_SPARSITY = 1 << 7, /* attention's window and dropout */
+    ATTRIBUTE_ACTIVATION = 1 << 8,
+    ATTRIBUTE_ATTENTION = ATTRIBUTE_SCALE | ATTRIBUTE_CAUSAL | ATTRIBUTE_SPARSITY,
 };
 
 /* `given` may be NULL. */
 sm86t_status attributes_read(sm86t_attributes *out, const sm86t_attributes *given, uint32_t groups,
                              float default_epsilon);
+
+/* Copies the fields of these groups. False if one that `to` has from `agreed` would change. */
+bool attributes_copy(sm86t_attributes *to, const sm86t_attributes *from, uint32_t groups,
+                     uint32_t agreed);
 
 /* Zero bits ask for the default; SM86T_ZERO is a real zero. */
 float attribute_or_default(float value, float default_value);

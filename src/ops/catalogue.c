@@ -21,8 +21,8 @@ static uint32_t list_entries(uint32_t wanted, struct entry *out)
     for (uint32_t row = 0; row < contract_count(); row++) {
         const struct op_contract *forward = contract_at(row);
         uint32_t ways = COUNT_OF(float_types) * (forward->backward ? 2 : 1);
-        for (const struct op_sample *sample = forward->samples; sample && sample->operands;
-             sample++) {
+        for (const struct op_sample *sample = forward->samples;
+             forward->plan_gpu && sample && sample->operands; sample++) {
             for (uint32_t way = 0; way < ways; way++) {
                 if (count++ == wanted)
                     *out = (struct entry){way < COUNT_OF(float_types) ? forward : forward->backward,

@@ -13,7 +13,8 @@ enum {
     TYPE_BF16 = TYPE_BIT(SM86T_BF16),
     TYPE_I64 = TYPE_BIT(SM86T_I64),
     TYPE_BOOL = TYPE_BIT(SM86T_BOOL),
-    TYPE_FLOAT = TYPE_F32 | TYPE_BF16,
+    TYPE_16_BIT = TYPE_BF16 | TYPE_BIT(SM86T_F16),
+    TYPE_FLOAT = TYPE_F32 | TYPE_16_BIT,
     TYPE_INDEX = TYPE_BIT(SM86T_I32) | TYPE_I64,
 };
 
@@ -64,6 +65,17 @@ struct op_sample {
     sm86t_attributes attributes;
 };
 
+/* One op of a fused op's decomposition. Each field is a list of words. */
+struct op_part {
+    const char *contracts; /* any one of these; it has no use for names past its own operands */
+    const char *inputs;    /* the fused op's operands, or other names for what only parts see */
+    const char *outputs;
+};
+
+enum {
+    OP_MAX_PARTS = 3
+};
+
 struct op_contract {
     const char *name;
     uint32_t version;
@@ -86,8 +98,14 @@ struct op_contract {
     bool is_backward;
     bool passes_gradient; /* each input's gradient is the output's, so it need not be computed */
 
-    int variation; /* the family's own, to tell apart contracts that share kernels */
-    gpu_plan_function *plan_gpu;
+    /* A fused op's family, and what it is made of. A graph looks for these parts, and joins them:
+     * before differentiating if the op has a gradient rule, and otherwise afterwards. */
+    sm86t_provider fused_by;
+    struct op_part parts[OP_MAX_PARTS];
+    uint32_t activation; /* of a part: the attribute that picks it from among others */
+
+    int variation;               /* the family's own, to tell apart contracts that share kernels */
+    gpu_plan_function *plan_gpu; /* a fused op may lack either kind of kernel */
     const struct cpu_kernel *cpu[CPU_VECTOR_SETS];
     const struct op_sample *samples; /* ends with one whose `operands` is NULL */
 };

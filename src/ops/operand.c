@@ -132,9 +132,6 @@ sm86t_status operand_check_type(const struct operand *operand, const struct oper
 {
     if (rule->types & TYPE_BIT(operand->dtype))
         return SM86T_OK;
-    if (operand->dtype == SM86T_F16 && (rule->types & TYPE_BF16))
-        return failure(SM86T_ERROR_UNSUPPORTED, "%s is f16, which is not built yet: use bf16",
-                       rule->name);
     char wanted[64] = "";
     size_t used = 0;
     for (sm86t_dtype dtype = 0; dtype < COUNT_OF(dtypes); dtype++) {

@@ -9,7 +9,7 @@
 
 enum {
     OP_MAX_INPUTS = 10,
-    OP_MAX_OUTPUTS = 6,
+    OP_MAX_OUTPUTS = 8,
     OP_VECTOR_BYTES = 16, /* the widest access, and so the most alignment that matters */
 };
 

@@ -61,6 +61,9 @@ static const char *backend_objection(const sm86t_plan *plan, size_t index)
 {
     if (!(plan->target.backends & backends[index].backend))
         return backends[index].not_on_target;
+    const struct op_contract *contract = plan->request.problem.contract;
+    if (backends[index].backend == SM86T_BACKEND_CPU ? !contract->cpu[0] : !contract->plan_gpu)
+        return "the op has no kernel for it";
     if (plan->request.policy.forbidden_backends & backends[index].backend)
         return "the policy forbids it";
     return plan->backend ? "a preferred backend was chosen" : NULL;

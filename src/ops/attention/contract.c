@@ -77,6 +77,7 @@ const struct op_contract sdpa_contract = {
     .inputs = {QUERIES("q", 0), KEYS("k", 0), KEYS("v", 0), VISIBILITY},
     .outputs = {QUERIES("y", 0), LSE(OPERAND_OPTIONAL)},
     .backward = &sdpa_backward_contract,
+    .fused_by = SM86T_PROVIDER_ATTENTION,
     .plan_gpu = sdpa_plan_gpu,
     .cpu = CPU_KERNELS(sdpa_cpu),
     .samples = samples,

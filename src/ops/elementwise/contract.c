@@ -82,9 +82,11 @@ const struct op_contract mul_contract = {
 
 const struct op_contract gelu_backward_contract = {
     ELEMENTWISE("gelu_backward", "gelu-backward", GELU_ERF_BACKWARD),
+    .providers = SM86T_PROVIDER_BLASLT_EPILOGUE,
     .inputs = {VALUE("d_y"), VALUE("x")},
     .outputs = {GRADIENT("x")},
     .attributes = ATTRIBUTE_GELU,
+    .activation = SM86T_ACTIVATION_GELU,
     .is_backward = true,
 };
 
@@ -95,13 +97,16 @@ const struct op_contract gelu_contract = {
     .outputs = {VALUE("y")},
     .attributes = ATTRIBUTE_GELU,
     .backward = &gelu_backward_contract,
+    .activation = SM86T_ACTIVATION_GELU,
     .samples = gelu_samples,
 };
 
 const struct op_contract silu_backward_contract = {
     ELEMENTWISE("silu_backward", "silu-backward", SILU_BACKWARD),
+    .providers = SM86T_PROVIDER_BLASLT_EPILOGUE,
     .inputs = {VALUE("d_y"), VALUE("x")},
     .outputs = {GRADIENT("x")},
+    .activation = SM86T_ACTIVATION_SILU,
     .is_backward = true,
 };
 
@@ -111,13 +116,16 @@ const struct op_contract silu_contract = {
     .inputs = {VALUE("x")},
     .outputs = {VALUE("y")},
     .backward = &silu_backward_contract,
+    .activation = SM86T_ACTIVATION_SILU,
     .samples = samples,
 };
 
 const struct op_contract relu_backward_contract = {
     ELEMENTWISE("relu_backward", "relu-backward", RELU_BACKWARD),
+    .providers = SM86T_PROVIDER_BLASLT_EPILOGUE,
     .inputs = {VALUE("d_y"), VALUE("x")},
     .outputs = {GRADIENT("x")},
+    .activation = SM86T_ACTIVATION_RELU,
     .is_backward = true,
 };
 
@@ -127,18 +135,25 @@ const struct op_contract relu_contract = {
     .inputs = {VALUE("x")},
     .outputs = {VALUE("y")},
     .backward = &relu_backward_contract,
+    .activation = SM86T_ACTIVATION_RELU,
     .samples = samples,
 };
 
 const struct op_contract swiglu_backward_contract = {
     ELEMENTWISE("swiglu_backward", "gated-multiply-backward", SWIGLU_BACKWARD),
+    .providers = SM86T_PROVIDER_GATED_FFN,
     .inputs = {VALUE("d_y"), VALUE("gate"), VALUE("up")},
     .outputs = {GRADIENT("gate"), GRADIENT("up")},
     .is_backward = true,
 };
 
 const struct op_contract swiglu_contract = {
-    ELEMENTWISE("swiglu", "gated-multiply", SWIGLU), .providers = SM86T_PROVIDER_GATED_FFN,
-    .inputs = {VALUE("gate"), VALUE("up")},          .outputs = {VALUE("y")},
-    .backward = &swiglu_backward_contract,           .samples = samples,
+    ELEMENTWISE("swiglu", "gated-multiply", SWIGLU),
+    .providers = SM86T_PROVIDER_GATED_FFN,
+    .inputs = {VALUE("gate"), VALUE("up")},
+    .outputs = {VALUE("y")},
+    .backward = &swiglu_backward_contract,
+    .fused_by = SM86T_PROVIDER_GATED_FFN,
+    .parts = {{"silu", "gate", "activated"}, {"mul", "activated up", "y"}},
+    .samples = samples,
 };

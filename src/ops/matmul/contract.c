@@ -17,11 +17,13 @@ static const struct op_sample samples[] = {
 #define X {"x", ".K", TYPE_FLOAT, OPERAND_SAME_TYPE}
 #define WEIGHT {"weight", "NK", TYPE_FLOAT, OPERAND_SAME_TYPE}
 
+#define PROVIDERS \
+    (SM86T_PROVIDER_BLASLT_EPILOGUE | SM86T_PROVIDER_QKV_PROJECTION_GROUP | SM86T_PROVIDER_GATED_FFN)
+
 #define PRODUCT \
     .version = 1, \
     .op_type = "matmul", \
-    .providers = SM86T_PROVIDER_BLASLT_EPILOGUE | SM86T_PROVIDER_QKV_PROJECTION_GROUP | \
-                 SM86T_PROVIDER_GATED_FFN, \
+    .providers = PROVIDERS, \
     .outputs = {{"y", ".N", TYPE_FLOAT, OPERAND_ACCUMULATES}}, \
     .extents = {.rows = '.', .width = 'N', .depth = 'K'}, \
     .plan_gpu = matmul_plan_gpu, \
@@ -31,6 +33,7 @@ static const struct op_sample samples[] = {
 #define PRODUCT_BACKWARD \
     .version = 1, \
     .op_type = "matmul-backward", \
+    .providers = PROVIDERS, \
     .inputs = {{"d_y", ".N", TYPE_FLOAT, OPERAND_SAME_TYPE}, X, WEIGHT}, \
     .outputs[MATMUL_D_X] = {"d_x", ".K", TYPE_FLOAT, OPERAND_GRADIENT}, \
     .outputs[MATMUL_D_WEIGHT] = {"d_weight", "NK", TYPE_FLOAT, OPERAND_GRADIENT}, \

@@ -91,3 +91,37 @@ const struct op_contract layer_norm_contract = {
     .cpu = CPU_KERNELS(norm_cpu),
     .samples = samples,
 };
+
+static const struct op_sample residual_samples[] = {
+    {".=768 C=128 weight:f32 bias:f32"},
+    {".=7 C=33 -sum -mean -rstd"},
+    {".=16 C=50000"},
+    {0},
+};
+
+const struct op_contract add_rms_norm_contract = {
+    .name = "add_rms_norm",
+    .op_type = "residual-norm",
+    RMS_NORM,
+    .providers = SM86T_PROVIDER_RESIDUAL_NORM,
+    .inputs = {ROWS("a", OPERAND_SAME_TYPE), ROWS("b", 0), COLUMNS("weight", 0)},
+    .outputs = {ROWS("y", 0), ROWS("sum", OPERAND_OPTIONAL | OPERAND_SAME_TYPE),
+                STATISTIC("rstd", OPERAND_OPTIONAL)},
+    .fused_by = SM86T_PROVIDER_RESIDUAL_NORM,
+    .parts = {{"add", "a b", "sum"}, {"rms_norm", "sum weight", "y rstd"}},
+    .samples = residual_samples,
+};
+
+const struct op_contract add_layer_norm_contract = {
+    .name = "add_layer_norm",
+    .op_type = "residual-norm",
+    LAYER_NORM,
+    .providers = SM86T_PROVIDER_RESIDUAL_NORM,
+    .inputs = {ROWS("a", OPERAND_SAME_TYPE), ROWS("b", 0), COLUMNS("weight", 0),
+               COLUMNS("bias", OPERAND_OPTIONAL)},
+    .outputs = {ROWS("y", 0), ROWS("sum", OPERAND_OPTIONAL | OPERAND_SAME_TYPE),
+                STATISTIC("mean", OPERAND_OPTIONAL), STATISTIC("rstd", OPERAND_OPTIONAL)},
+    .fused_by = SM86T_PROVIDER_RESIDUAL_NORM,
+    .parts = {{"add", "a b", "sum"}, {"layer_norm", "sum weight bias", "y mean rstd"}},
+    .samples = residual_samples,
+};

@@ -37,8 +37,11 @@ sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t head_size
 
 static sm86t_status refine(struct op_problem *problem)
 {
-    int64_t known = problem->inputs[ROPE_TABLE].rows;
-    REQUIRE(operand_present(&problem->inputs[ROPE_POSITIONS]) || known >= problem->extents.queries,
+    const struct operand *table =
+        &problem->inputs[contract_input_named(problem->contract, "table")];
+    const struct operand *positions = table + 1;
+    int64_t known = table->rows;
+    REQUIRE(operand_present(positions) || known >= problem->extents.queries,
             "there are %" PRId64 " tokens, but the table has only %" PRId64 " positions",
             problem->extents.queries, known);
     return check_head_size(problem->extents.depth);
@@ -55,6 +58,8 @@ static const struct op_sample samples[] = {
 /* clang-format off */
 #define HEADS(name, flags) {name, "BTHD", TYPE_FLOAT, OPERAND_IN_PLACE | (flags), LAYOUT_STRIDED}
 
+#define KEY_HEADS(name, flags) {name, "BTGD", TYPE_FLOAT, OPERAND_IN_PLACE | (flags), LAYOUT_STRIDED}
+
 #define ANGLES \
     {"table", "PD", TYPE_F32, 0, LAYOUT_DENSE}, \
     {"positions", "BT", TYPE_INDEX, OPERAND_OPTIONAL, LAYOUT_DENSE}
@@ -63,9 +68,8 @@ static const struct op_sample samples[] = {
     .version = 1, \
     .extents = {.rows = 'B', .depth = 'D', .heads = 'H', .queries = 'T'}, \
     .attributes = ATTRIBUTE_ROPE, \
-    .refine = refine, \
-    .plan_gpu = rope_plan_gpu, \
-    .cpu = CPU_KERNELS(rope_cpu)
+    .providers = SM86T_PROVIDER_QKV_PROJECTION_GROUP, \
+    .refine = refine
 /* clang-format on */
 
 const struct op_contract rope_backward_contract = {
@@ -75,6 +79,8 @@ const struct op_contract rope_backward_contract = {
     .inputs = {HEADS("d_y", 0), ANGLES},
     .outputs = {HEADS("d_x", OPERAND_GRADIENT)},
     .is_backward = true,
+    .plan_gpu = rope_plan_gpu,
+    .cpu = CPU_KERNELS(rope_cpu),
 };
 
 const struct op_contract rope_contract = {
@@ -84,5 +90,37 @@ const struct op_contract rope_contract = {
     .inputs = {HEADS("x", 0), ANGLES},
     .outputs = {HEADS("y", 0)},
     .backward = &rope_backward_contract,
+    .plan_gpu = rope_plan_gpu,
+    .cpu = CPU_KERNELS(rope_cpu),
     .samples = samples,
+};
+
+static const struct op_sample pair_samples[] = {
+    {"B=12 T=64 H=4 G=2 D=32 P=64"},
+    {"B=2 T=5 H=3 G=1 D=6 P=64 positions:i64 +d_k"},
+    {0},
+};
+
+const struct op_contract rope_qk_backward_contract = {
+    .name = "rope_qk_backward",
+    .op_type = "rope-backward",
+    ROTATION,
+    .inputs = {HEADS("d_y_q", 0), KEY_HEADS("d_y_k", 0), ANGLES},
+    .outputs = {HEADS("d_q", OPERAND_GRADIENT), KEY_HEADS("d_k", OPERAND_GRADIENT)},
+    .is_backward = true,
+    .fused_by = SM86T_PROVIDER_QKV_PROJECTION_GROUP,
+    .parts = {{"rope_backward", "d_y_k table positions", "d_k"},
+              {"rope_backward", "d_y_q table positions", "d_q"}},
+    .samples = pair_samples,
+};
+
+const struct op_contract rope_qk_contract = {
+    .name = "rope_qk",
+    .op_type = "rope",
+    ROTATION,
+    .inputs = {HEADS("q", 0), KEY_HEADS("k", 0), ANGLES},
+    .outputs = {HEADS("y_q", 0), KEY_HEADS("y_k", 0)},
+    .fused_by = SM86T_PROVIDER_QKV_PROJECTION_GROUP,
+    .parts = {{"rope", "q table positions", "y_q"}, {"rope", "k table positions", "y_k"}},
+    .samples = pair_samples,
 };

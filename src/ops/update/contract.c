@@ -55,7 +55,7 @@ const struct op_contract adamw_contract = {
                 FLAT("first_moment", TYPE_F32, OPERAND_UPDATED),
                 FLAT("second_moment", TYPE_F32, OPERAND_UPDATED),
                 {"step", "", TYPE_I64, OPERAND_UPDATED},
-                FLAT("weight", TYPE_BF16, OPERAND_OPTIONAL)},
+                FLAT("weight", TYPE_16_BIT, OPERAND_OPTIONAL)},
     .extents = {.rows = 'N'},
     .attributes = ATTRIBUTE_EPSILON | ATTRIBUTE_ADAMW,
     .default_epsilon = 1e-8f,

@@ -1,0 +1,43 @@
+/* Fused products: groups that share their x, and products with an activation on one side. */
+#ifndef OPS_PROJECTION_PROJECTION_H
+#define OPS_PROJECTION_PROJECTION_H
+
+#include "ops/cpu.h"
+#include "ops/gpu.h"
+
+/* Extents: rows is M, depth is K, and width is the first weight's N. Any size may be 0. */
+
+/* The weights of an op: 3 in a QKV group, 2 in a gated pair, and otherwise 1. */
+int projection_count(const struct op_problem *problem);
+
+/* qkv_projection, gated_linear and linear_activation take x, the weights and then the biases. The
+ * last two give y, and then the products from which it was made. */
+enum {
+    PROJECTION_X,
+    PROJECTION_FIRST_WEIGHT
+};
+enum {
+    PROJECTION_Y,
+    PROJECTION_FIRST_PRE
+};
+
+/* qkv_projection_backward and gate_up_backward take each product's gradient, x and then the
+ * weights. They give d_x, the weights' gradients and then the biases'. */
+enum {
+    PROJECTION_D_X,
+    PROJECTION_FIRST_D_WEIGHT
+};
+
+/* swiglu_linear_backward and activation_linear_backward take what linear_backward does, and then
+ * (gate, up) or (pre). They give the gradients of those, and then d_weight and d_bias. */
+enum {
+    FOLDED_D_Y,
+    FOLDED_X,
+    FOLDED_WEIGHT,
+    FOLDED_FIRST_PRE
+};
+
+/* 2 for swiglu_linear_backward, and 1 for activation_linear_backward. */
+int projection_pre_count(const struct op_problem *problem);
+
+#endif
