@@ -7,6 +7,7 @@
 #include "runtime/cpu/vector.h"
 
 enum {
+    ROW_LINE_BYTES = 64,
     ROW_CHAINS = 4, /* sums that run side by side, to hide the latency of an addition */
     ROW_SUM_BLOCK = 64 * ROW_CHAINS * VEC_LANES, /* keeps the error of a long sum small */
 };
@@ -26,9 +27,14 @@ VEC_INLINE struct row row_of_floats(const float *data, int64_t width)
     return (struct row){(char *)data, width};
 }
 
+VEC_INLINE int64_t row_bytes(struct row row, int64_t elements)
+{
+    return elements * (int64_t)(row.is_bf16 ? sizeof(uint16_t) : sizeof(float));
+}
+
 VEC_INLINE char *row_address(struct row row, int64_t at)
 {
-    return row.data + at * (int64_t)(row.is_bf16 ? sizeof(uint16_t) : sizeof(float));
+    return row.data + row_bytes(row, at);
 }
 
 VEC_INLINE struct row row_slice(struct row row, int64_t at, int64_t width)
@@ -109,11 +115,19 @@ VEC_INLINE void row_unpack(float *to, int64_t padded, struct row from)
         vec_store(to + at, at < from.width ? row_load(from, at) : vec_zero());
 }
 
+/* Starts to fetch a row that is about to be used. Processors do not foresee short rows that lie far
+ * apart. */
+VEC_INLINE void row_prefetch(struct row row)
+{
+    for (int64_t at = 0; at < row_bytes(row, row.width); at += ROW_LINE_BYTES)
+        __builtin_prefetch(row.data + at);
+}
+
 /* Gives the row a result of zero, which leaves it alone if it accumulates. */
 VEC_INLINE void row_clear(struct row row)
 {
     if (!row.accumulate && row.width > 0)
-        memset(row.data, 0, row_address(row, row.width) - row.data);
+        memset(row.data, 0, row_bytes(row, row.width));
 }
 
 typedef vec row_term(const void *context, int64_t at);

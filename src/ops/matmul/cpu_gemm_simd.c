@@ -6,11 +6,13 @@
 #include "ops/cpu/tile.h"
 
 enum {
-    MOST_DEPTH = 384,        /* of one pass */
-    MOST_COLUMNS = 512,      /* of one block */
-    PACKED_B_FLOATS = 49152, /* 192 KiB */
+    MOST_DEPTH = 384,            /* of one pass */
+    MOST_TRANSPOSED_DEPTH = 192, /* a strip of a transposed a takes a cache line for each step */
+    MOST_COLUMNS = 512,          /* of one block */
+    PACKED_B_FLOATS = 49152,     /* 192 KiB */
     MOST_STAGED_ROWS = 768,
-    BAND_ROWS = 48,    /* packed at a time: whole strips, and whole cache lines of a transposed a */
+    BAND_ROWS = 48, /* packed at a time: whole strips, and whole cache lines of a transposed a */
+    PREFETCH_ROWS = 8,
     PACKING_ROWS = 12, /* packing a block of b takes as long as multiplying this many rows by it */
 };
 
@@ -44,7 +46,7 @@ static bool is_staged(const struct gemm_matrix *c, int64_t columns)
 
 static int64_t pass_count(const struct gemm *gemm)
 {
-    return divide_up(gemm->depth, MOST_DEPTH);
+    return divide_up(gemm->depth, gemm->a.is_transposed ? MOST_TRANSPOSED_DEPTH : MOST_DEPTH);
 }
 
 static int64_t packed_a_floats(const struct gemm *gemm)
@@ -115,8 +117,11 @@ int64_t gemm_cut(struct gemm *gemm, int threads)
 static void unpack_rows(float *to, int64_t padded, const struct gemm_matrix *matrix, int64_t first,
                         int64_t count, int64_t start, int64_t width)
 {
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
+        if (width <= BAND_ROWS && i + PREFETCH_ROWS < count)
+            row_prefetch(stored_row(matrix, first + i + PREFETCH_ROWS, start, width));
         row_unpack(to + i * padded, padded, stored_row(matrix, first + i, start, width));
+    }
 }
 
 static void pack_b(const struct block *block)
@@ -124,6 +129,8 @@ static void pack_b(const struct block *block)
     for (int64_t k = 0; k < block->depth; k++) {
         struct row from = stored_row(&block->gemm->b, block->first_depth + k, block->first_column,
                                      block->columns);
+        if (k + PREFETCH_ROWS < block->depth)
+            row_prefetch(row_slice(from, PREFETCH_ROWS * block->gemm->b.stride, from.width));
         float *to = block->packed_b + k * TILE_COLUMNS;
         for (int64_t j = 0; j < block->columns; j += TILE_COLUMNS)
             row_unpack(to + j * block->depth, TILE_COLUMNS, row_slice(from, j, block->columns - j));
@@ -150,23 +157,6 @@ static void pack_transposed_b(const struct block *block)
     }
 }
 
-/* Lays each strip's elements side by side, one step of depth after another. */
-static void pack_transposed_a(const struct block *block, int64_t first, int64_t rows)
-{
-    for (int64_t k = 0; k < block->depth; k++) {
-        struct row from = stored_row(&block->gemm->a, block->first_depth + k, first, rows);
-        _Alignas(vec) float band[BAND_ROWS];
-        const float *floats = (const float *)from.data;
-        if (from.is_bf16 || rows % TILE_ROWS != 0) {
-            row_unpack(band, BAND_ROWS, from);
-            floats = band;
-        }
-        float *to = block->packed_a + k * TILE_ROWS;
-        for (int64_t i = 0; i < rows; i += TILE_ROWS)
-            memcpy(to + i * block->depth, floats + i, TILE_ROWS * sizeof(float));
-    }
-}
-
 /* `band` counts rows from the block's first. */
 static void multiply_band(const struct block *block, int64_t band, int64_t rows, bool accumulate)
 {
@@ -186,18 +176,10 @@ static void multiply_band(const struct block *block, int64_t band, int64_t rows,
         .accumulate = accumulate,
     };
     if (a->is_transposed) {
-        pack_transposed_a(block, first, rows);
         product.a_row_stride = 1;
-        product.a_depth_stride = TILE_ROWS;
-        for (int64_t i = 0; i < rows; i += TILE_ROWS) {
-            product.rows = min_i64(TILE_ROWS, rows - i);
-            product.a = block->packed_a + i * block->depth;
-            product.c = block->sums + (band + i) * block->sums_stride;
-            tile_multiply(&product);
-        }
-        return;
-    }
-    if (a->first.is_bf16) {
+        product.a_depth_stride = BAND_ROWS;
+        unpack_rows(block->packed_a, BAND_ROWS, a, block->first_depth, block->depth, first, rows);
+    } else if (a->first.is_bf16) {
         product.a_row_stride = round_up(block->depth, VEC_LANES);
         unpack_rows(block->packed_a, product.a_row_stride, a, first, rows, block->first_depth,
                     block->depth);
