@@ -19,12 +19,17 @@ static struct {
 } made[MOST_TENSORS];
 static int made_count;
 
-static int release_tensors(void **state)
+void tensors_release(void)
+{
+    while (made_count)
+        sm86t_device_release(this_device->handle, made[--made_count].memory);
+}
+
+static int end_test(void **state)
 {
     (void)state;
     sm86t_status status = sm86t_device_synchronize(this_device->handle, NULL);
-    while (made_count)
-        sm86t_device_release(this_device->handle, made[--made_count].memory);
+    tensors_release();
     if (status == SM86T_OK)
         return 0;
     print_error("the test left a failure behind: %s\n", sm86t_last_error());
@@ -40,7 +45,7 @@ int run_on_each_device(const struct CMUnitTest *tests, int count)
     for (int i = 0; i < count; i++) {
         if (filter_admits(FILTER_CASE, tests[i].name)) {
             chosen[chosen_count] = tests[i];
-            chosen[chosen_count++].teardown_func = release_tensors;
+            chosen[chosen_count++].teardown_func = end_test;
         }
     }
     int failed = 0;

@@ -42,9 +42,15 @@ int run_on_each_device(const struct CMUnitTest *tests, int count);
 sm86t_tensor tensor_shaped(sm86t_dtype dtype, struct shape shape);
 int64_t tensor_count(const sm86t_tensor *tensor);
 
-/* A dense tensor on this device. It lasts until the test ends. */
+/* A dense tensor on this device. It lasts until the test ends, or tensors_release. */
 sm86t_tensor *tensor_new(sm86t_dtype dtype, struct shape shape, struct values values);
+void tensors_release(void);
 void tensor_write(const sm86t_tensor *tensor, struct values values);
+
+static inline sm86t_tensor *f32(struct shape shape, struct values values)
+{
+    return tensor_new(SM86T_F32, shape, values);
+}
 
 /* The caller frees the values. */
 double *tensor_read(const sm86t_tensor *tensor);

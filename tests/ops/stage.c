@@ -210,8 +210,8 @@ static bool launch(struct stage *stage)
     void *pointers[MOST_OPERANDS];
     for (int i = 0; i < trial->count; i++)
         pointers[i] = stage->description.tensors[i].data;
-    int64_t rows =
-        trial->variation.spare_rows ? trial_size(trial, trial->family->letters[0]) : SM86T_ALL_ROWS;
+    bool is_partial = trial->variation.spare_rows || trial->variation.no_rows;
+    int64_t rows = is_partial ? trial_size(trial, trial->family->letters[0]) : SM86T_ALL_ROWS;
     if (!succeeds(stage, "running",
                   sm86t_plan_run(stage->plan, (const void *const *)pointers,
                                  pointers + stage->description.op.input_count, rows,

@@ -4,11 +4,6 @@
 
 #define FIVE_PLACES 1e-5
 
-static sm86t_tensor *f32(struct shape shape, struct values values)
-{
-    return tensor_new(SM86T_F32, shape, values);
-}
-
 static void a_query_that_sees_no_key_gives_zeros(void **state)
 {
     (void)state;

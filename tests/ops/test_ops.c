@@ -151,8 +151,9 @@ int main(void)
         for (int i = 0; i < (*family)->case_count; i++)
             add_entry(*family, &(*family)->cases[i]);
         for (int i = 0; i < (*family)->rule_count; i++) {
-            if (!strstr((*family)->rules[i].contract, "_backward"))
-                add_random_entries(*family, &(*family)->rules[i]);
+            const struct op_rule *rule = &(*family)->rules[i];
+            if (!strstr(rule->contract, "_backward") && *rule->operands[0].shape)
+                add_random_entries(*family, rule);
         }
     }
     struct CMUnitTest *tests = calloc(entry_count + 1, sizeof *tests);

@@ -1,4 +1,4 @@
-/* References and cases for clip_gradients and adamw. */
+/* References and cases for clip_gradients, adamw and tally. */
 #include "ops/trial.h"
 
 static void clip(struct trial *trial)
@@ -62,6 +62,14 @@ static void adamw(struct trial *trial)
     }
 }
 
+static void tally(struct trial *trial)
+{
+    const real *count = trial_values(trial, "count");
+    bool has_row = trial_size(trial, 'n') > 0;
+    *trial_values(trial, "total_sum") = has_row ? *trial_values(trial, "sum") : exact(0);
+    *trial_values(trial, "total_count") = has_row && count ? *count : exact(has_row);
+}
+
 #define CONSTANT(name, value)                                                                      \
     static double name(struct draw draw)                                                           \
     {                                                                                              \
@@ -114,6 +122,10 @@ static const struct op_rule rules[] = {
                       {"second_moment", "n", ONLY_F32, OUT | UPDATED, positive},
                       {"step", "", ONLY_I64, OUT | UPDATED, seven},
                       {"weight", "n", ONLY_BF16, OUT | OPTIONAL | UPDATED}}},
+    {"tally", tally, {{"sum", "", ONLY_F32},
+                      {"count", "", ONLY_I64, OPTIONAL, past_32_bits},
+                      {"total_sum", "", ONLY_F32, OUT | ADDS},
+                      {"total_count", "", ONLY_I64, OUT | ADDS, seven}}},
 };
 /* clang-format on */
 
@@ -150,6 +162,8 @@ static const struct op_case cases[] = {
     {"adamw", {40}, .note = "nan-scale", .given = {{"scale", not_a_number}}},
     {"adamw", {40}, .note = "infinite-scale", .given = {{"scale", infinity}}},
     {"adamw", {150001}, LARGE, .attributes = {.weight_decay = 0.5F, .undecayed = 50000}},
+    {"tally", {1}, THOROUGH, .given = {{"count"}}},
+    {"tally", {1}, .note = "no-count"},
 };
 
 const struct op_family update_family = {"n", rules, LENGTH(rules), cases, LENGTH(cases), {5000}};

@@ -45,6 +45,7 @@ static struct choices choices_of(const struct op_rule *rule, const struct op_cas
         all->permuted |= array->rank == ARRAY_RANK ? bit : 0;
         all->repeated |= array->rank > 1 && i == 0 ? bit : 0;
         all->in_place |= traits & IN_PLACE ? bit : 0;
+        all->spare_rows |= array->rank > 0;
         all->split_rows |= array->letters[0] == 'R';
     }
     if (all->skipped == choices.outputs && __builtin_popcount(all->skipped) == 1)
@@ -99,7 +100,8 @@ static void add_each_alone(struct variations *out, const struct choices *choices
         ADD("permuted", "", .permuted = all->permuted);
     if (all->split_rows)
         ADD("split-rows", "", .split_rows = true);
-    ADD("fewer-rows", "", .spare_rows = SPARE_ROWS);
+    if (all->spare_rows)
+        ADD("fewer-rows", "", .spare_rows = SPARE_ROWS);
     ADD("no-rows-planned", "", .no_rows = true);
     ADD("no-rows-run", "", .no_rows = true, .spare_rows = (int)rows);
     for (int i = 0; i < MOST_OPERANDS; i++)
@@ -138,7 +140,8 @@ static struct variation mixture(const struct choices *choices, uint64_t *seed)
     mixed.padding = one_in(seed, 3) ? ODD_PADDING : ALIGNED_PADDING;
     mixed.permuted = some_of(seed, all->permuted, 2);
     mixed.repeated = some_of(seed, all->repeated, 6);
-    mixed.spare_rows = one_in(seed, 3) ? (int)random_between(seed, 1, SPARE_ROWS) : 0;
+    mixed.spare_rows =
+        one_in(seed, 3) && all->spare_rows ? (int)random_between(seed, 1, SPARE_ROWS) : 0;
     mixed.split_rows = all->split_rows && one_in(seed, 3);
     uint32_t inputs = all->in_place & ~choices->outputs & ~mixed.repeated;
     uint32_t outputs = all->in_place & choices->outputs & ~mixed.skipped & ~mixed.accumulated;
