@@ -18,21 +18,12 @@ static void collect(const struct isa_instruction *instruction, struct isa_word w
     buffer_append(list, instruction, sizeof *instruction);
 }
 
-static void check_collected(struct buffer *list)
-{
-    size_t count = list->size / sizeof(struct isa_instruction);
-    assert_ok(buffer_status(list));
-    assert_nvdisasm_agrees((const struct isa_instruction *)list->data, count);
-    print_message("%zu instructions\n", count);
-    buffer_free(list);
-}
-
 static void every_form_reads_as_meant(void **state)
 {
     (void)state;
     struct buffer list = {0};
     visit_samples(1, SAMPLES_PER_FORM, collect, &list);
-    check_collected(&list);
+    assert_nvdisasm_agrees(&list);
 }
 
 static void collect_neighbours(const struct isa_instruction *instruction, struct isa_word word,
@@ -52,7 +43,7 @@ static void whatever_the_decoder_accepts_reads_the_same(void **state)
     (void)state;
     struct buffer list = {0};
     visit_samples(2, 2, collect_neighbours, &list);
-    check_collected(&list);
+    assert_nvdisasm_agrees(&list);
 }
 
 /* IMAD's name depends on its operands' values, which chance seldom lines up. */
@@ -81,7 +72,7 @@ static void multiply_adds_take_the_same_aliases(void **state)
                 collect(&product, word, &list);
         }
     }
-    check_collected(&list);
+    assert_nvdisasm_agrees(&list);
 }
 
 static void check_compiled(const char *source)

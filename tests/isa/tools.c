@@ -1,7 +1,6 @@
 /* Runs NVIDIA's compilers, and compares nvdisasm's listings with our disassembler. */
 #include "isa/tools.h"
 
-#include "base/buffer.h"
 #include "support/test.h"
 
 #include <limits.h>
@@ -33,16 +32,21 @@ const char *require_ptxas(bool abi7)
     return require_tool(abi7 ? "cuda12" : "cuda", "ptxas");
 }
 
+void compile_ptx(const char *stem_path)
+{
+    for (int abi = 7; abi <= 8; abi++)
+        run_quietly("%s -arch=sm_86 --disable-warnings -o %s.%d.cubin %s.ptx",
+                    require_ptxas(abi == 7), stem_path, abi, stem_path);
+}
+
 void compile_cuda(const char *source, const char *stem)
 {
-    const char *folder = scratch_folder();
-    run_quietly("%s -arch=sm_86 -ptx -o %s/%s.ptx %s", require_tool("cuda", "nvcc"), folder, stem,
-                source);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", scratch_folder(), stem);
+    run_quietly("%s -arch=sm_86 -ptx -o %s.ptx %s", require_tool("cuda", "nvcc"), path, source);
     /* The older ptxas refuses the newer version number, though not what follows it. */
-    run_quietly("sed -i 's/^.version 9.*/.version 8.8/' %s/%s.ptx", folder, stem);
-    for (int abi = 7; abi <= 8; abi++)
-        run_quietly("cd %s && %s -arch=sm_86 --disable-warnings -o %s.%d.cubin %s.ptx", folder,
-                    require_ptxas(abi == 7), stem, abi, stem);
+    run_quietly("sed -i 's/^.version 9.*/.version 8.8/' %s.ptx", path);
+    compile_ptx(path);
 }
 
 void cubin_file_read(struct cubin_file *file, const char *path_format, ...)
@@ -137,8 +141,11 @@ static size_t count_differences(const char *listing, const struct isa_instructio
     return differences;
 }
 
-void assert_nvdisasm_agrees(const struct isa_instruction *instructions, size_t count)
+void assert_nvdisasm_agrees(struct buffer *list)
 {
+    const struct isa_instruction *instructions = (const struct isa_instruction *)list->data;
+    size_t count = list->size / sizeof *instructions;
+    assert_ok(buffer_status(list));
     const char *nvdisasm = require_tool("cuda", "nvdisasm");
     char path[PATH_MAX];
     struct isa_word *words = calloc(count, sizeof *words);
@@ -152,6 +159,8 @@ void assert_nvdisasm_agrees(const struct isa_instruction *instructions, size_t c
     assert_int_equal(count_differences(listing, instructions, count), 0);
     free(listing);
     free(words);
+    buffer_free(list);
+    print_message("%zu instructions agree\n", count);
 }
 
 static void assert_section_agrees(const struct cubin_section *section, const char *listing)

@@ -2,6 +2,7 @@
 #ifndef ISA_TOOLS_H
 #define ISA_TOOLS_H
 
+#include "base/buffer.h"
 #include "isa/cubin.h"
 #include "isa/isa.h"
 
@@ -11,7 +12,10 @@ void run_quietly(const char *format, ...) PRINTF_LIKE(1, 2);
 /* The ptxas that writes ABI 7, or else the one that writes ABI 8. */
 const char *require_ptxas(bool abi7);
 
-/* Writes STEM.ptx in the scratch folder, and compiles it to STEM.7.cubin and STEM.8.cubin. */
+/* Compiles STEM.ptx for sm_86 with each ptxas, to STEM.7.cubin and STEM.8.cubin. */
+void compile_ptx(const char *stem_path);
+
+/* Writes STEM.ptx in the scratch folder, and compiles it likewise. */
 void compile_cuda(const char *source, const char *stem);
 
 struct cubin_file {
@@ -27,8 +31,8 @@ void cubin_file_free(struct cubin_file *file);
 struct isa_instruction instruction_at(const uint8_t *code, size_t offset, struct isa_word *word);
 
 /* Each fails the test unless nvdisasm prints what isa_format does for every instruction. The
- * listing is what `nvdisasm -c` printed for the cubin. */
-void assert_nvdisasm_agrees(const struct isa_instruction *instructions, size_t count);
+ * buffer holds structs, and is freed. The listing is what `nvdisasm -c` printed for the cubin. */
+void assert_nvdisasm_agrees(struct buffer *list);
 void assert_listing_agrees(const struct cubin *cubin, const char *listing);
 
 #endif
