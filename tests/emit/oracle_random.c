@@ -1,0 +1,47 @@
+/* For random kernels, our cubin and ptxas's of the twin give the same bits: those of the host. */
+#include "emit/script.h"
+
+#include "base/numbers.h"
+
+#include <stdlib.h>
+
+enum {
+    BATCH = 50
+};
+
+static void check_batch(const char *ptxas, uint64_t first_seed, int count)
+{
+    static struct script_memory expected;
+    struct script *scripts[BATCH];
+    struct program *programs[BATCH];
+    for (int i = 0; i < count; i++) {
+        scripts[i] = script_generate(first_seed + i);
+        programs[i] = script_compile(scripts[i]);
+    }
+    char *cubin = emitted_assemble(ptxas, programs, count);
+    void *twins = emitted_load(cubin);
+    for (int i = 0; i < count; i++) {
+        script_interpret(scripts[i], &expected);
+        script_check(scripts[i], programs[i], NULL, &expected);
+        script_check(scripts[i], programs[i], twins, &expected);
+        program_free(programs[i]);
+        free(scripts[i]);
+    }
+    emitted_unload(twins);
+    free(cubin);
+}
+
+static void random_kernels_agree_with_their_twins(void **state)
+{
+    (void)state;
+    const char *ptxas = require_tool("cuda12", "ptxas");
+    int64_t count = (int64_t)script_count(300);
+    for (int64_t done = 0; done < count; done += BATCH)
+        check_batch(ptxas, script_first_seed() + done, (int)min_i64(BATCH, count - done));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(random_kernels_agree_with_their_twins)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
