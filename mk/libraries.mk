@@ -19,7 +19,13 @@ $(foreach set,$(SIMD_SETS),$(eval $(call simd_rule,$(set))))
 
 CORE_OBJECTS := $(call objects,$(filter-out $(SIMD_SOURCES),$(CORE_SOURCES))) \
                 $(foreach set,$(SIMD_SETS),$(SIMD_SOURCES:%.c=build/obj/%.$(set).o))
-EMU_OBJECTS := $(call objects,$(call sources,src/emu))
+EMU_SOURCES := $(call sources,src/emu)
+EMU_OBJECTS := $(call objects,$(filter-out %_simd.c,$(EMU_SOURCES))) \
+               $(foreach set,$(filter-out avx512,$(SIMD_SETS)), \
+                   $(patsubst %.c,build/obj/%.$(set).o,$(filter %_simd.c,$(EMU_SOURCES))))
+# The emulator's loops over lanes are left to the compiler to vectorise.
+build/obj/src/emu/units/%.avx2.o: FILE_CFLAGS := -O3 -fno-trapping-math \
+    $(if $(findstring clang,$(shell $(CC) --version)),-Wno-pass-failed,-fno-tree-loop-distribute-patterns -mtune=haswell)
 LM_OBJECTS := $(call objects,$(call sources,src/lm))
 
 LIBRARIES := lib/libsm86train.so $(if $(EMU_OBJECTS),lib/libsm86emu.so) \

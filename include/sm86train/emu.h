@@ -33,9 +33,9 @@ typedef struct sm86emu_counters {
     uint64_t instructions_by_pipe[SM86EMU_PIPE_COUNT];
     uint64_t thread_instructions; /* the active lanes of each, whatever their guard says */
     uint64_t hmmas;
-    uint64_t global_load_bytes; /* that the lanes asked for, async copies included */
-    uint64_t global_load_sectors;  /* the distinct 32-byte sectors of each instruction */
-    uint64_t global_store_bytes;   /* atomics count as stores */
+    uint64_t global_load_bytes;   /* that the lanes asked for, async copies included */
+    uint64_t global_load_sectors; /* the distinct 32-byte sectors of each instruction */
+    uint64_t global_store_bytes;  /* atomics count as stores */
     uint64_t global_store_sectors;
     uint64_t shared_passes;  /* through the 32 banks */
     uint64_t bank_conflicts; /* the passes that a better layout would not need */
@@ -56,6 +56,7 @@ enum sm86emu_setting {
     SM86EMU_THREADS,           /* 0, the default, is one for each core */
     SM86EMU_INSTRUCTION_LIMIT, /* a block that issues more has timed out; 2^30 by default */
     SM86EMU_MEMORY_BYTES,      /* of the device; 0, the default, is the card's */
+    SM86EMU_ALLOW_EARLY_EXIT,  /* 1 lets barriers and shuffles do without threads that exited */
     SM86EMU_QUIET,             /* 1 keeps faults off stderr */
     SM86EMU_PORTABLE,          /* 1 makes modules loaded from now on do without AVX2 */
     SM86EMU_SETTING_COUNT

@@ -1,0 +1,144 @@
+/* The lock, the lists of handles, reports, and the emulator's own extensions. */
+#include "emu/driver/driver.h"
+
+#include "base/lock.h"
+#include "base/system.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct driver emu = {.profile = &profile_rtx3090};
+
+static struct lock driver_lock = LOCK_INITIALIZER;
+
+static const struct {
+    const char *variable;
+    uint64_t otherwise;
+} settings[SM86EMU_SETTING_COUNT] = {
+    [SM86EMU_BLOCK_ORDER] = {"SM86EMU_BLOCK_ORDER", SM86EMU_ORDER_FORWARD},
+    [SM86EMU_THREADS] = {"SM86EMU_THREADS", 0},
+    [SM86EMU_INSTRUCTION_LIMIT] = {"SM86EMU_INSTRUCTION_LIMIT", UINT64_C(1) << 30},
+    [SM86EMU_MEMORY_BYTES] = {"SM86EMU_MEMORY_BYTES", 0},
+    [SM86EMU_ALLOW_EARLY_EXIT] = {"SM86EMU_ALLOW_EARLY_EXIT", 0},
+    [SM86EMU_QUIET] = {"SM86EMU_QUIET", 0},
+    [SM86EMU_PORTABLE] = {"SM86EMU_PORTABLE", 0},
+};
+
+static void read_settings_once(void)
+{
+    static bool done;
+    for (int i = 0; !done && i < SM86EMU_SETTING_COUNT; i++) {
+        emu.machine.settings[i] = settings[i].otherwise;
+        const char *text = system_environment(settings[i].variable);
+        if (!text)
+            continue;
+        char *end;
+        uint64_t value = strtoull(text, &end, 0);
+        if (*end || *text == '-')
+            driver_report("ignoring %s=%s, which is not a whole number", settings[i].variable,
+                          text);
+        else
+            emu.machine.settings[i] = value;
+    }
+    done = true;
+}
+
+CUresult driver_enter(enum driver_need need)
+{
+    lock_acquire(&driver_lock);
+    read_settings_once();
+    if (need == NEED_NOTHING)
+        return CUDA_SUCCESS;
+    if (emu.process != system_process_id())
+        return CUDA_ERROR_NOT_INITIALIZED;
+    if (need == NEED_INIT)
+        return CUDA_SUCCESS;
+    CUcontext context = context_current();
+    if (!context)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    if (!list_holds(emu.contexts, context))
+        return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+    return context->sticky_error;
+}
+
+void driver_leave(const CUresult *entered)
+{
+    (void)entered;
+    lock_release(&driver_lock);
+}
+
+void driver_report(const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    vsnprintf(emu.message, sizeof emu.message, format, values);
+    va_end(values);
+    if (!emu.machine.settings[SM86EMU_QUIET])
+        fprintf(stderr, "sm86emu: %s\n", emu.message);
+}
+
+void list_add(struct link **list, struct link *item)
+{
+    item->next = *list;
+    *list = item;
+}
+
+void list_remove(struct link **list, const struct link *item)
+{
+    while (*list != item)
+        list = &(*list)->next;
+    *list = item->next;
+}
+
+bool list_holds(const struct link *list, const void *item)
+{
+    while (list && list != item)
+        list = list->next;
+    return list != NULL;
+}
+
+void sm86emu_read_counters(sm86emu_counters *out)
+{
+    CUresult entered = driver_enter(NEED_NOTHING);
+    if (out)
+        *out = emu.machine.counters;
+    driver_leave(&entered);
+}
+
+void sm86emu_reset_counters(void)
+{
+    CUresult entered = driver_enter(NEED_NOTHING);
+    emu.machine.counters = (sm86emu_counters){0};
+    driver_leave(&entered);
+}
+
+uint64_t sm86emu_set(enum sm86emu_setting setting, uint64_t value)
+{
+    if ((unsigned)setting >= SM86EMU_SETTING_COUNT)
+        return 0;
+    CUresult entered = driver_enter(NEED_NOTHING);
+    uint64_t replaced = emu.machine.settings[setting];
+    emu.machine.settings[setting] = value;
+    driver_leave(&entered);
+    return replaced;
+}
+
+const char *sm86emu_last_message(void)
+{
+    static _Thread_local char copy[sizeof emu.message];
+    CUresult entered = driver_enter(NEED_NOTHING);
+    memcpy(copy, emu.message, sizeof copy);
+    driver_leave(&entered);
+    return copy;
+}
+
+void sm86emu_clear_fault(void)
+{
+    CUresult entered = driver_enter(NEED_NOTHING);
+    emu.message[0] = '\0';
+    for (struct link *context = emu.contexts; context; context = context->next)
+        ((CUcontext)context)->sticky_error = CUDA_SUCCESS;
+    driver_leave(&entered);
+}

@@ -1,0 +1,186 @@
+/* Checking the stall counts, once, at load. From each instruction it follows every path for as
+ * many cycles as the longest latency, and gives no credit for time spent in waits. */
+#include "base/memory.h"
+#include "emu/machine/kernel.h"
+#include "emu/machine/latency.h"
+
+/* A walk forward from one instruction. */
+struct walk {
+    struct kernel *kernel;
+    size_t origin;
+    int reach;
+    struct visit {
+        size_t origin_plus_one;
+        int distance;
+    } * visits;
+};
+
+/* What a path has passed since the origin. */
+struct trail {
+    int distance;
+    bool guard_changed;
+    struct register_filter replaced; /* general registers that no longer hold the origin's result */
+};
+
+static bool always_runs(const struct op *op)
+{
+    return op->guard.index % PREDICATE_UNIFORMS == ISA_PT && !op->guard.flip;
+}
+
+static bool never_runs(const struct op *op)
+{
+    return op->guard.index % PREDICATE_UNIFORMS == ISA_PT && op->guard.flip;
+}
+
+static bool is_replaced(const struct trail *trail, int kind, int index)
+{
+    return kind == ISA_KIND_REGISTER && trail->replaced.words[index / 64] >> index % 64 & 1;
+}
+
+static void check_register(struct walk *walk, size_t index, const struct trail *trail,
+                           const struct isa_access *before, const struct isa_access *after)
+{
+    struct kernel *kernel = walk->kernel;
+    int shared = accesses_overlap(before, after);
+    if (shared < 0 || (!before->written && !after->written) ||
+        is_replaced(trail, before->kind, shared))
+        return;
+    int needed = latency_between((struct register_use){&kernel->instructions[walk->origin], before},
+                                 (struct register_use){&kernel->instructions[index], after});
+    if (trail->distance < needed)
+        kernel_flag(kernel, index, CUDA_ERROR_LAUNCH_FAILED,
+                    "the stall is too short: %s is %s %d cycles after it is %s by %s, and needs %d",
+                    register_name(after->kind, shared).text,
+                    after->written ? "overwritten" : "read", trail->distance,
+                    before->written ? "written" : "read", kernel_quote(kernel, walk->origin).text,
+                    needed);
+}
+
+static void check_registers(struct walk *walk, size_t index, const struct trail *trail)
+{
+    const struct kernel *kernel = walk->kernel;
+    const struct op *first = &kernel->ops[walk->origin], *second = &kernel->ops[index];
+    if (!filters_overlap(&first->written, &second->touched) &&
+        !filters_overlap(&first->touched, &second->written))
+        return;
+    bool exclusive = never_runs(first) || never_runs(second) ||
+                     (first->guard.index == second->guard.index &&
+                      first->guard.flip != second->guard.flip && !trail->guard_changed);
+    const struct access_list *befores = &kernel->accesses[walk->origin];
+    const struct access_list *afters = &kernel->accesses[index];
+    for (int i = 0; !exclusive && i < befores->count; i++)
+        for (int j = 0; j < afters->count; j++)
+            check_register(walk, index, trail, &befores->items[i], &afters->items[j]);
+}
+
+/* The barriers that an instruction waits on. */
+static unsigned barriers_awaited(const struct op *op)
+{
+    bool counts = op->instruction->opcode == ISA_DEPBAR;
+    return op->wait_mask | (counts ? 1U << op->instruction->a.value : 0);
+}
+
+static int distance_for_control(const struct op *first, const struct op *second)
+{
+    if (first->instruction->opcode == ISA_DEPBAR)
+        return DEPBAR_TO_NEXT;
+    if (first->instruction->opcode == ISA_BAR && second->queue & (QUEUE_GLOBAL | QUEUE_SHARED))
+        return BAR_TO_MEMORY;
+    if ((first->write_barrier_mask | first->read_barrier_mask) & barriers_awaited(second))
+        return BARRIER_SET_TO_WAIT;
+    return 0;
+}
+
+static void check_control(struct walk *walk, size_t index, int distance)
+{
+    struct kernel *kernel = walk->kernel;
+    int needed = distance_for_control(&kernel->ops[walk->origin], &kernel->ops[index]);
+    if (distance < needed)
+        kernel_flag(
+            kernel, index, CUDA_ERROR_LAUNCH_FAILED,
+            "the stall is too short: this issues %d cycles after %s, whose barrier needs %d "
+            "to take effect",
+            distance, kernel_quote(kernel, walk->origin).text, needed);
+}
+
+static void note_writes(const struct walk *walk, size_t index, struct trail *trail)
+{
+    const struct kernel *kernel = walk->kernel;
+    const struct isa_operand *guard = &kernel->instructions[walk->origin].guard;
+    const struct isa_access guard_access = {guard->kind, guard->index, 1};
+    const struct access_list *accesses = &kernel->accesses[index];
+    for (int i = 0; i < accesses->count; i++) {
+        const struct isa_access *access = &accesses->items[i];
+        if (!access->written)
+            continue;
+        trail->guard_changed |= accesses_overlap(access, &guard_access) >= 0;
+        if (index == walk->origin || access->kind != ISA_KIND_REGISTER ||
+            !always_runs(&kernel->ops[index]))
+            continue;
+        for (int at = access->first; at < access->first + access->count; at++)
+            trail->replaced.words[at / 64] |= UINT64_C(1) << at % 64;
+    }
+}
+
+static void visit(struct walk *walk, size_t index, struct trail trail);
+
+static bool is_direct_call(const struct op *op)
+{
+    return op->instruction->opcode == ISA_CALL && op->target;
+}
+
+/* A return goes back to the callers of the nearest function above it. */
+static void visit_callers(struct walk *walk, const struct op *from, struct trail trail)
+{
+    const struct op *ops = walk->kernel->ops, *function = ops;
+    for (size_t i = 0; i < walk->kernel->count; i++)
+        if (is_direct_call(&ops[i]) && ops[i].target <= from && ops[i].target > function)
+            function = ops[i].target;
+    for (size_t i = 0; i < walk->kernel->count; i++)
+        if (is_direct_call(&ops[i]) && ops[i].target == function)
+            visit(walk, i + 1, trail);
+}
+
+static void leave(struct walk *walk, size_t index, struct trail trail)
+{
+    const struct op *op = &walk->kernel->ops[index];
+    enum isa_opcode opcode = op->instruction->opcode;
+    trail.distance += op->instruction->control.stall ? op->instruction->control.stall : 1;
+    if (trail.distance >= walk->reach)
+        return;
+    note_writes(walk, index, &trail);
+    if (opcode == ISA_RET)
+        visit_callers(walk, op, trail);
+    if ((opcode == ISA_BRA || opcode == ISA_CALL) && op->target)
+        visit(walk, op->target - walk->kernel->ops, trail);
+    bool jumps = opcode == ISA_BRA || opcode == ISA_BRX || opcode == ISA_BRXU ||
+                 opcode == ISA_CALL || opcode == ISA_RET || opcode == ISA_EXIT;
+    bool surely = always_runs(op) && op->pp.index == ISA_PT && !op->pp.flip && !op->modifiers.mode;
+    if (!jumps || !surely)
+        visit(walk, index + 1, trail);
+}
+
+static void visit(struct walk *walk, size_t index, struct trail trail)
+{
+    struct visit *last = &walk->visits[index];
+    if (index == walk->kernel->count ||
+        (last->origin_plus_one == walk->origin + 1 && last->distance <= trail.distance))
+        return;
+    *last = (struct visit){walk->origin + 1, trail.distance};
+    check_control(walk, index, trail.distance);
+    check_registers(walk, index, &trail);
+    leave(walk, index, trail);
+}
+
+bool kernel_check_stalls(struct kernel *kernel)
+{
+    struct walk walk = {.kernel = kernel, .visits = MEMORY_NEW(struct visit, kernel->count + 1)};
+    if (!walk.visits)
+        return false;
+    for (; walk.origin < kernel->count && kernel->flaw.code == CUDA_SUCCESS; walk.origin++) {
+        walk.reach = latency_reach(&kernel->instructions[walk.origin]);
+        leave(&walk, walk.origin, (struct trail){0});
+    }
+    memory_free(walk.visits);
+    return true;
+}
