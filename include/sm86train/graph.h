@@ -1,8 +1,8 @@
 /* Graphs: record ops once, compile them with their gradients, and run them many times.
  *
- * Compiling differentiates the graph, plans every op, and lays out all that they need in one arena,
- * where tensors that are never live together share memory. Running never allocates or waits. Use a
- * graph from one thread at a time. */
+ * Compiling fuses and differentiates the graph, plans every op, and lays out all that they need in
+ * one arena, where tensors that are never live together share memory. Running never allocates or
+ * waits. Use a graph from one thread at a time. */
 #ifndef SM86TRAIN_GRAPH_H
 #define SM86TRAIN_GRAPH_H
 
@@ -25,8 +25,8 @@ enum {
 
 typedef struct sm86t_graph_options {
     uint32_t size;
-    uint32_t flags; /* SM86T_GRAPH_* */
-    const sm86t_policy *policy;
+    uint32_t flags;             /* SM86T_GRAPH_* */
+    const sm86t_policy *policy; /* for every op; forbidding all providers turns fusion off */
 } sm86t_graph_options;
 
 typedef uint32_t sm86t_phase;
@@ -42,7 +42,20 @@ typedef struct sm86t_graph_info {
     uint32_t plan_count;
     uint64_t arena_bytes;
     uint64_t unshared_bytes; /* what the arena would take if nothing shared memory */
+    uint32_t fusion_count;
+    uint32_t reserved;
 } sm86t_graph_info;
+
+/* A candidate for fusion: ops that were joined, or that were not. It points into the graph. */
+typedef struct sm86t_fusion {
+    uint32_t size;
+    sm86t_backend backend; /* that of `plan` */
+    sm86t_provider provider;
+    const char *contract;   /* the fused op; NULL if the ops beside this one complete none */
+    const char *parts;      /* such as "add, rms_norm" */
+    const char *reason;     /* why it was declined; NULL if it was fused */
+    const sm86t_plan *plan; /* NULL unless it runs as it is: it may be part of a larger one */
+} sm86t_fusion;
 
 /* A graph on the store's device. The store may have no parameters. */
 SM86T_API sm86t_status sm86t_graph_create(sm86t_graph **out, sm86t_store *store);
@@ -105,6 +118,9 @@ SM86T_API sm86t_status sm86t_graph_describe(const sm86t_graph *graph, sm86t_grap
  * graph. */
 SM86T_API sm86t_status sm86t_graph_plan(const sm86t_graph *graph, uint32_t index,
                                         const sm86t_plan **plan);
+
+SM86T_API sm86t_status sm86t_graph_fusion(const sm86t_graph *graph, uint32_t index,
+                                          sm86t_fusion *fusion);
 
 /* A value's type and shape. Once there is an arena, an input or kept value has its `data` too. */
 SM86T_API sm86t_status sm86t_graph_view(const sm86t_graph *graph, sm86t_value value,

@@ -42,7 +42,7 @@ enum {
 
 typedef struct sm86t_parameter {
     uint32_t size;
-    sm86t_dtype dtype; /* what ops read: f32 (the default), or bf16 over an FP32 master copy */
+    sm86t_dtype dtype; /* what ops read: f32 (default), or bf16 or f16 over an FP32 master copy */
     const char *name;
     uint32_t rank;
     uint32_t flags; /* SM86T_PARAMETER_* */

@@ -222,7 +222,11 @@ static sm86t_status walk(struct gradients *gradients)
         if (graph->storages[storage].kind != STORAGE_COMPUTED)
             TRY(deliver(gradients, storage));
     }
-    return graph->flags & SM86T_GRAPH_ACCUMULATE ? SM86T_OK : clear_unreached_parameters(gradients);
+    if (!(graph->flags & SM86T_GRAPH_ACCUMULATE))
+        TRY(clear_unreached_parameters(gradients));
+    for (size_t i = forward_nodes; i < graph->node_count; i++)
+        graph->nodes[i].in_backward = true;
+    return SM86T_OK;
 }
 
 sm86t_status graph_differentiate(sm86t_graph *graph)

@@ -2,7 +2,6 @@
 #include "graph/graph.h"
 
 #include "base/memory.h"
-#include "base/sized.h"
 #include "ops/operand.h"
 
 sm86t_status sm86t_graph_create(sm86t_graph **out, sm86t_store *store)
@@ -25,21 +24,14 @@ sm86t_status sm86t_graph_create(sm86t_graph **out, sm86t_store *store)
     return SM86T_OK;
 }
 
-static void free_schedule(sm86t_graph *graph)
-{
-    for (size_t i = 0; i < graph->schedule.count; i++)
-        sm86t_plan_free(graph->schedule.steps[i].plan);
-    memory_free(graph->schedule.steps);
-    graph->schedule = (struct schedule){0};
-}
-
 void sm86t_graph_free(sm86t_graph *graph)
 {
     if (!graph)
         return;
     if (!(graph->flags & SM86T_GRAPH_OWN_ARENA))
         store_release(graph->store, graph->arena);
-    free_schedule(graph);
+    graph_free_schedule(graph);
+    memory_free(graph->fusions);
     graph_rewind(graph, (struct graph_mark){0});
     memory_free(graph->storages);
     memory_free(graph->values);
@@ -122,59 +114,9 @@ sm86t_status graph_check_recording(const sm86t_graph *graph)
     return SM86T_OK;
 }
 
-static sm86t_status plan_steps(sm86t_graph *graph, const sm86t_policy *policy)
+sm86t_status graph_check_compiled(const sm86t_graph *graph)
 {
-    for (size_t i = 0; i < graph->schedule.count; i++) {
-        struct step *step = &graph->schedule.steps[i];
-        if (!step->node.contract)
-            continue;
-        struct op_request request;
-        TRY(graph_check_node(graph, &step->node, false, policy, &request));
-        TRY(plan_create_on(graph->store->device, &step->plan, &request));
-    }
-    return SM86T_OK;
-}
-
-static sm86t_status allocate_arena(sm86t_graph *graph)
-{
-    void *arena;
-    sm86t_status status = store_allocate(graph->store, &arena, graph->schedule.arena_bytes);
-    if (status != SM86T_OK)
-        return failure_within(status, "the graph's arena");
-    status = graph_bind_arena(graph, arena);
-    if (status != SM86T_OK)
-        store_release(graph->store, arena);
-    return status;
-}
-
-static sm86t_status run_passes(sm86t_graph *graph, const sm86t_policy *policy)
-{
-    size_t forward_nodes = graph->node_count;
-    TRY(graph_differentiate(graph));
-    TRY(graph_schedule(graph, forward_nodes));
-    TRY(plan_steps(graph, policy));
-    TRY(graph_lay_out_arena(graph));
-    TRY(store_lay_out(graph->store));
-    return graph->flags & SM86T_GRAPH_OWN_ARENA ? SM86T_OK : allocate_arena(graph);
-}
-
-sm86t_status sm86t_graph_compile(sm86t_graph *graph, const sm86t_graph_options *options)
-{
-    TRY(graph_check_recording(graph));
-    sm86t_graph_options ours;
-    TRY(SIZED_READ(ours, options));
-    REQUIRE(!(ours.flags & ~(SM86T_GRAPH_ACCUMULATE | SM86T_GRAPH_OWN_ARENA)),
-            "the graph's options have unknown flags %#x", ours.flags);
-
-    struct graph_mark recorded = graph_mark(graph);
-    graph->flags = ours.flags;
-    sm86t_status status = run_passes(graph, ours.policy);
-    if (status != SM86T_OK) {
-        free_schedule(graph);
-        graph_rewind(graph, recorded);
-        return status;
-    }
-    graph->compiled = true;
-    graph->recorded_values = recorded.values;
+    REQUIRE(graph, "graph is NULL");
+    REQUIRE(graph->compiled, "the graph has not been compiled");
     return SM86T_OK;
 }

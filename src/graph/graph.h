@@ -25,6 +25,7 @@ struct storage {
     size_t source;     /* a parameter's index, or a scalar's offset in the store */
     void *host_copy;   /* of a constant */
     bool kept;
+    bool has_gradient_use; /* the caller gives its gradient, or wants it */
     int64_t arena_offset;
 };
 
@@ -43,6 +44,23 @@ struct node {
     sm86t_value inputs[OP_MAX_INPUTS];
     sm86t_value outputs[OP_MAX_OUTPUTS];
     uint32_t accumulate;
+    bool in_backward;
+
+    const struct op_contract *considered_for; /* the latest fused op that it was a part for */
+    sm86t_provider considered_by;
+    uint32_t fusion; /* if it was made by joining others: its entry in the graph's list, plus 1 */
+};
+
+enum {
+    FUSION_PARTS_BYTES = 128
+};
+
+/* A candidate for fusion, as sm86t_fusion describes it. */
+struct fusion {
+    sm86t_provider provider;
+    const char *contract;
+    char *reason;
+    char parts[FUSION_PARTS_BYTES];
 };
 
 /* A value, and the value that holds its gradient. */
@@ -56,7 +74,7 @@ struct gradient_pairs {
     size_t count, capacity;
 };
 
-/* A node that is run, without the outputs that nothing needs. */
+/* A node, ready to run. */
 struct step {
     struct node node;
     sm86t_plan *plan;
@@ -89,6 +107,9 @@ struct sm86t_graph {
 
     bool compiled;
     uint32_t flags;
+    sm86t_policy policy;
+    struct fusion *fusions;
+    size_t fusion_count, fusion_capacity;
     size_t recorded_values; /* once compiled: those that the caller has been given */
     struct schedule schedule;
     char *arena;
@@ -119,6 +140,7 @@ sm86t_status graph_add_constant(sm86t_graph *graph, sm86t_value *out, struct val
 /* Fails unless the graph has handed this value out. */
 sm86t_status graph_check_value(const sm86t_graph *graph, sm86t_value value);
 sm86t_status graph_check_recording(const sm86t_graph *graph);
+sm86t_status graph_check_compiled(const sm86t_graph *graph);
 
 static inline struct storage *graph_storage_of(const sm86t_graph *graph, sm86t_value value)
 {
@@ -141,6 +163,8 @@ static inline bool graph_has_backward(const sm86t_graph *graph)
     return graph->loss_sum || graph->seeds.count;
 }
 
+struct value value_like(sm86t_dtype dtype, const int64_t *shape, int rank);
+bool values_are_same_view(const struct value *a, const struct value *b);
 int64_t value_elements(const struct value *value);
 int64_t value_bytes(const struct value *value);
 bool value_is_dense(const struct value *value);
@@ -155,22 +179,45 @@ void values_coalesce(struct value *a, struct value *b);
 /* The input, or none if the node does not read its memory. */
 sm86t_value node_read(const struct node *node, int input);
 
+/* The output that lies in a storage, or -1. */
+int node_output_in(const sm86t_graph *graph, const struct node *node, uint32_t storage);
+bool node_touches(const sm86t_graph *graph, const struct node *node, uint32_t storage);
+void node_drop_output(struct node *node, int output);
+
+/* A pass removes a node by zeroing it, and closes the gaps afterwards. */
+void graph_remove_empty_nodes(sm86t_graph *graph);
+
+/* Gives every output a value, since a gradient may need one that the caller does not. */
+sm86t_status graph_complete_outputs(sm86t_graph *graph, struct node *node);
+
 /* Checks a node as an op. With `infer`, its outputs are ignored, and worked out instead. */
 sm86t_status graph_check_node(const sm86t_graph *graph, const struct node *node, bool infer,
                               const sm86t_policy *policy, struct op_request *out);
 
-/* The passes, in order. */
+/* `reason` is NULL for parts that were joined. */
+sm86t_status graph_note_fusion(sm86t_graph *graph, sm86t_provider provider, const char *contract,
+                               const char *parts, const char *reason);
+void graph_forget_fusions(sm86t_graph *graph);
+
+/* The passes: compile.c has their order. */
+
+sm86t_status graph_fuse(sm86t_graph *graph, bool before_differentiating);
 
 /* Appends the nodes of the backward phase. */
 sm86t_status graph_differentiate(sm86t_graph *graph);
 
-/* Makes the steps from the nodes whose results are needed. */
-sm86t_status graph_schedule(sm86t_graph *graph, size_t forward_nodes);
+sm86t_status graph_prune(sm86t_graph *graph);
+
+/* Notes each provider that an op could join, but for which it had no partners. */
+sm86t_status graph_note_unfused(sm86t_graph *graph);
 
 /* Gives every storage and workspace its place in the arena. */
 sm86t_status graph_lay_out_arena(sm86t_graph *graph);
 
 /* Fills the arena's inputs and constants, and gives the steps their addresses. */
 sm86t_status graph_bind_arena(sm86t_graph *graph, char *arena);
+
+/* Frees what the passes made. */
+void graph_free_schedule(sm86t_graph *graph);
 
 #endif

@@ -1,17 +1,8 @@
 /* Recording: a graph's leaves, its ops, and what the caller wants from it. */
 #include "base/memory.h"
 #include "base/sized.h"
-#include "graph/graph.h"
+#include "graph/parts.h"
 #include "ops/operand.h"
-
-#include <string.h>
-
-static struct value value_like(sm86t_dtype dtype, const int64_t *shape, int rank)
-{
-    struct value value = {.dtype = dtype, .rank = rank};
-    memcpy(value.shape, shape, rank * sizeof *shape);
-    return value;
-}
 
 static sm86t_status read_leaf(const sm86t_graph *graph, const sm86t_value *out,
                               const sm86t_tensor *given, const char *what, struct value *like)
@@ -64,38 +55,6 @@ sm86t_status sm86t_graph_parameter(sm86t_graph *graph, sm86t_value *out, const c
                              value_like(parameter->dtype, parameter->shape, (int)parameter->rank));
 }
 
-static void list_tensors(const sm86t_graph *graph, const sm86t_value *values, uint32_t count,
-                         sm86t_tensor *tensors, const sm86t_tensor **list)
-{
-    for (uint32_t i = 0; i < count; i++) {
-        tensors[i] = value_tensor(&graph->values[values[i]]);
-        list[i] = values[i] ? &tensors[i] : NULL;
-    }
-}
-
-sm86t_status graph_check_node(const sm86t_graph *graph, const struct node *node, bool infer,
-                              const sm86t_policy *policy, struct op_request *out)
-{
-    sm86t_tensor inputs[OP_MAX_INPUTS];
-    sm86t_tensor outputs[OP_MAX_OUTPUTS];
-    const sm86t_tensor *input_list[OP_MAX_INPUTS];
-    const sm86t_tensor *output_list[OP_MAX_OUTPUTS];
-    sm86t_op op = {
-        .size = sizeof op,
-        .accumulate = node->accumulate,
-        .contract = node->contract->name,
-        .input_count = contract_input_count(node->contract),
-        .output_count = contract_output_count(node->contract),
-        .inputs = input_list,
-        .outputs = infer ? NULL : output_list,
-        .attributes = &node->attributes,
-        .policy = policy,
-    };
-    list_tensors(graph, node->inputs, op.input_count, inputs, input_list);
-    list_tensors(graph, node->outputs, op.output_count, outputs, output_list);
-    return op_check(out, &op, NULL);
-}
-
 static sm86t_status check_forward_value(const sm86t_graph *graph, sm86t_value value)
 {
     TRY(graph_check_value(graph, value));
@@ -129,16 +88,13 @@ static sm86t_status read_inputs(const sm86t_graph *graph, struct node *node,
     return SM86T_OK;
 }
 
-/* Every output gets a value, since the gradient may need one that the caller does not. */
+/* A fused op with no gradient rule is differentiated by its parts, which are then joined again. */
 static sm86t_status add_op(sm86t_graph *graph, struct node *node)
 {
-    struct op_request request;
-    TRY(graph_check_node(graph, node, true, NULL, &request));
-    for (uint32_t i = 0; i < request.output_count; i++) {
-        const struct operand *output = &request.problem.outputs[i];
-        TRY(graph_add_storage(graph, &node->outputs[i], STORAGE_COMPUTED, 0,
-                              value_like(output->dtype, output->shape, output->rank)));
-    }
+    const struct op_contract *contract = node->contract;
+    TRY(graph_complete_outputs(graph, node));
+    if (parts_count(contract) && !contract->backward && !contract->is_backward)
+        return parts_record(graph, node);
     return graph_add_node(graph, node);
 }
 
@@ -219,6 +175,7 @@ static sm86t_status add_gradient(sm86t_graph *graph, struct gradient_pairs *list
         return failure_out_of_memory();
     TRY(graph_add_storage(graph, out, kind, 0, graph->values[value]));
     graph_storage_of(graph, *out)->kept = true;
+    graph_storage_of(graph, value)->has_gradient_use = true;
     list->pairs[list->count++] = (struct gradient_pair){value, *out};
     return SM86T_OK;
 }

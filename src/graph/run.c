@@ -55,23 +55,16 @@ sm86t_status graph_bind_arena(sm86t_graph *graph, char *arena)
     return SM86T_OK;
 }
 
-static sm86t_status check_compiled(const sm86t_graph *graph)
-{
-    REQUIRE(graph, "graph is NULL");
-    REQUIRE(graph->compiled, "the graph has not been compiled");
-    return SM86T_OK;
-}
-
 static sm86t_status check_ready(const sm86t_graph *graph)
 {
-    TRY(check_compiled(graph));
+    TRY(graph_check_compiled(graph));
     REQUIRE(graph->has_arena, "the graph has no arena: call sm86t_graph_set_arena");
     return SM86T_OK;
 }
 
 sm86t_status sm86t_graph_set_arena(sm86t_graph *graph, void *arena, uint64_t bytes)
 {
-    TRY(check_compiled(graph));
+    TRY(graph_check_compiled(graph));
     int64_t wanted = graph->schedule.arena_bytes;
     REQUIRE(!graph->has_arena, "the graph already has an arena");
     REQUIRE(arena || !wanted, "arena is NULL");
@@ -84,10 +77,11 @@ sm86t_status sm86t_graph_set_arena(sm86t_graph *graph, void *arena, uint64_t byt
 
 sm86t_status sm86t_graph_describe(const sm86t_graph *graph, sm86t_graph_info *info)
 {
-    TRY(check_compiled(graph));
+    TRY(graph_check_compiled(graph));
     sm86t_graph_info ours = {
         .arena_bytes = graph->schedule.arena_bytes,
         .unshared_bytes = graph->schedule.unshared_bytes,
+        .fusion_count = (uint32_t)graph->fusion_count,
     };
     for (size_t i = 0; i < graph->schedule.count; i++)
         ours.plan_count += graph->schedule.steps[i].plan != NULL;
@@ -96,7 +90,7 @@ sm86t_status sm86t_graph_describe(const sm86t_graph *graph, sm86t_graph_info *in
 
 sm86t_status sm86t_graph_plan(const sm86t_graph *graph, uint32_t index, const sm86t_plan **plan)
 {
-    TRY(check_compiled(graph));
+    TRY(graph_check_compiled(graph));
     REQUIRE(plan, "plan is NULL");
     uint32_t count = 0;
     for (size_t i = 0; i < graph->schedule.count; i++) {

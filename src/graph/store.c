@@ -45,6 +45,7 @@ void store_empty(sm86t_store *store)
     store_free_update(store, &store->update);
     store_release(store, store->block);
     store->block = NULL;
+    store->narrow_dtype = SM86T_DTYPE_DEFAULT;
     while (store->count)
         memory_free((char *)store->parameters[--store->count].description.name);
 }
@@ -124,6 +125,11 @@ static sm86t_status check_description(const sm86t_parameter *description)
     return shape_check(description->shape, description->rank, "it");
 }
 
+static bool has_narrow_copy(const struct store_parameter *parameter)
+{
+    return !store_is_frozen(parameter) && parameter->description.dtype != SM86T_F32;
+}
+
 static sm86t_status describe_new(const sm86t_store *store, const sm86t_parameter *given,
                                  struct store_parameter *out)
 {
@@ -141,6 +147,10 @@ static sm86t_status describe_new(const sm86t_store *store, const sm86t_parameter
     if (description->dtype == SM86T_DTYPE_DEFAULT)
         description->dtype = SM86T_F32;
     TRY(check_description(description));
+    if (has_narrow_copy(out) && store->narrow_dtype && store->narrow_dtype != description->dtype)
+        return failure(SM86T_ERROR_UNSUPPORTED,
+                       "it is %s and another is %s, but a store trains only one 16-bit type",
+                       sm86t_dtype_name(description->dtype), sm86t_dtype_name(store->narrow_dtype));
     for (uint32_t i = description->rank; i < SM86T_MAX_RANK; i++)
         description->shape[i] = 0;
     out->elements = shape_elements(description->shape, (int)description->rank);
@@ -168,6 +178,8 @@ sm86t_status sm86t_store_add(sm86t_store *store, const sm86t_parameter *paramete
     if (!added.description.name)
         return failure_out_of_memory();
     store->parameters[store->count++] = added;
+    if (has_narrow_copy(&added))
+        store->narrow_dtype = added.description.dtype;
     return SM86T_OK;
 }
 

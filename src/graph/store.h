@@ -69,7 +69,8 @@ struct sm86t_store {
     int64_t elements;
     int64_t undecayed;
     float *parts[STORE_PARTS];
-    uint16_t *bf16_copy; /* NULL if no trained parameter is bf16 */
+    uint16_t *narrow_copy;    /* of the master values; NULL if every trained parameter is f32 */
+    sm86t_dtype narrow_dtype; /* the one 16-bit type that trained parameters have, or 0 */
 
     struct store_update update;
     bool has_rate;

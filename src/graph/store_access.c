@@ -10,7 +10,7 @@ enum {
     ROUNDING_BATCH = 8192
 };
 
-/* NULL for a frozen bf16 parameter, which has no FP32 form. */
+/* NULL for a frozen 16-bit parameter, which has no FP32 form. */
 static float *f32_address(const sm86t_store *store, const struct store_parameter *parameter,
                           sm86t_store_part part)
 {
@@ -24,9 +24,14 @@ void *store_value_address(const sm86t_store *store, const struct store_parameter
 {
     if (store_is_frozen(parameter))
         return store->block + parameter->offset;
-    if (parameter->description.dtype == SM86T_BF16)
-        return store->bf16_copy + parameter->offset;
+    if (parameter->description.dtype != SM86T_F32)
+        return store->narrow_copy + parameter->offset;
     return f32_address(store, parameter, SM86T_PART_VALUE);
+}
+
+static bool is_bf16(struct store_range range)
+{
+    return range.parameter->description.dtype == SM86T_BF16;
 }
 
 sm86t_status store_upload(sm86t_store *store, struct store_range range, const float *values,
@@ -36,7 +41,7 @@ sm86t_status store_upload(sm86t_store *store, struct store_range range, const fl
     if (exact)
         TRY(sm86t_device_upload(store->device, exact + range.first, values,
                                 range.count * sizeof *values, stream));
-    if (range.part != SM86T_PART_VALUE || range.parameter->description.dtype != SM86T_BF16)
+    if (range.part != SM86T_PART_VALUE || range.parameter->description.dtype == SM86T_F32)
         return SM86T_OK;
 
     uint16_t *destination = (uint16_t *)store_value_address(store, range.parameter) + range.first;
@@ -44,7 +49,8 @@ sm86t_status store_upload(sm86t_store *store, struct store_range range, const fl
         uint16_t rounded[ROUNDING_BATCH];
         int64_t count = min_i64(ROUNDING_BATCH, range.count - done);
         for (int64_t i = 0; i < count; i++)
-            rounded[i] = bf16_from_f32(values[done + i]);
+            rounded[i] =
+                is_bf16(range) ? bf16_from_f32(values[done + i]) : f16_from_f32(values[done + i]);
         TRY(sm86t_device_upload(store->device, destination + done, rounded, count * sizeof *rounded,
                                 stream));
     }
@@ -65,7 +71,7 @@ sm86t_status store_download(sm86t_store *store, struct store_range range, float 
     for (int64_t i = range.count - 1; i >= 0; i--) {
         uint16_t bits;
         memcpy(&bits, (char *)values + i * sizeof bits, sizeof bits);
-        values[i] = bf16_to_f32(bits);
+        values[i] = is_bf16(range) ? bf16_to_f32(bits) : f16_to_f32(bits);
     }
     return SM86T_OK;
 }

@@ -9,7 +9,7 @@
 #include <math.h>
 
 enum {
-    /* A parameter starts on a cache line in every flat part, the bf16 one too. */
+    /* A parameter starts on a cache line in every flat part, the 16-bit one too. */
     PARAMETER_ALIGNMENT = 128 / sizeof(uint16_t)
 };
 
@@ -43,16 +43,6 @@ static sm86t_status place_group(sm86t_store *store, enum group group, int64_t *e
     return SM86T_OK;
 }
 
-static bool needs_bf16_copy(const sm86t_store *store)
-{
-    for (size_t i = 0; i < store->count; i++) {
-        const struct store_parameter *parameter = &store->parameters[i];
-        if (!store_is_frozen(parameter) && parameter->description.dtype == SM86T_BF16)
-            return true;
-    }
-    return false;
-}
-
 /* The caller's streams have no order with the default one, so this waits for it. */
 static sm86t_status start_blank(const sm86t_store *store, char *block, int64_t bytes)
 {
@@ -76,7 +66,7 @@ sm86t_status store_lay_out_blank(sm86t_store *store)
 
     int64_t parts_start = round_up(frozen_end, MEMORY_ALIGNMENT);
     int64_t parts_end = parts_start + STORE_PARTS * elements * (int64_t)sizeof(float);
-    bool has_copy = needs_bf16_copy(store);
+    bool has_copy = store->narrow_dtype != SM86T_DTYPE_DEFAULT;
     int64_t bytes = parts_end + (has_copy ? elements * (int64_t)sizeof(uint16_t) : 0);
     void *block;
     TRY(store_allocate(store, &block, bytes));
@@ -90,7 +80,7 @@ sm86t_status store_lay_out_blank(sm86t_store *store)
     store->undecayed = elements - decayed;
     for (int part = 0; part < STORE_PARTS; part++)
         store->parts[part] = (float *)(store->block + parts_start) + part * elements;
-    store->bf16_copy = has_copy ? (uint16_t *)(store->block + parts_end) : NULL;
+    store->narrow_copy = has_copy ? (uint16_t *)(store->block + parts_end) : NULL;
     return SM86T_OK;
 }
 

@@ -55,7 +55,7 @@ static sm86t_status plan_adamw(const sm86t_store *store, const sm86t_attributes 
     sm86t_tensor first = flat(store, store->parts[SM86T_PART_FIRST_MOMENT], SM86T_F32);
     sm86t_tensor second = flat(store, store->parts[SM86T_PART_SECOND_MOMENT], SM86T_F32);
     sm86t_tensor steps = scalar(STORE_SCALAR(store, steps), SM86T_I64);
-    sm86t_tensor weight = flat(store, store->bf16_copy, SM86T_BF16);
+    sm86t_tensor weight = flat(store, store->narrow_copy, store->narrow_dtype);
     const sm86t_tensor *inputs[] = {&gradient, &rate, &scale};
     const sm86t_tensor *outputs[] = {&master, &first, &second, &steps,
                                      weight.data ? &weight : NULL};

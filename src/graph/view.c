@@ -5,6 +5,20 @@
 #include <inttypes.h>
 #include <string.h>
 
+struct value value_like(sm86t_dtype dtype, const int64_t *shape, int rank)
+{
+    struct value value = {.dtype = dtype, .rank = rank};
+    memcpy(value.shape, shape, rank * sizeof *shape);
+    return value;
+}
+
+bool values_are_same_view(const struct value *a, const struct value *b)
+{
+    size_t bytes = a->rank * sizeof a->shape[0];
+    return a->storage == b->storage && a->offset == b->offset && a->rank == b->rank &&
+           memcmp(a->shape, b->shape, bytes) == 0 && memcmp(a->strides, b->strides, bytes) == 0;
+}
+
 int64_t value_elements(const struct value *value)
 {
     return shape_elements(value->shape, value->rank);

@@ -261,7 +261,7 @@ sm86t_status sm86t_plan_describe(const sm86t_plan *plan, sm86t_plan_info *info)
     REQUIRE(plan, "plan is NULL");
     sm86t_plan_info ours = {
         .backend = plan->backend,
-        .provider = SM86T_PROVIDER_NONE,
+        .provider = plan->provider,
         .contract = plan->request.problem.contract->name,
         .rows = plan->request.problem.extents.rows,
         .workspace_bytes = plan->workspace_bytes,

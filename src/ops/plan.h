@@ -20,6 +20,7 @@ struct sm86t_plan {
     struct op_request request;
     sm86t_target target;
     sm86t_backend backend;
+    sm86t_provider provider;
     sm86t_declined declined[PLAN_MAX_DECLINED];
     uint32_t declined_count;
     size_t workspace_bytes;

@@ -1,8 +1,6 @@
 /* Resolution: which provider and backend serve an op, and why the others do not. */
 #include "ops/plan.h"
 
-#include <string.h>
-
 static const struct {
     sm86t_provider provider;
     const char *name;
@@ -46,11 +44,13 @@ static const char *provider_objection(const sm86t_plan *plan, sm86t_provider pro
     const struct op_problem *problem = &plan->request.problem;
     if (plan->request.policy.forbidden_providers & provider)
         return "the policy forbids it";
+    if (provider == problem->contract->fused_by)
+        return NULL;
     if (provider != SM86T_PROVIDER_BLASLT_EPILOGUE)
-        return "fused providers are not built yet";
-    if (strcmp(problem->contract->op_type, "silu") == 0)
+        return "an op that is planned alone has no others to join";
+    if (problem->contract->activation == SM86T_ACTIVATION_SILU)
         return "cuBLASLt has no SiLU epilogue";
-    if (strcmp(problem->contract->op_type, "gelu") == 0 &&
+    if (problem->contract->activation == SM86T_ACTIVATION_GELU &&
         problem->attributes.gelu_form == SM86T_GELU_ERF)
         return "cuBLASLt's GELU is the tanh form, not the erf form";
     return "the cuBLASLt backend is not built yet";
@@ -74,8 +74,13 @@ sm86t_status plan_resolve(sm86t_plan *plan)
     _Static_assert(COUNT_OF(providers) + COUNT_OF(backends) <= PLAN_MAX_DECLINED, "room for all");
     for (size_t i = 0; i < COUNT_OF(providers); i++) {
         sm86t_provider provider = providers[i].provider;
-        if (plan->request.problem.contract->providers & provider)
-            decline(plan, 0, provider, provider_objection(plan, provider));
+        if (!(plan->request.problem.contract->providers & provider))
+            continue;
+        const char *objection = provider_objection(plan, provider);
+        if (objection)
+            decline(plan, 0, provider, objection);
+        else
+            plan->provider = provider;
     }
     for (size_t i = 0; i < COUNT_OF(backends); i++) {
         const char *objection = backend_objection(plan, i);

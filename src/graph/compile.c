@@ -1,0 +1,94 @@
+/* Compiling a graph: its passes, in order. */
+#include "base/memory.h"
+#include "base/sized.h"
+#include "graph/graph.h"
+
+static sm86t_status plan_steps(sm86t_graph *graph)
+{
+    struct schedule *schedule = &graph->schedule;
+    schedule->steps = MEMORY_NEW(struct step, graph->node_count);
+    if (!schedule->steps)
+        return failure_out_of_memory();
+    schedule->count = graph->node_count;
+    for (size_t i = 0; i < schedule->count; i++) {
+        struct step *step = &schedule->steps[i];
+        step->node = graph->nodes[i];
+        schedule->forward_count += !step->node.in_backward;
+        if (!step->node.contract)
+            continue;
+        struct op_request request;
+        TRY(graph_check_node(graph, &step->node, false, &graph->policy, &request));
+        TRY(plan_create_on(graph->store->device, &step->plan, &request));
+    }
+    return SM86T_OK;
+}
+
+static sm86t_status allocate_arena(sm86t_graph *graph)
+{
+    void *arena;
+    sm86t_status status = store_allocate(graph->store, &arena, graph->schedule.arena_bytes);
+    if (status != SM86T_OK)
+        return failure_within(status, "the graph's arena");
+    status = graph_bind_arena(graph, arena);
+    if (status != SM86T_OK)
+        store_release(graph->store, arena);
+    return status;
+}
+
+/* A fused op with a gradient rule of its own changes what is saved, so it is joined first. The
+ * others are differentiated as their parts, and joined once it is known which of the values between
+ * those parts the backward phase reads. */
+static sm86t_status run_passes(sm86t_graph *graph)
+{
+    TRY(graph_fuse(graph, true));
+    TRY(graph_differentiate(graph));
+    TRY(graph_prune(graph));
+    TRY(graph_fuse(graph, false));
+    TRY(graph_note_unfused(graph));
+    TRY(plan_steps(graph));
+    TRY(graph_lay_out_arena(graph));
+    TRY(store_lay_out(graph->store));
+    return graph->flags & SM86T_GRAPH_OWN_ARENA ? SM86T_OK : allocate_arena(graph);
+}
+
+void graph_free_schedule(sm86t_graph *graph)
+{
+    for (size_t i = 0; i < graph->schedule.count; i++)
+        sm86t_plan_free(graph->schedule.steps[i].plan);
+    memory_free(graph->schedule.steps);
+    graph->schedule = (struct schedule){0};
+    graph_forget_fusions(graph);
+}
+
+sm86t_status sm86t_graph_compile(sm86t_graph *graph, const sm86t_graph_options *options)
+{
+    TRY(graph_check_recording(graph));
+    sm86t_graph_options ours;
+    TRY(SIZED_READ(ours, options));
+    REQUIRE(!(ours.flags & ~(SM86T_GRAPH_ACCUMULATE | SM86T_GRAPH_OWN_ARENA)),
+            "the graph's options have unknown flags %#x", ours.flags);
+    TRY(sized_read(&graph->policy, sizeof graph->policy, ours.policy, "policy"));
+    graph->flags = ours.flags;
+
+    /* The passes work on a copy of the nodes, so that a failure leaves those that were recorded. */
+    struct graph_mark recorded = graph_mark(graph);
+    struct node *recorded_nodes = graph->nodes;
+    struct node *copy = memory_duplicate(graph->nodes, graph->node_count * sizeof *copy);
+    if (!copy)
+        return failure_out_of_memory();
+    graph->nodes = copy;
+    graph->node_capacity = graph->node_count;
+    sm86t_status status = run_passes(graph);
+    memory_free(graph->nodes);
+    graph->nodes = recorded_nodes;
+    graph->node_count = recorded.nodes;
+    graph->node_capacity = recorded.nodes;
+    if (status != SM86T_OK) {
+        graph_free_schedule(graph);
+        graph_rewind(graph, recorded);
+        return status;
+    }
+    graph->compiled = true;
+    graph->recorded_values = recorded.values;
+    return SM86T_OK;
+}

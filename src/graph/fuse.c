@@ -1,0 +1,211 @@
+/* Fusion: finds the parts of each fused op in the role table, and joins them where it may. */
+#include "base/memory.h"
+#include "graph/parts.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    REACH = 32 /* how far from the first part the others are looked for, in nodes */
+};
+
+static bool is_member(const struct match *match, size_t node)
+{
+    for (int part = 0; part < match->count; part++) {
+        if (match->members[part] == node)
+            return true;
+    }
+    return false;
+}
+
+/* Looks after the first part and then before it, nearest first. */
+static bool complete(const sm86t_graph *graph, struct match *match)
+{
+    if (match->count == parts_count(match->fused))
+        return true;
+    size_t first = match->members[0];
+    for (size_t step = 1; step <= 2 * REACH; step++) {
+        size_t index = step <= REACH ? first + step : first - (step - REACH); /* may wrap */
+        if (index >= graph->node_count || is_member(match, index) ||
+            graph->nodes[index].in_backward != graph->nodes[first].in_backward ||
+            graph->nodes[index].considered_for == match->fused)
+            continue;
+        struct match longer = *match;
+        if (match_extend(graph, &longer, index) && complete(graph, &longer)) {
+            *match = longer;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool writes_what_it_touches(const sm86t_graph *graph, const struct node *writer,
+                                   const struct node *other)
+{
+    for (int i = 0; i < OP_MAX_OUTPUTS; i++) {
+        if (writer->outputs[i] &&
+            node_touches(graph, other, graph->values[writer->outputs[i]].storage))
+            return true;
+    }
+    return false;
+}
+
+/* Whether every part can move to this place past the nodes in between. */
+static bool can_gather_at(const sm86t_graph *graph, const struct match *match, size_t place)
+{
+    for (int part = 0; part < match->count; part++) {
+        size_t from = match->members[part];
+        const struct node *moved = &graph->nodes[from];
+        for (size_t i = from < place ? from : place; i < (from < place ? place : from); i++) {
+            const struct node *passed = &graph->nodes[i];
+            if (!is_member(match, i) && (writes_what_it_touches(graph, moved, passed) ||
+                                         writes_what_it_touches(graph, passed, moved)))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool is_used_outside(const sm86t_graph *graph, const struct match *match, sm86t_value value)
+{
+    const struct storage *storage = graph_storage_of(graph, value);
+    for (size_t i = 0; i < graph->node_count; i++) {
+        if (!is_member(match, i) &&
+            node_touches(graph, &graph->nodes[i], graph->values[value].storage))
+            return true;
+    }
+    return storage_persists(storage) || storage->has_gradient_use;
+}
+
+/* Parts that write one value must all add to it but the earliest, and a value that passes between
+ * parts must be made whole before it is read. */
+static bool flows_forward(const sm86t_graph *graph, const struct match *match,
+                          const struct binding *binding)
+{
+    for (int writer = 0; writer < match->count; writer++) {
+        const struct node *node = &graph->nodes[match->members[writer]];
+        if (!(binding->writers >> writer & 1))
+            continue;
+        bool adds =
+            node->accumulate >> node_output_in(graph, node, graph->values[binding->value].storage) &
+            1;
+        for (int other = 0; other < match->count; other++) {
+            bool is_earlier = match->members[other] < match->members[writer];
+            if ((binding->readers >> other & 1) && (adds || is_earlier))
+                return false;
+            if ((binding->writers >> other & 1) && is_earlier && !adds)
+                return false;
+        }
+    }
+    return true;
+}
+
+static sm86t_status check_written(const sm86t_graph *graph, const struct match *match,
+                                  const struct binding *binding)
+{
+    for (int i = 0; i < match->binding_count; i++) {
+        const struct binding *other = &match->bindings[i];
+        REQUIRE(other == binding ||
+                    graph->values[other->value].storage != graph->values[binding->value].storage,
+                "%s and %s are in the same tensor", binding->name, other->name);
+    }
+    REQUIRE(flows_forward(graph, match, binding), "%s has contributions from other ops too",
+            binding->name);
+    REQUIRE(contract_output_named(match->fused, binding->name) >= 0 ||
+                !is_used_outside(graph, match, binding->value),
+            "%s is needed elsewhere, and the fused op does not write it", binding->name);
+    return SM86T_OK;
+}
+
+/* An op with a gradient rule is joined before it is known which outputs will be needed. */
+static sm86t_status settle_outputs(sm86t_graph *graph, const struct match *match, struct node *node)
+{
+    const struct op_contract *fused = match->fused;
+    if (fused->backward)
+        return graph_complete_outputs(graph, node);
+    for (int i = 0; i < OP_MAX_OUTPUTS; i++) {
+        if (node->outputs[i] && (fused->outputs[i].flags & OPERAND_OPTIONAL) &&
+            !is_used_outside(graph, match, node->outputs[i]))
+            node_drop_output(node, i);
+    }
+    return SM86T_OK;
+}
+
+static sm86t_status try_plan(const sm86t_graph *graph, const struct node *node)
+{
+    struct op_request request;
+    sm86t_plan *plan;
+    TRY(graph_check_node(graph, node, false, &graph->policy, &request));
+    if (node->contract->backward)
+        return SM86T_OK;
+    TRY(plan_create_on(graph->store->device, &plan, &request));
+    sm86t_plan_free(plan);
+    return SM86T_OK;
+}
+
+/* Fails, with the reason, if the parts must stay apart. */
+static sm86t_status join(sm86t_graph *graph, const struct match *match)
+{
+    REQUIRE(!(graph->policy.forbidden_providers & match->fused->fused_by), "the policy forbids it");
+    for (int i = 0; i < match->binding_count; i++) {
+        if (match->bindings[i].writers && match->bindings[i].value)
+            TRY(check_written(graph, match, &match->bindings[i]));
+    }
+    int place = 0;
+    while (place < match->count && !can_gather_at(graph, match, match->members[place]))
+        place++;
+    REQUIRE(place < match->count, "another op must run between the parts");
+
+    struct node node = match_node(graph, match);
+    TRY(settle_outputs(graph, match, &node));
+    TRY(try_plan(graph, &node));
+    for (int part = 0; part < match->count; part++)
+        graph->nodes[match->members[part]] = (struct node){0};
+    graph->nodes[match->members[place]] = node;
+    return SM86T_OK;
+}
+
+static sm86t_status consider(sm86t_graph *graph, const struct match *match)
+{
+    char parts[FUSION_PARTS_BYTES] = "";
+    for (int part = 0; part < match->count; part++) {
+        struct node *member = &graph->nodes[match->members[part]];
+        size_t used = strlen(parts);
+        snprintf(parts + used, sizeof parts - used, "%s%s", part ? ", " : "",
+                 member->contract->name);
+        member->considered_for = match->fused;
+        member->considered_by |= match->fused->fused_by;
+    }
+    sm86t_status status = join(graph, match);
+    if (status != SM86T_OK && status != SM86T_ERROR_INVALID && status != SM86T_ERROR_UNSUPPORTED)
+        return status;
+    TRY(graph_note_fusion(graph, match->fused->fused_by, match->fused->name, parts,
+                          status == SM86T_OK ? NULL : sm86t_last_error()));
+    for (int part = 0; status == SM86T_OK && part < match->count; part++)
+        graph->nodes[match->members[part]].fusion = (uint32_t)graph->fusion_count;
+    return SM86T_OK;
+}
+
+static sm86t_status fuse_each(sm86t_graph *graph, const struct op_contract *fused)
+{
+    for (size_t i = 0; i < graph->node_count; i++) {
+        struct match match = {.fused = fused};
+        if (graph->nodes[i].considered_for != fused && match_extend(graph, &match, i) &&
+            complete(graph, &match))
+            TRY(consider(graph, &match));
+    }
+    graph_remove_empty_nodes(graph);
+    return SM86T_OK;
+}
+
+sm86t_status graph_fuse(sm86t_graph *graph, bool before_differentiating)
+{
+    char message[ERROR_MESSAGE_BYTES]; /* a declined candidate is no failure of the caller's call */
+    snprintf(message, sizeof message, "%s", sm86t_last_error());
+    for (uint32_t row = 0; row < contract_count(); row++) {
+        const struct op_contract *fused = contract_at(row);
+        if (parts_count(fused) && (fused->backward != NULL) == before_differentiating)
+            TRY(fuse_each(graph, fused));
+    }
+    return sm86t_set_last_error(SM86T_OK, message);
+}
