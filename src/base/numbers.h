@@ -54,4 +54,38 @@ static inline uint16_t bf16_from_f32(float value)
     return (uint16_t)((bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16);
 }
 
+enum {
+    F16_SIGN = 0x8000,
+    F16_INFINITY = 0x7c00,
+    F16_LEAST_NORMAL = 0x0400,
+    F16_DROPPED_BITS = 13,         /* of an f32's mantissa */
+    F16_REBIAS = (127 - 15) << 23, /* the difference of the exponents' biases, as f32 bits */
+};
+
+static inline float f16_to_f32(uint16_t bits)
+{
+    uint32_t magnitude = bits & (F16_SIGN - 1U);
+    uint32_t wide = (magnitude << F16_DROPPED_BITS) + F16_REBIAS;
+    if (magnitude >= F16_INFINITY)
+        wide += F16_REBIAS;
+    if (magnitude < F16_LEAST_NORMAL)
+        wide = f32_bits((float)magnitude * 0x1p-24f);
+    return f32_from_bits(wide | (uint32_t)(bits & F16_SIGN) << 16);
+}
+
+/* Rounds to nearest even, whatever the rounding mode. Every NaN becomes 0x7fff, as on the GPU. */
+static inline uint16_t f16_from_f32(float value)
+{
+    uint32_t magnitude = f32_bits(value) & 0x7fffffffU;
+    if (magnitude > 0x7f800000U)
+        return 0x7fff;
+
+    /* A denormal result has no hidden bit, and drops one more bit for each halving. */
+    int64_t halvings = max_i64(0, (F16_REBIAS >> 23) + 1 - (int64_t)(magnitude >> 23));
+    uint32_t wide = halvings ? (magnitude & 0x7fffffU) | 0x800000U : magnitude - F16_REBIAS;
+    int dropped = (int)min_i64(F16_DROPPED_BITS + halvings, 31);
+    uint32_t rounded = (wide + (1U << (dropped - 1)) - 1 + ((wide >> dropped) & 1U)) >> dropped;
+    return (uint16_t)(min_i64(rounded, F16_INFINITY) | ((f32_bits(value) >> 16) & F16_SIGN));
+}
+
 #endif
