@@ -71,6 +71,8 @@ static const struct op_case cases[] = {
     {"embedding", {1025, 64, 256}, LARGE},
     {"embedding", {9, 1030, 4}, LARGE},
     {"embedding", {40, 2, 70000}, LARGE},
+    {"embedding", {2100, 4, 601}, LARGE, "one-id", .given = {{"ids", last_id}}},
+    {"embedding", {2100, 264, 301}, LARGE, "out-of-range", .given = {{"ids", stray_id}}},
 };
 
 const struct op_family embedding_family = {"RCV", rules,         LENGTH(rules),
