@@ -16,9 +16,7 @@ enum {
     FLOAT_BIAS = 127,
     HALF_SIGN = 0x8000,
     HALF_NAN = 0x7fff,
-    F16_INFINITY = 0x7c00,
     BF16_INFINITY = 0x7f80,
-    F16_DROPPED_BITS = 13,
     F16_LEAST_EXPONENT = -14
 };
 
