@@ -35,7 +35,7 @@ struct allocator {
     struct group *groups;
     size_t group_count;
     uint32_t *released; /* for each instruction: the position by which it has read its sources */
-    uint64_t *taken;
+    uint64_t *taken;    /* word w of register r's set is at [w * REGISTERS_TRIED + r] */
     size_t words;
     const struct policy *policy;
 };
@@ -81,23 +81,53 @@ static uint32_t end_of(const struct allocator *a, const struct sm86_segment *seg
                                               : segment->end;
 }
 
-static bool is_free(const struct allocator *a, uint32_t unit, int width, int base)
+static uint64_t *taken_word(const struct allocator *a, size_t word, int index)
+{
+    return &a->taken[word * REGISTERS_TRIED + index];
+}
+
+/* `index` if that register is free throughout the segment; else a later one, in steps of `width`,
+ * before which none is. */
+static int skip_taken(const struct allocator *a, const struct sm86_segment *segment, int index,
+                      int width)
+{
+    uint32_t end = end_of(a, segment);
+    for (size_t word = segment->start / 64; word <= (end - 1) / 64; word++) {
+        uint64_t wanted = bitset_range_word(word, segment->start, end);
+        int first = index;
+        while (index < REGISTERS_TRIED && (*taken_word(a, word, index) & wanted))
+            index += width;
+        if (index != first)
+            break;
+    }
+    return index;
+}
+
+/* `base` if the group fits there, else a higher one below which it does not. */
+static int try_base(const struct allocator *a, uint32_t unit, int width, int base)
 {
     const struct sm86_segment *segments = a->liveness.segments;
     for (int k = 0; k < width; k++) {
-        const uint64_t *taken = a->taken + (base + k) * a->words;
-        for (uint32_t i = a->liveness.first_segment[unit + k]; i; i = segments[i].next)
-            if (bitset_meets_range(taken, segments[i].start, end_of(a, &segments[i])))
-                return false;
+        for (uint32_t i = a->liveness.first_segment[unit + k]; i; i = segments[i].next) {
+            int next = skip_taken(a, &segments[i], base + k, width) - k;
+            if (next != base)
+                return next;
+        }
     }
-    return true;
+    return base;
+}
+
+static void take_range(struct allocator *a, int index, uint32_t start, uint32_t end)
+{
+    for (size_t word = start / 64; word <= (end - 1) / 64; word++)
+        *taken_word(a, word, index) |= bitset_range_word(word, start, end);
 }
 
 static void take(struct allocator *a, uint32_t unit, int index)
 {
     const struct sm86_segment *segments = a->liveness.segments;
     for (uint32_t i = a->liveness.first_segment[unit]; i; i = segments[i].next)
-        bitset_add_range(a->taken + index * a->words, segments[i].start, end_of(a, &segments[i]));
+        take_range(a, index, segments[i].start, end_of(a, &segments[i]));
 }
 
 static int compare_groups(const void *one, const void *other)
@@ -121,12 +151,12 @@ static int assign(struct allocator *a, uint32_t *assigned)
     qsort(a->groups, a->group_count, sizeof *a->groups, compare_groups);
     memset(a->taken, 0, REGISTERS_TRIED * a->words * sizeof *a->taken);
     int used = MIR_STACK_POINTER - MIR_R0 + 1;
-    bitset_add_range(a->taken + (used - 1) * a->words, 0, a->liveness.positions);
+    take_range(a, used - 1, 0, a->liveness.positions);
     for (const struct group *group = a->groups; group < a->groups + a->group_count; group++) {
         int width = a->mir->units[group->unit].width;
         int base = 0;
-        while (base < REGISTERS_TRIED && !is_free(a, group->unit, width, base))
-            base += width;
+        for (int next; (next = try_base(a, group->unit, width, base)) != base;)
+            base = next;
         if (base == REGISTERS_TRIED)
             return REGISTERS_TRIED;
         for (int k = 0; k < width; k++) {

@@ -52,18 +52,4 @@ static inline uint64_t bitset_range_word(size_t word, size_t start, size_t end)
     return word == (end - 1) / 64 ? from_start & (UINT64_MAX >> (63 - (end - 1) % 64)) : from_start;
 }
 
-static inline bool bitset_meets_range(const uint64_t *set, size_t start, size_t end)
-{
-    for (size_t i = start / 64; i <= (end - 1) / 64; i++)
-        if (set[i] & bitset_range_word(i, start, end))
-            return true;
-    return false;
-}
-
-static inline void bitset_add_range(uint64_t *set, size_t start, size_t end)
-{
-    for (size_t i = start / 64; i <= (end - 1) / 64; i++)
-        set[i] |= bitset_range_word(i, start, end);
-}
-
 #endif

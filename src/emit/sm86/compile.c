@@ -78,7 +78,9 @@ static sm86t_status select_and_allocate(struct version *version, const struct ir
     TRY(ir_simplify(&version->ir, source, attempt->hoist));
     TRY(sm86_lower(mir, &version->ir, program, attempt->hoist));
     TRY(sm86_remove_dead_code(mir));
+    TRY(sm86_thin_out_predicates(mir));
     TRY(sm86_coalesce(mir));
+    TRY(sm86_drop_repeated_constants(mir));
     sm86_pair_zeros(mir);
     TRY(sm86_allocate_predicates(mir));
     TRY(settle_budget(budget, mir));
@@ -91,7 +93,8 @@ static sm86t_status finish(struct sm86_code *code, struct mir *mir)
     TRY(sm86_predicate_ifs(mir));
     TRY(sm86_schedule(mir, MOST_REGISTERS));
     TRY(sm86_separate_copies(mir));
-    TRY(sm86_set_scoreboards(mir));
+    TRY(sm86_choose_scoreboards(mir));
+    TRY(sm86_set_waits(mir));
     TRY(sm86_set_stalls(mir));
     return sm86_lay_out(code, mir);
 }

@@ -260,7 +260,9 @@ static void write_sections(struct writer *w, struct buffer *out)
     }
     for (int i = 1; i < w->section_count; i++) {
         if (i != SECTION_SHARED) {
-            buffer_align(out, w->headers[i].sh_addralign);
+            /* The constants start a segment, which is aligned as the tables are. */
+            buffer_align(out,
+                         i == SECTION_CONSTANTS ? TABLE_ALIGNMENT : w->headers[i].sh_addralign);
             out->out_of_memory |= w->contents[i].out_of_memory;
         }
         w->headers[i].sh_offset = out->size;

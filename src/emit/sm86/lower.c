@@ -224,13 +224,14 @@ static struct mir_operand innermost_barrier(const struct lowering *l)
     return (struct mir_operand){ISA_KIND_CONVERGENCE_BARRIER, .value = l->barrier_depth - 1};
 }
 
-/* A construct that ends together with a splitting `if` around it leaves the rejoining to that. */
+/* Lanes need not rejoin at the kernel's end, nor where a splitting `if` around them will see to it.
+ */
 static void open_frame(struct lowering *l, bool splits, uint32_t end)
 {
     uint32_t next = after_phis(l, end);
-    bool outer_rejoins =
-        l->frames[l->depth].splits && next < l->ir->count && l->ir->nodes[next].op == IR_END_IF;
-    struct lower_frame frame = {splits, splits && !outer_rejoins, l->frames[l->depth].preheader};
+    bool may_stay_apart =
+        next == l->ir->count || (l->frames[l->depth].splits && l->ir->nodes[next].op == IR_END_IF);
+    struct lower_frame frame = {splits, splits && !may_stay_apart, l->frames[l->depth].preheader};
     l->frames[++l->depth] = frame;
     l->split_depth += splits;
     l->barrier_depth += frame.has_barrier;

@@ -51,6 +51,7 @@ struct mir_instruction {
     uint8_t opcode;            /* enum isa_opcode */
     uint8_t place;             /* enum mir_place */
     uint8_t observes, changes; /* masks of enum mir_resource */
+    uint8_t drains; /* scoreboard barriers to wait on if they count anything, needed or not */
     struct isa_modifiers modifiers;
     struct isa_control control; /* its stall may pass the longest, until layout adds NOPs */
     uint32_t cycle;             /* when the scheduler expects it to issue, within its block */
@@ -102,6 +103,11 @@ extern const uint8_t mir_classes[ISA_OPCODE_COUNT];
 static inline enum isa_class mir_class(const struct mir_instruction *instruction)
 {
     return mir_classes[instruction->opcode];
+}
+
+static inline bool mir_is_real_register(uint32_t unit)
+{
+    return unit >= MIR_R0 && unit < MIR_P0;
 }
 
 static inline bool mir_is_guarded(const struct mir_instruction *instruction)

@@ -12,6 +12,7 @@ sm86t_status sm86_lower(struct mir *mir, const struct ir *ir, const struct progr
 
 /* tidy.c */
 sm86t_status sm86_remove_dead_code(struct mir *mir);
+sm86t_status sm86_drop_repeated_constants(struct mir *mir);
 void sm86_pair_zeros(struct mir *mir);
 sm86t_status sm86_separate_copies(struct mir *mir);
 
@@ -42,7 +43,9 @@ sm86t_status sm86_measure_pressure(const struct mir *mir, int *pressure);
 /* coalesce.c */
 sm86t_status sm86_coalesce(struct mir *mir);
 
-/* predicates.c */
+/* predicates.c. The first comes before coalescing, while a comparison's sources keep their values.
+ */
+sm86t_status sm86_thin_out_predicates(struct mir *mir);
 sm86t_status sm86_allocate_predicates(struct mir *mir);
 
 /* schedule.c: orders the blocks that need it, moving nothing up that would leave more than
@@ -56,7 +59,10 @@ sm86t_status sm86_allocate_registers(struct mir *mir, int wanted, int most, int 
 sm86t_status sm86_predicate_ifs(struct mir *mir);
 
 /* scoreboards.c */
-sm86t_status sm86_set_scoreboards(struct mir *mir);
+sm86t_status sm86_choose_scoreboards(struct mir *mir);
+
+/* waits.c */
+sm86t_status sm86_set_waits(struct mir *mir);
 
 /* stalls.c */
 sm86t_status sm86_set_stalls(struct mir *mir);

@@ -1,27 +1,17 @@
-/* Scoreboard barriers for results of variable latency, and for sources that are read late.
- *
- * First each such instruction is given barriers. There are six, and a wait on one lasts until all
- * who share it are done, so sharers are chosen by when they are expected to finish and to be
- * needed. Any choice is correct. Then the waits are found, by following on every path which
- * registers each barrier still protects. */
+/* Gives scoreboard barriers to the instructions of variable latency. There are six, and a wait on
+ * one lasts until all who share it are done, so sharers are chosen by when they are expected to
+ * finish and to be needed. Any choice is correct, since waits.c works from whatever was chosen. */
 #include "emit/sm86/passes.h"
 
 #include "base/numbers.h"
-#include "emit/sm86/bitset.h"
 #include "emit/sm86/hazard.h"
 
 enum {
-    WORDS = BITSET_WORDS(MIR_P0),
     NEVER = INT32_MAX / 4,
-    /* Sharers whose needs are within this fraction of their latency lose little by it. */
-    CLOSE_FRACTION = 4
+    CLOSE_FRACTION = 2,  /* sharers needed within this part of their latency lose little by it */
+    SURELY_DONE = 3,     /* times the expected latency */
+    CARRIED_BARRIERS = 2 /* for all that is in flight from one turn of a loop to the next */
 };
-
-/* Predicates and the descriptor are never written late, and are read at issue. */
-static bool is_register(uint32_t unit)
-{
-    return unit < MIR_P0;
-}
 
 /* ---- When each result is first needed, and each source first overwritten ---- */
 
@@ -41,16 +31,16 @@ static void look_at(struct lookahead *ahead, const struct mir_instruction *instr
     *needs = (struct needs){NEVER, NEVER};
     for (int i = accesses.count; i-- > 0;) {
         uint32_t unit = accesses.list[i].unit;
-        if (is_register(unit) && accesses.list[i].written)
+        if (mir_is_real_register(unit) && accesses.list[i].written)
             needs->result = min_i64(needs->result, ahead->touched[unit]);
-        else if (is_register(unit))
+        else if (mir_is_real_register(unit))
             needs->sources = min_i64(needs->sources, ahead->written[unit]);
     }
     for (int i = 0; i < accesses.count; i++) {
         uint32_t unit = accesses.list[i].unit;
-        if (is_register(unit))
+        if (mir_is_real_register(unit))
             ahead->touched[unit] = time;
-        if (is_register(unit) && accesses.list[i].written)
+        if (mir_is_real_register(unit) && accesses.list[i].written)
             ahead->written[unit] = time;
     }
 }
@@ -101,59 +91,151 @@ static void find_needs(const struct mir *mir, struct timeline *t)
 /* ---- Choosing barriers ---- */
 
 struct booking {
-    int done;   /* when all that it counts will have finished */
-    int needed; /* when it will be waited on, and so be free again */
+    int start;
+    int done;   /* when all that it counts should have finished */
+    int needed; /* when it will be waited on */
+    int free;   /* when it will have been, or when waiting on it would cost nothing */
 };
 
-struct bookings {
-    struct booking barriers[ISA_SCOREBOARD_BARRIERS];
-    int first; /* those below are reserved */
+struct chooser {
+    struct mir *mir;
+    const struct timeline *timeline;
+    struct booking held[ISA_SCOREBOARD_BARRIERS];
+    struct booking promised[ISA_SCOREBOARD_BARRIERS]; /* to work later in this loop */
+    int first;                                        /* barriers below this are not on offer */
+    int loop_end;                                     /* of an innermost loop; else NEVER */
+    bool previewing; /* only what is still in flight at the loop's end is being booked */
 };
+
+static bool overlap(struct booking one, struct booking other)
+{
+    return one.start < other.free && other.start < one.free;
+}
+
+static int64_t delay_of_sharing(struct booking one, struct booking other)
+{
+    if (!overlap(one, other))
+        return 0;
+    return max_i64(0, one.done - other.needed) + max_i64(0, other.done - one.needed);
+}
 
 /* Lower is better: sharing with a close neighbour, then a free barrier, then the least delay. */
-static int64_t price(struct booking held, struct booking wanted, int now)
+static int64_t price(const struct chooser *c, int barrier, struct booking wanted)
 {
     const int64_t tier = INT64_C(1) << 32;
-    if (held.needed <= now)
-        return tier + held.needed;
-    int64_t delay = max_i64(0, wanted.done - held.needed) + max_i64(0, held.done - wanted.needed);
+    struct booking held = c->held[barrier];
+    int64_t delay = delay_of_sharing(held, wanted) + delay_of_sharing(c->promised[barrier], wanted);
     int64_t apart = max_i64(held.needed, wanted.needed) - min_i64(held.needed, wanted.needed);
-    if (delay == 0 && apart <= (wanted.done - now) / CLOSE_FRACTION)
+    if (delay == 0 && !overlap(held, wanted))
+        return tier + held.done;
+    if (delay == 0 && apart <= (wanted.done - wanted.start) / CLOSE_FRACTION)
         return apart;
     return (2 + delay) * tier + apart;
 }
 
-static uint8_t book(struct bookings *bookings, int now, int latency, int needed)
+static uint8_t cheapest(const struct chooser *c, struct booking wanted)
 {
-    struct booking wanted = {now + latency, max_i64(needed, now + 1)};
-    struct booking *barriers = bookings->barriers;
-    int best = bookings->first;
+    int best = c->first;
     for (int i = best + 1; i < ISA_SCOREBOARD_BARRIERS; i++)
-        if (price(barriers[i], wanted, now) < price(barriers[best], wanted, now))
+        if (price(c, i, wanted) < price(c, best, wanted))
             best = i;
-    if (barriers[best].needed > now) {
-        wanted.done = max_i64(wanted.done, barriers[best].done);
-        wanted.needed = min_i64(wanted.needed, barriers[best].needed);
-    }
-    barriers[best] = wanted;
     return best;
 }
 
+/* A barrier that is taken as free is drained first, so that no wait left over from its earlier use
+ * comes to hold up on the new one. */
+static void book(struct chooser *c, struct mir_instruction *instruction, uint8_t *barrier, int now,
+                 int latency, int needed)
+{
+    needed = max_i64(needed, now + 1);
+    struct booking wanted = {now, now + latency, needed,
+                             min_i64(needed, now + SURELY_DONE * latency)};
+    bool carried = c->loop_end != NEVER && wanted.free >= c->loop_end;
+    if (c->previewing && !carried)
+        return;
+    if (c->previewing || !carried)
+        *barrier = cheapest(c, wanted);
+    struct booking *held = &c->held[*barrier];
+    if (overlap(*held, wanted)) {
+        held->done = max_i64(held->done, wanted.done);
+        held->needed = min_i64(held->needed, wanted.needed);
+        held->free = min_i64(held->needed, max_i64(held->free, wanted.free));
+    } else {
+        *held = wanted;
+        instruction->drains |= c->previewing ? 0 : 1 << *barrier;
+    }
+}
+
 /* The write barrier also covers the sources, which is enough if it is waited on before them. */
-static void give_barriers(struct bookings *bookings, struct mir_instruction *instruction, int now,
+static void give_barriers(struct chooser *c, struct mir_instruction *instruction, int now,
                           struct needs needs)
 {
     struct isa_control *control = &instruction->control;
-    control->write_barrier = control->read_barrier = ISA_NO_BARRIER;
-    if (!isa_has_variable_latency(mir_class(instruction)))
-        return;
     struct sm86_cost cost = hazard_cost(instruction);
-    if (instruction->opcode == ISA_LDGDEPBAR)
-        control->write_barrier = MIR_COPY_BARRIER;
-    else if (instruction->d.unit)
-        control->write_barrier = book(bookings, now, cost.result, needs.result);
-    if (needs.sources < needs.result)
-        control->read_barrier = book(bookings, now, cost.release, needs.sources);
+    bool is_late = isa_has_variable_latency(mir_class(instruction));
+    if (is_late && instruction->d.unit)
+        book(c, instruction, &control->write_barrier, now, cost.result, needs.result);
+    else
+        control->write_barrier =
+            instruction->opcode == ISA_LDGDEPBAR ? MIR_COPY_BARRIER : ISA_NO_BARRIER;
+    if (is_late && needs.sources < needs.result)
+        book(c, instruction, &control->read_barrier, now, cost.release, needs.sources);
+    else
+        control->read_barrier = ISA_NO_BARRIER;
+}
+
+static void book_block(struct chooser *c, uint32_t index)
+{
+    const struct timeline *t = c->timeline;
+    for (size_t i = 0; i < c->mir->blocks[index].count; i++) {
+        struct mir_instruction *instruction = &c->mir->blocks[index].instructions[i];
+        give_barriers(c, instruction, t->starts[index] + (int)instruction->cycle,
+                      t->needs[t->firsts[index] + i]);
+    }
+}
+
+/* What the loop would wait for on its first turn is awaited before it, so that no such wait is in
+ * the loop for good. */
+static void drain_before_loop(struct chooser *c, struct mir_block *preheader, int end)
+{
+    for (int i = c->first; i < ISA_SCOREBOARD_BARRIERS && preheader->count; i++) {
+        if (c->held[i].needed < end) {
+            preheader->instructions[preheader->count - 1].drains |= 1 << i;
+            c->held[i] = (struct booking){0};
+        }
+    }
+}
+
+/* Books what one turn of the loop leaves to the next, and holds those barriers at its start. */
+static void preview_loop(struct chooser *c, uint32_t head, uint32_t last)
+{
+    struct chooser preview = *c;
+    preview.previewing = true;
+    preview.first = ISA_SCOREBOARD_BARRIERS - CARRIED_BARRIERS;
+    for (uint32_t index = head; index <= last; index++)
+        book_block(&preview, index);
+    int start = c->timeline->starts[head];
+    int turn = c->loop_end - start;
+    for (int i = preview.first; i < ISA_SCOREBOARD_BARRIERS; i++) {
+        struct booking carried = preview.held[i];
+        if (carried.start < start || carried.free < c->loop_end)
+            continue;
+        c->promised[i] = carried;
+        c->held[i] = (struct booking){carried.start - turn, carried.done - turn,
+                                      carried.needed - turn, carried.free - turn};
+    }
+}
+
+static void enter_loop(struct chooser *c, uint32_t head)
+{
+    uint32_t last = head;
+    while (loop_head(c->mir, last) > last)
+        last++;
+    if (loop_head(c->mir, last) != head)
+        return;
+    c->loop_end = c->timeline->starts[last + 1];
+    drain_before_loop(c, &c->mir->blocks[head - 1], c->loop_end);
+    preview_loop(c, head, last);
 }
 
 static bool counts_copies(const struct mir *mir)
@@ -168,90 +250,32 @@ static bool counts_copies(const struct mir *mir)
     return false;
 }
 
-static void choose_barriers(struct mir *mir, const struct timeline *t)
+static void choose_barriers(struct mir *mir, const struct timeline *timeline)
 {
-    struct bookings bookings = {.first = counts_copies(mir) ? MIR_COPY_BARRIER + 1 : 0};
-    for (size_t block = 0; block < mir->block_count; block++) {
-        for (size_t i = 0; i < mir->blocks[block].count; i++) {
-            struct mir_instruction *instruction = &mir->blocks[block].instructions[i];
-            give_barriers(&bookings, instruction, t->starts[block] + (int)instruction->cycle,
-                          t->needs[t->firsts[block] + i]);
+    struct chooser c = {mir, timeline, .first = counts_copies(mir) ? MIR_COPY_BARRIER + 1 : 0,
+                        .loop_end = NEVER};
+    for (uint32_t index = 0; index < mir->block_count; index++) {
+        if (index > 0 && mir->blocks[index].loop_depth > mir->blocks[index - 1].loop_depth)
+            enter_loop(&c, index);
+        book_block(&c, index);
+        if (loop_head(mir, index) <= index) {
+            c.loop_end = NEVER;
+            memset(c.promised, 0, sizeof c.promised);
         }
     }
 }
 
-/* ---- Waiting ---- */
-
-/* For each barrier, the registers that may not be touched, then those that may not be written. */
-struct pending {
-    uint64_t sets[ISA_SCOREBOARD_BARRIERS][2][WORDS];
-};
-
-enum {
-    UNTOUCHABLE,
-    UNWRITABLE
-};
-
-static void wait_and_raise(struct pending *pending, struct mir_instruction *instruction)
-{
-    struct isa_control *control = &instruction->control;
-    struct mir_accesses accesses;
-    mir_list_accesses(instruction, &accesses);
-    control->wait_mask = 0;
-    for (int barrier = 0; barrier < ISA_SCOREBOARD_BARRIERS; barrier++) {
-        for (int i = 0; i < accesses.count; i++) {
-            struct mir_access access = accesses.list[i];
-            if (is_register(access.unit) &&
-                bitset_has(pending->sets[barrier][access.written], access.unit)) {
-                control->wait_mask |= 1 << barrier;
-                memset(pending->sets[barrier], 0, sizeof pending->sets[barrier]);
-            }
-        }
-    }
-    for (int i = 0; i < accesses.count; i++) {
-        struct mir_access access = accesses.list[i];
-        bool own_barrier = !access.written && control->read_barrier != ISA_NO_BARRIER;
-        int barrier = own_barrier ? control->read_barrier : control->write_barrier;
-        if (barrier == ISA_NO_BARRIER || !is_register(access.unit))
-            continue;
-        bitset_add(pending->sets[barrier][UNWRITABLE], access.unit);
-        if (access.written)
-            bitset_add(pending->sets[barrier][UNTOUCHABLE], access.unit);
-    }
-}
-
-/* What is pending at a block's start only grows, so this ends. */
-static void find_waits(struct mir *mir, struct pending *at_start)
-{
-    for (bool changed = true; changed;) {
-        changed = false;
-        for (uint32_t block = 0; block < mir->block_count; block++) {
-            struct pending pending = at_start[block];
-            for (size_t i = 0; i < mir->blocks[block].count; i++)
-                wait_and_raise(&pending, &mir->blocks[block].instructions[i]);
-            uint32_t successors[2];
-            for (int i = mir_successors(mir, block, successors); i-- > 0;) {
-                bool grew = bitset_unite((uint64_t *)&at_start[successors[i]], (uint64_t *)&pending,
-                                         sizeof pending / sizeof(uint64_t));
-                changed |= grew && successors[i] <= block;
-            }
-        }
-    }
-}
-
-sm86t_status sm86_set_scoreboards(struct mir *mir)
+sm86t_status sm86_choose_scoreboards(struct mir *mir)
 {
     struct scratch scratch = {0};
     struct timeline timeline;
     timeline.starts = SCRATCH_NEW(&scratch, int, mir->block_count + 1);
     timeline.firsts = SCRATCH_NEW(&scratch, uint32_t, mir->block_count + 1);
     timeline.needs = SCRATCH_NEW(&scratch, struct needs, mir_instruction_count(mir));
-    struct pending *at_start = SCRATCH_NEW(&scratch, struct pending, mir->block_count);
     bool ok = !scratch.failed;
     if (ok) {
         find_needs(mir, &timeline);
         choose_barriers(mir, &timeline);
-        find_waits(mir, at_start);
     }
     scratch_free(&scratch);
     return ok ? SM86T_OK : failure_out_of_memory();

@@ -45,6 +45,47 @@ sm86t_status sm86_remove_dead_code(struct mir *mir)
     return SM86T_OK;
 }
 
+struct known_constant {
+    struct mir_operand constant;
+    uint32_t since; /* it holds only if no paths have merged after this block */
+};
+
+static bool repeats_constant(struct known_constant *known,
+                             const struct mir_instruction *instruction, uint32_t since)
+{
+    const struct mir_operand *source = &instruction->b;
+    struct known_constant *target = &known[instruction->d.unit];
+    bool sets_constant = instruction->opcode == ISA_MOV && !source->unit;
+    if (sets_constant && target->since == since && target->constant.kind == source->kind &&
+        target->constant.value == source->value)
+        return true;
+    for (int i = 0; i < instruction->d.count; i++)
+        target[i] =
+            (struct known_constant){sets_constant ? *source : (struct mir_operand){0}, since};
+    return false;
+}
+
+/* A loop that may not run at all starts its sums twice: once for each way out. */
+sm86t_status sm86_drop_repeated_constants(struct mir *mir)
+{
+    struct scratch scratch = {0};
+    struct known_constant *known = SCRATCH_NEW(&scratch, struct known_constant, mir->unit_count);
+    bool *is_target = SCRATCH_NEW(&scratch, bool, mir->block_count);
+    bool ok = !scratch.failed;
+    for (size_t block = 0; ok && block < mir->block_count; block++)
+        if (mir_branch(&mir->blocks[block]))
+            is_target[mir_branch(&mir->blocks[block])->a.value] = true;
+    for (uint32_t block = 0, since = 0; ok && block < mir->block_count; block++) {
+        since = is_target[block] ? block : since;
+        for (size_t i = 0; i < mir->blocks[block].count; i++)
+            if (repeats_constant(known, &mir->blocks[block].instructions[i], since))
+                mir->blocks[block].instructions[i].opcode = ISA_NOP;
+    }
+    mir_drop_nops(mir);
+    scratch_free(&scratch);
+    return ok ? SM86T_OK : failure_out_of_memory();
+}
+
 static bool clears(const struct mir_instruction *instruction)
 {
     return instruction->opcode == ISA_MOV && instruction->b.kind == ISA_KIND_REGISTER &&
