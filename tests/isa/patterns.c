@@ -15,9 +15,11 @@ static void clear_operand(struct isa_word *word, const struct isa_encoding *enco
                           const struct isa_part *row)
 {
     static const enum isa_field constant[] = {FIELD_CONSTANT_BANK, FIELD_CONSTANT_OFFSET};
-    struct isa_part part = isa_resolve_operand(encoding->variant, row, &encoding->complete.modifiers);
-    enum isa_field fields[] = {part.field, part.negate, part.absolute, part.offset, part.shift,
-                               part.uniform ? isa_uniform_field(part.uniform) : FIELD_NONE};
+    struct isa_part part =
+        isa_resolve_operand(encoding->variant, row, &encoding->complete.modifiers);
+    enum isa_field fields[] = {
+        part.field,  part.negate, part.absolute,
+        part.offset, part.shift,  part.uniform ? isa_uniform_field(part.uniform) : FIELD_NONE};
     if (part.traits & TRAIT_PINNED)
         return;
     clear_fields(word, fields, COUNT_OF(fields));
@@ -27,8 +29,9 @@ static void clear_operand(struct isa_word *word, const struct isa_encoding *enco
 
 static struct isa_word pattern_of(const struct isa_instruction *instruction)
 {
-    static const enum isa_field control[] = {FIELD_STALL,        FIELD_KEEP_WARP, FIELD_WRITE_BARRIER,
-                                             FIELD_READ_BARRIER, FIELD_WAIT_MASK, FIELD_REUSE};
+    static const enum isa_field control[] = {FIELD_STALL,         FIELD_KEEP_WARP,
+                                             FIELD_WRITE_BARRIER, FIELD_READ_BARRIER,
+                                             FIELD_WAIT_MASK,     FIELD_REUSE};
     struct isa_encoding encoding;
     struct isa_refusal refusal;
     assert_true(isa_find_encoding(instruction, &encoding, &refusal));

@@ -38,14 +38,14 @@ KERNEL(integers){
                     PTX("vabsdiff4.u32.u32.u32.add %0, %1, %2, %3; vabsdiff4.u32.u32.u32 %1, %1, "
                         "%2, %3") PTX("dp4a.s32.u32 %0, %1, %2, %3; dp2a.hi.u32.s32 %1, %1, %2, %3")
                         PTX("prmt.b32.f4e %0, %1, %2, %3; prmt.b32.rc16 %1, %1, %2, %3; prmt.b32 "
-                            "%2, %1, %2, %3") PTX(
-                            "shf.l.wrap.b32 %0, %1, %2, %3; shr.s64 %4, %5, %1; shl.b64 %4, %4, %2")
-                            PTX("setp.lt.xor.s64 p, %5, %6, q" KEEP_P)
-                                PTX("add.sat.s32 %0, %1, %2; sub.sat.s32 %1, %1, %3; "
-                                    "mad.hi.sat.s32 %2, %1, %2, %3")
-                                    PTX("mul24.hi.s32 %0, %1, %2; fns.b32 %1, %1, %2, %3; "
-                                        "vadd2.s32.s32.s32.sat %2, %1, %2, %3") PTX(
-                                        "vmin4.u32.u32.u32 %0, %1, %2, %3; vshl.u32.u32.u32.clamp "
+                            "%2, %1, %2, %3") PTX("shf.l.wrap.b32 %0, %1, %2, %3; shr.s64 %4, %5, "
+                                                  "%1; shl.b64 %4, %4, %2")
+                            PTX("setp.lt.xor.s64 p, %5, %6, q" KEEP_P) PTX(
+                                "add.sat.s32 %0, %1, %2; sub.sat.s32 %1, %1, %3; "
+                                "mad.hi.sat.s32 %2, %1, %2, %3")
+                                PTX("mul24.hi.s32 %0, %1, %2; fns.b32 %1, %1, %2, %3; "
+                                    "vadd2.s32.s32.s32.sat %2, %1, %2, %3")
+                                    PTX("vmin4.u32.u32.u32 %0, %1, %2, %3; vshl.u32.u32.u32.clamp "
                                         "%1, %1, %2; slct.u32.s32 %2, %1, %2, %3")
                                         PTX("cvt.sat.u8.s32 %0, %1; cvt.sat.s16.s32 %7, %2; "
                                             "cvt.pack.sat.s8.s32.b32 %1, %1, %2, %3")
@@ -85,8 +85,9 @@ KERNEL(conversions){
                     "%1, %8") PTX("cvt.rn.bf16x2.f32 %0, %1, %2; cvt.rz.relu.f16x2.f32 %1, %1, %2; "
                                   "cvt.rn.bf16.f32 %7, %3")
                     PTX("cvt.rna.tf32.f32 %0, %1; cvt.rn.f16.f32 %7, %3; "
-                        "cvt.rn.satfinite.f16x2.f32 %1, %1, %2") PTX(
-                        "cvt.rni.f32.f32 %0, %0; cvt.rmi.f64.f64 %4, %5; cvt.rzi.f16.f16 %7, %8")}
+                        "cvt.rn.satfinite.f16x2.f32 %1, %1, %2")
+                        PTX("cvt.rni.f32.f32 %0, %0; cvt.rmi.f64.f64 %4, %5; cvt.rzi.f16.f16 %7, "
+                            "%8")}
 
 #define FOUR "{%0, %1, %2, %3}"
 #define MMA(shape, types, d, a, b)                                                                 \
@@ -111,21 +112,21 @@ KERNEL(matrices){
                                     PTX("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1")}
 
 KERNEL(warps){
-    START PTX("shfl.sync.up.b32 %0|p, %1, %2, %3, -1; @p shfl.sync.idx.b32 %1, %1, 3, %3, %2")
-        PTX("shfl.sync.down.b32 %0, %1, %2, 31, -1; shfl.sync.bfly.b32 %1, %1, 8, 31, -1")
-            PTX("vote.sync.ballot.b32 %1, p, -1; vote.sync.all.pred p, !q, -1" KEEP_P) PTX(
-                "vote.sync.uni.pred p, q, -1; activemask.b32 %1" KEEP_P)
-                PTX("match.any.sync.b32 %1, %1, -1; match.all.sync.b64 %2|p, %5, -1" KEEP_P) PTX(
-                    "redux.sync.add.s32 %0, %0, -1; redux.sync.min.u32 %1, %1, -1")
-                    PTX("redux.sync.xor.b32 %0, %0, -1; bar.warp.sync %1") PTX(
-                        "bar.sync 1; bar.sync 2, 64; bar.arrive 3, 64; bar.sync %1, %2; bar.sync "
-                        "%1; bar.sync 4, %2") PTX("bar.red.popc.u32 %1, 0, p; bar.red.and.pred p, "
-                                                  "0, q; bar.red.or.pred p, 1, !p" KEEP_P)
-                        PTX("mov.u32 %0, %%lanemask_lt; mov.u32 %1, %%smid; mov.u32 %2, %%clock; "
-                            "mov.u64 %4, %%clock64")
-                            PTX("mov.u32 %0, %%warpid; mov.u64 %4, %%globaltimer; nanosleep.u32 "
-                                "%1; nanosleep.u32 100") PTX(
-                                "mov.u32 %0, %%dynamic_smem_size; mov.u32 %1, %%nsmid; @q trap")}
+    START PTX("shfl.sync.up.b32 %0|p, %1, %2, %3, -1; @p shfl.sync.idx.b32 %1, %1, 3, %3, %2") PTX(
+        "shfl.sync.down.b32 %0, %1, %2, 31, -1; shfl.sync.bfly.b32 %1, %1, 8, 31, -1")
+        PTX("vote.sync.ballot.b32 %1, p, -1; vote.sync.all.pred p, !q, -1" KEEP_P) PTX(
+            "vote.sync.uni.pred p, q, -1; activemask.b32 %1" KEEP_P)
+            PTX("match.any.sync.b32 %1, %1, -1; match.all.sync.b64 %2|p, %5, -1" KEEP_P) PTX(
+                "redux.sync.add.s32 %0, %0, -1; redux.sync.min.u32 %1, %1, -1")
+                PTX("redux.sync.xor.b32 %0, %0, -1; bar.warp.sync %1") PTX(
+                    "bar.sync 1; bar.sync 2, 64; bar.arrive 3, 64; bar.sync %1, %2; bar.sync "
+                    "%1; bar.sync 4, %2") PTX("bar.red.popc.u32 %1, 0, p; bar.red.and.pred p, "
+                                              "0, q; bar.red.or.pred p, 1, !p" KEEP_P)
+                    PTX("mov.u32 %0, %%lanemask_lt; mov.u32 %1, %%smid; mov.u32 %2, %%clock; "
+                        "mov.u64 %4, %%clock64")
+                        PTX("mov.u32 %0, %%warpid; mov.u64 %4, %%globaltimer; nanosleep.u32 "
+                            "%1; nanosleep.u32 100")
+                            PTX("mov.u32 %0, %%dynamic_smem_size; mov.u32 %1, %%nsmid; @q trap")}
 
 KERNEL(memory){
     START PTX("ld.global.nc.L2::128B.v4.u32 " FOUR ", [%9]; ld.global.cs.s8 %7, [%9 + -3]") PTX(
@@ -133,22 +134,26 @@ KERNEL(memory){
         PTX("ld.global.L1::no_allocate.L2::256B.u32 %0, [%9]; ld.global.L1::evict_last.u32 %1, "
             "[%9]") PTX("ld.acquire.gpu.u32 %0, [%5]; st.release.cta.u32 [%6], %1; ld.volatile.u64 "
                         "%4, [%5 + 8]") PTX("st.global.cs.u8 [%9], %7; st.global.wt.u16 [%9 + 2], "
-                                            "%7; st.v4.u32 [%5], " FOUR) PTX(
-            "ld.shared.s16 %0, [%10]; st.shared.u8 [%10 + 1], %7; ld.shared.u64 %4, [%10 + 64]")
-            PTX("cp.async.ca.shared.global [%10], [%9], 4; cp.async.cg.shared.global [%10 + 16], "
-                "[%9], 16, %1") PTX(
-                "cp.async.cg.shared.global.L2::128B [%10], [%9 + 32], 16, p; cp.async.commit_group")
-                PTX("cp.async.ca.shared.global [%10], [%9], 8; cp.async.wait_group 2; "
-                    "cp.async.wait_all") PTX("createpolicy.fractional.L2::evict_last.b64 %4, 0.5; "
-                                             "ld.global.L2::cache_hint.u32 %0, [%9], %4") PTX(
-                    "st.global.L2::cache_hint.u32 [%9], %0, %5; ld.mmio.relaxed.sys.u32 %1, [%9]")
-                    PTX("cp.async.cg.shared.global.L2::cache_hint [%10], [%9], 16, %5; "
-                        "discard.global.L2 [%9], 128")
-                        PTX("membar.cta; membar.gl; membar.sys; fence.acq_rel.gpu")
-                            PTX("prefetch.global.L2 [%9]; prefetch.global.L1 [%9 + 128]; "
-                                "prefetch.L2 [%5]") PTX("isspacep.shared p, %5; isspacep.local q, "
-                                                        "%6; selp.u32 %1, 1, 2, q" KEEP_P)
-                                PTX("isspacep.global p, %5" KEEP_P)}
+                                            "%7; st.v4.u32 [%5], " FOUR)
+            PTX("ld.shared.s16 %0, [%10]; st.shared.u8 [%10 + 1], %7; ld.shared.u64 %4, [%10 + 64]")
+                PTX("cp.async.ca.shared.global [%10], [%9], 4; cp.async.cg.shared.global [%10 + "
+                    "16], "
+                    "[%9], 16, %1") PTX("cp.async.cg.shared.global.L2::128B [%10], [%9 + 32], 16, "
+                                        "p; cp.async.commit_group")
+                    PTX("cp.async.ca.shared.global [%10], [%9], 8; cp.async.wait_group 2; "
+                        "cp.async.wait_all")
+                        PTX("createpolicy.fractional.L2::evict_last.b64 %4, 0.5; "
+                            "ld.global.L2::cache_hint.u32 %0, [%9], %4")
+                            PTX("st.global.L2::cache_hint.u32 [%9], %0, %5; "
+                                "ld.mmio.relaxed.sys.u32 %1, [%9]") PTX(
+                                "cp.async.cg.shared.global.L2::cache_hint [%10], [%9], 16, %5; "
+                                "discard.global.L2 [%9], 128")
+                                PTX("membar.cta; membar.gl; membar.sys; fence.acq_rel.gpu")
+                                    PTX("prefetch.global.L2 [%9]; prefetch.global.L1 [%9 + 128]; "
+                                        "prefetch.L2 [%5]")
+                                        PTX("isspacep.shared p, %5; isspacep.local q, "
+                                            "%6; selp.u32 %1, 1, 2, q" KEEP_P)
+                                            PTX("isspacep.global p, %5" KEEP_P)}
 
 #define ATOMICS(space, address)                                                                    \
     PTX("atom" space ".add.u32 %0, " address ", %0; atom" space ".min.s32 %1, " address ", %1")    \
