@@ -19,7 +19,7 @@ struct walk {
 struct trail {
     int distance;
     bool guard_changed;
-    struct register_filter replaced; /* general registers that no longer hold the origin's result */
+    uint64_t replaced[4]; /* general registers that no longer hold the origin's result */
 };
 
 static bool always_runs(const struct op *op)
@@ -34,7 +34,7 @@ static bool never_runs(const struct op *op)
 
 static bool is_replaced(const struct trail *trail, int kind, int index)
 {
-    return kind == ISA_KIND_REGISTER && trail->replaced.words[index / 64] >> index % 64 & 1;
+    return kind == ISA_KIND_REGISTER && trail->replaced[index / 64] >> index % 64 & 1;
 }
 
 static void check_register(struct walk *walk, size_t index, const struct trail *trail,
@@ -73,20 +73,13 @@ static void check_registers(struct walk *walk, size_t index, const struct trail 
             check_register(walk, index, trail, &befores->items[i], &afters->items[j]);
 }
 
-/* The barriers that an instruction waits on. */
-static unsigned barriers_awaited(const struct op *op)
-{
-    bool counts = op->instruction->opcode == ISA_DEPBAR;
-    return op->wait_mask | (counts ? 1U << op->instruction->a.value : 0);
-}
-
 static int distance_for_control(const struct op *first, const struct op *second)
 {
     if (first->instruction->opcode == ISA_DEPBAR)
         return DEPBAR_TO_NEXT;
     if (first->instruction->opcode == ISA_BAR && second->queue & (QUEUE_GLOBAL | QUEUE_SHARED))
         return BAR_TO_MEMORY;
-    if ((first->write_barrier_mask | first->read_barrier_mask) & barriers_awaited(second))
+    if ((first->write_barrier_mask | first->read_barrier_mask) & second->wait_mask)
         return BARRIER_SET_TO_WAIT;
     return 0;
 }
@@ -118,7 +111,7 @@ static void note_writes(const struct walk *walk, size_t index, struct trail *tra
             !always_runs(&kernel->ops[index]))
             continue;
         for (int at = access->first; at < access->first + access->count; at++)
-            trail->replaced.words[at / 64] |= UINT64_C(1) << at % 64;
+            trail->replaced[at / 64] |= UINT64_C(1) << at % 64;
     }
 }
 
@@ -146,7 +139,7 @@ static void leave(struct walk *walk, size_t index, struct trail trail)
     const struct op *op = &walk->kernel->ops[index];
     enum isa_opcode opcode = op->instruction->opcode;
     trail.distance += op->instruction->control.stall ? op->instruction->control.stall : 1;
-    if (trail.distance >= walk->reach)
+    if (trail.distance >= walk->reach || opcode == ISA_ERRBAR) /* which drains the pipes */
         return;
     note_writes(walk, index, &trail);
     if (opcode == ISA_RET)
