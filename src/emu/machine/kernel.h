@@ -185,11 +185,11 @@ static inline void filter_add(struct register_filter *sum, const struct register
         sum->words[i] |= more->words[i];
 }
 
-/* Whether a variable-latency instruction may read this after it issues, as it does no predicate. */
+/* Whether a variable-latency instruction may read this after it issues, unlike a predicate or
+ * a uniform register. */
 static inline bool access_is_held(const struct isa_access *access)
 {
-    return !access->written &&
-           (access->kind == ISA_KIND_REGISTER || access->kind == ISA_KIND_UNIFORM);
+    return !access->written && access->kind == ISA_KIND_REGISTER;
 }
 
 /* The first register that both name, or -1. */

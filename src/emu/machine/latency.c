@@ -42,6 +42,7 @@ static const uint8_t result_to_read[ISA_CLASS_COUNT][READERS] = {
 
 enum {
     SHORT_TENSOR_SAVING = 8, /* of the shapes that take half the time */
+    SMALL_TENSOR_SAVING = 11,
     PREDICATE_TO_GUARD = 13,
     UNIFORM_PREDICATE_TO_GUARD = 11,
     UNIFORM_PREDICATE_TO_BRANCH = 9,
@@ -68,12 +69,13 @@ static enum isa_class class_of(const struct isa_instruction *instruction)
     return instruction->opcode == ISA_VOTEU ? ISA_CLASS_UNIFORM_MOVE : isa_class_of(instruction);
 }
 
-/* Every IMMA is given the shorter time. */
 static int tensor_saving(const struct isa_instruction *instruction)
 {
     const struct isa_modifiers *modifiers = &instruction->modifiers;
     enum isa_shape longest =
         modifiers->source_type == ISA_TYPE_TF32 ? ISA_SHAPE_16X8X8 : ISA_SHAPE_16X8X16;
+    if (modifiers->shape == ISA_SHAPE_8X8X16 || modifiers->shape == ISA_SHAPE_8X8X32)
+        return SMALL_TENSOR_SAVING;
     bool is_short = instruction->opcode == ISA_IMMA ||
                     (instruction->opcode == ISA_HMMA && modifiers->shape != longest);
     return is_short ? SHORT_TENSOR_SAVING : 0;

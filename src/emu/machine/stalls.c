@@ -134,12 +134,19 @@ static void visit_callers(struct walk *walk, const struct op *from, struct trail
             visit(walk, i + 1, trail);
 }
 
+/* A stall of zero is a long wait. It gets credit only where ptxas is known to rely on it. */
+static bool drains(const struct op *op)
+{
+    return op->instruction->control.stall == 0 &&
+           (op->instruction->opcode == ISA_ERRBAR || op->pipe == SM86EMU_PIPE_TENSOR);
+}
+
 static void leave(struct walk *walk, size_t index, struct trail trail)
 {
     const struct op *op = &walk->kernel->ops[index];
     enum isa_opcode opcode = op->instruction->opcode;
     trail.distance += op->instruction->control.stall ? op->instruction->control.stall : 1;
-    if (trail.distance >= walk->reach || opcode == ISA_ERRBAR) /* which drains the pipes */
+    if (trail.distance >= walk->reach || drains(op))
         return;
     note_writes(walk, index, &trail);
     if (opcode == ISA_RET)

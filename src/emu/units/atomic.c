@@ -7,7 +7,7 @@
 
 static uint32_t add_halves(uint32_t a, uint32_t b)
 {
-    return narrow_f16(rounded_to_odd((double)widen_f16(a) + widen_f16(b), 0));
+    return (uint32_t)f16_from_f32(rounded_to_odd((double)f16_to_f32(a) + f16_to_f32(b), 0));
 }
 
 static uint64_t add(enum isa_type type, uint64_t a, uint64_t b)

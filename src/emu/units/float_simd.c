@@ -200,10 +200,10 @@ static HANDLER(special_function_of_half)
 {
     union row argument, result;
     FOR_LANES(l)
-        argument.f[l] = widen_f16(b->u[l]);
+        argument.f[l] = f16_to_f32(b->u[l]);
     specials[op->modifiers.mode](&result, &argument);
     FOR_LANES(l)
-        d->u[l] = narrow_f16(result.f[l]);
+        d->u[l] = (uint32_t)f16_from_f32(result.f[l]);
 }
 
 static bool is_special_of(const struct isa_instruction *instruction, enum isa_type type)

@@ -14,7 +14,6 @@
 enum {
     FLOAT_FRACTION_BITS = 23,
     FLOAT_BIAS = 127,
-    HALF_SIGN = 0x8000,
     HALF_NAN = 0x7fff,
     BF16_INFINITY = 0x7f80,
     F16_LEAST_EXPONENT = -14
@@ -69,45 +68,15 @@ static inline struct ordering order_floats(const union row *a, const union row *
     return (struct ordering){lanes_of(&less), lanes_of(&equal), lanes_of(&greater)};
 }
 
-/* Of the low 16 bits. The multiplication would be slow on a subnormal, so those go by integer. */
-static inline float widen_f16(uint32_t bits)
-{
-    int32_t magnitude = bits & HALF_NAN;
-    uint32_t normal = (magnitude << F16_DROPPED_BITS) + f32_bits(0x1p-15F);
-    uint32_t special = normal | (mask_if(magnitude >= F16_INFINITY) & FLOAT_EXPONENT);
-    uint32_t small = f32_bits((float)magnitude * 0x1p-24F);
-    uint32_t sign = (bits & HALF_SIGN) << 16;
-    return f32_from_bits(sign | choose_bits(mask_if(magnitude < 0x400), small, special));
-}
-
-/* To nearest even. Adding a half leaves a subnormal's bits, rounded, at the bottom of the sum. */
-static inline uint32_t narrow_f16(float value)
-{
-    int32_t magnitude = f32_bits(value) & ~FLOAT_SIGN;
-    uint32_t is_odd = magnitude >> F16_DROPPED_BITS & 1;
-    uint32_t normal = (magnitude - f32_bits(0x1p-15F) + 0xfff + is_odd) >> F16_DROPPED_BITS;
-    uint32_t small = f32_bits(fabsf(value) + 0.5F) - f32_bits(0.5F);
-    uint32_t bits = choose_bits(mask_if(magnitude < (int32_t)f32_bits(0x1p-14F)), small, normal);
-    bits = choose_bits(mask_if(magnitude >= (int32_t)f32_bits(0x1p16F)), F16_INFINITY, bits);
-    return choose_bits(mask_if(value != value), HALF_NAN,
-                       bits | (f32_bits(value) >> 16 & HALF_SIGN));
-}
-
-static inline uint32_t narrow_bf16(float value)
-{
-    uint32_t bits = f32_bits(value);
-    return choose_bits(mask_if(value != value), HALF_NAN,
-                       (bits + HALF_NAN + (bits >> 16 & 1)) >> 16);
-}
-
+/* Of the low 16 bits. */
 static inline float widen_half(uint32_t bits, bool is_bfloat)
 {
-    return is_bfloat ? f32_from_bits(bits << 16) : widen_f16(bits);
+    return is_bfloat ? f32_from_bits(bits << 16) : f16_to_f32(bits);
 }
 
 static inline uint32_t narrow_half(float value, bool is_bfloat)
 {
-    return is_bfloat ? narrow_bf16(value) : narrow_f16(value);
+    return is_bfloat ? bf16_from_f32(value) : (uint32_t)f16_from_f32(value);
 }
 
 /* `value + error` as a float whose last bit is set if it is inexact. Such a float can be rounded

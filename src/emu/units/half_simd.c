@@ -88,8 +88,8 @@ static HANDLER(add_to_float)
 {
     uint32_t flush = flushes(op);
     FOR_LANES(l)
-        d->u[l] = result_bits(widen_f16(flushed_half(a->u[l], F16_INFINITY, flush)) +
-                              widen_f16(flushed_half(b->u[l], F16_INFINITY, flush)));
+        d->u[l] = result_bits(f16_to_f32(flushed_half(a->u[l], F16_INFINITY, flush)) +
+                              f16_to_f32(flushed_half(b->u[l], F16_INFINITY, flush)));
     clamp(op, d);
 }
 

@@ -32,7 +32,7 @@ static void select_part(union row *target, const union row *source, enum isa_sel
     };
     if (select == ISA_SELECT_F32) {
         FOR_LANES(l)
-            target->u[l] = narrow_f16(source->f[l]) * 0x10001U;
+            target->u[l] = (uint32_t)f16_from_f32(source->f[l]) * 0x10001U;
         return;
     }
     uint32_t low = parts[select].low_from, high = parts[select].high_from,

@@ -221,7 +221,7 @@ static void widen_sums(union row sums[4], const union row packed[2])
 {
     for (int i = 0; i < 4; i++) {
         FOR_LANES(l)
-            sums[i].f[l] = widen_f16(packed[i / 2].u[l] >> 16 * (i % 2));
+            sums[i].f[l] = f16_to_f32(packed[i / 2].u[l] >> 16 * (i % 2));
     }
 }
 
@@ -229,7 +229,7 @@ static void narrow_sums(union row packed[2], const union row sums[4])
 {
     for (int h = 0; h < 2; h++) {
         FOR_LANES(l)
-            packed[h].u[l] = narrow_f16(sums[2 * h].f[l]) | narrow_f16(sums[2 * h + 1].f[l]) << 16;
+            packed[h].u[l] = (uint32_t)f16_from_f32(sums[2 * h].f[l]) | (uint32_t)f16_from_f32(sums[2 * h + 1].f[l]) << 16;
     }
 }
 
