@@ -97,8 +97,7 @@ static void plans_are_listed_in_the_order_that_they_run(void **state)
         assert_ok(sm86t_graph_plan(graph, i, &plan));
         assert_ok(sm86t_plan_describe(plan, &info));
         assert_string_equal(info.contract, i < LENGTH(order) ? order[i] : "copy");
-        assert_int_equal(info.backend,
-                         this_device->is_cpu ? SM86T_BACKEND_CPU : SM86T_BACKEND_SM86);
+        assert_true(info.backend & this_device->target->backends);
     }
     assert_true(info_of(graph).plan_count >= LENGTH(order));
     assert_refused(sm86t_graph_plan(graph, info_of(graph).plan_count, &plan), INVALID, "no plan");

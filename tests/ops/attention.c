@@ -1,7 +1,7 @@
 /* References and cases for sdpa.
  *
- * Tensor cores take bf16 factors, so in bf16 the softmax weights and the scores' gradients may be
- * rounded to bf16 on their way into the second product. Nothing else may be. */
+ * Tensor cores take 16-bit factors, so in those types the softmax weights and the scores' gradients
+ * may be rounded on their way into the second product. Nothing else may be. */
 #include "ops/trial.h"
 
 #include <stdlib.h>

@@ -35,6 +35,12 @@ bool filter_admits(enum filter_part part, const char *name)
     return !pattern[0] || fnmatch(pattern, name, 0) == 0;
 }
 
+bool filter_is_set(void)
+{
+    const char *text = getenv("SM86TRAIN_TEST_FILTER");
+    return text && *text;
+}
+
 int sweep_factor(void)
 {
     const char *text = getenv("SM86TRAIN_TEST_SWEEP");
@@ -90,16 +96,15 @@ struct test_device *test_devices(void)
     if (opened)
         return devices;
     close_devices(); /* any that a failed attempt left */
-    for (sm86t_vector_set set = 0; set <= SM86T_VECTOR_AVX512; set++) {
+    const char *only = getenv("SM86TRAIN_TEST_DEVICE");
+    bool on_cpu = !only || !*only || strcmp(only, "cpu") == 0;
+    const char *gpu = only && *only ? only : "emu";
+    for (sm86t_vector_set set = 0; on_cpu && set <= SM86T_VECTOR_AVX512; set++) {
         add_cpu(set, vector_sets[set], 1);
         add_cpu(set, vector_sets[set], SEVERAL_THREADS);
     }
-    char pattern[PATTERN_BYTES];
-    read_pattern(FILTER_DEVICE, pattern);
-    if (strncmp(pattern, "cuda", strlen("cuda")) == 0)
-        add_gpu(pattern);
-    else if (filter_admits(FILTER_DEVICE, "emu"))
-        add_gpu("emu");
+    if (strcmp(gpu, "cpu") != 0 && filter_admits(FILTER_DEVICE, gpu))
+        add_gpu(gpu);
     if (!device_count)
         fail_msg("SM86TRAIN_TEST_FILTER matches no device");
     opened = true;

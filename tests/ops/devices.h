@@ -2,7 +2,9 @@
  *
  * SM86TRAIN_TEST_FILTER=DEVICE/CASE/TYPE/VARIATION runs only what matches. Each part is a shell
  * pattern, and one that is empty or left off matches everything: `emu/rms_norm-*` or `//bf16`. A
- * failure prints the filter that repeats it. A DEVICE of cuda:N runs the tests on that GPU.
+ * failure prints the filter that repeats it.
+ *
+ * SM86TRAIN_TEST_DEVICE=cuda:0 runs the tests on that device alone, in place of cpu and emu.
  *
  * SM86TRAIN_TEST_SWEEP=N runs every variation of every case, and N times the random cases. */
 #ifndef OPS_DEVICES_H
@@ -20,6 +22,8 @@ enum filter_part {
 };
 
 bool filter_admits(enum filter_part part, const char *name);
+
+bool filter_is_set(void);
 
 /* 0 unless a longer sweep was asked for. */
 int sweep_factor(void);

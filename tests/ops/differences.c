@@ -1,4 +1,4 @@
-/* The objective is the forward op's first output, weighted by the backward op's first input. */
+/* The objective is the sum of the forward op's outputs, each weighted by its gradient. */
 #include "ops/differences.h"
 
 #include "ops/stage.h"
@@ -23,12 +23,12 @@ struct probe {
     double magnitude; /* of the objective's terms, and of the slope's */
 };
 
-static double objective_weight(struct trial *backward, int64_t index)
+/* The forward op's operand that `gradient` belongs to; NULL if it is no gradient. */
+static struct array *owner_of(struct trial *forward, const struct array *gradient)
 {
-    const struct array *weights = &backward->arrays[0];
-    const real *divisor = trial_values(backward, "divisor");
-    double weight = weights->present ? weights->values[index].value : 1;
-    return divisor && divisor->value > 0 ? weight / divisor->value : weight;
+    const char *name = gradient->rule->name;
+    return strncmp(name, "d_", strlen("d_")) == 0 ? trial_array(forward, name + strlen("d_"))
+                                                  : NULL;
 }
 
 static void add_term(struct probe *probe, double factor, real wanted, double got)
@@ -38,13 +38,28 @@ static void add_term(struct probe *probe, double factor, real wanted, double got
     probe->slack += fabs(factor) * (wanted.slack + F32_ULP * fabs(wanted.value));
 }
 
+static void add_objective(struct probe *probe, struct trial *forward, double sign)
+{
+    const real *divisor = trial_values(&probe->backward, "divisor");
+    double factor = divisor && divisor->value > 0 ? sign / divisor->value : sign;
+    for (const struct array *weights = probe->backward.arrays; !(weights->rule->traits & OUT);
+         weights++) {
+        const struct array *output = owner_of(forward, weights);
+        for (int64_t i = 0; output && i < output->count; i++) {
+            double weight = factor * (weights->present ? weights->values[i].value : 1);
+            add_term(probe, weight, output->values[i], output->got[i]);
+            probe->magnitude += fabs(weight * output->values[i].value);
+        }
+    }
+}
+
 /* Adds one side of the difference, with the input moved by `sign` steps. */
 static bool add_side(struct probe *probe, const struct array *gradient, double sign)
 {
     struct trial forward;
     const struct op_case *declared = &probe->backward.declared;
     trial_draw(&forward, rule_named(declared->contract), declared, SM86T_F32, NULL);
-    struct array *input = trial_array(&forward, gradient->rule->name + strlen("d_"));
+    struct array *input = owner_of(&forward, gradient);
     uint64_t seed = 1;
     for (int64_t i = 0; input->present && i < input->count; i++) {
         double start = input->before[i];
@@ -59,13 +74,7 @@ static bool add_side(struct probe *probe, const struct array *gradient, double s
     }
     trial_solve(&forward);
     bool good = !probe->device || stage_perform(&probe->stage, &forward, probe->device);
-    const struct array *output =
-        trial_array(&forward, probe->backward.arrays[0].rule->name + strlen("d_"));
-    for (int64_t i = 0; i < output->count; i++) {
-        double weight = objective_weight(&probe->backward, i);
-        add_term(probe, sign * weight, output->values[i], output->got[i]);
-        probe->magnitude += fabs(weight * output->values[i].value);
-    }
+    add_objective(probe, &forward, sign);
     trial_free(&forward);
     return good;
 }

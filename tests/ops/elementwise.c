@@ -179,7 +179,7 @@ static double not_all_finite(struct draw draw)
 /* Halfway between two bf16 numbers, so that only ties-to-even rounds them all rightly. */
 static double bf16_ties(struct draw draw)
 {
-    return 1 + (double)(2 * draw.index + 1) * BF16_ROUNDING;
+    return 1 + (double)(2 * draw.index + 1) * 0x1p-8;
 }
 
 #define TANH .attributes.gelu_form = SM86T_GELU_TANH

@@ -1,10 +1,16 @@
 /* Rounding, sums and comparison for the references' numbers. */
 #include "ops/real.h"
 
-enum {
-    BF16_PRECISION = 8,
-    LEAST_NORMAL_EXPONENT = -125 /* as frexp counts */
-};
+static const struct format {
+    int precision;   /* in bits */
+    int least_place; /* the exponent of the smallest number */
+    double overflow; /* the first power of two that it cannot hold */
+} formats[] = {[SM86T_BF16] = {8, -133, 0x1p128}, [SM86T_F16] = {11, -24, 0x1p16}};
+
+static int is_half(sm86t_dtype dtype)
+{
+    return dtype == SM86T_BF16 || dtype == SM86T_F16;
+}
 
 /* Hardware functions flush results near the subnormal range, which a later factor may magnify. */
 #define UNDERFLOW_SLACK 0x1p-110
@@ -13,13 +19,31 @@ double round_to(sm86t_dtype dtype, double value)
 {
     if (dtype == SM86T_F32)
         return (float)value;
-    if (dtype != SM86T_BF16 || !isfinite(value))
+    if (!is_half(dtype) || !isfinite(value))
         return value;
-    int exponent;
-    frexp(value, &exponent);
-    int last_place = (exponent < LEAST_NORMAL_EXPONENT ? LEAST_NORMAL_EXPONENT : exponent);
-    last_place -= BF16_PRECISION;
-    return (float)ldexp(nearbyint(ldexp(value, -last_place)), last_place);
+    const struct format *format = &formats[dtype];
+    int place;
+    frexp(value, &place);
+    place -= format->precision;
+    place = place < format->least_place ? format->least_place : place;
+    double nearest = ldexp(nearbyint(ldexp(value, -place)), place);
+    return fabs(nearest) < format->overflow ? nearest : copysign(INFINITY, value);
+}
+
+real stored(sm86t_dtype dtype, real a)
+{
+    if (!is_half(dtype) || (a.value == 0 && a.slack == 0))
+        return a;
+    double relative = ldexp(fabs(a.value) + a.slack, -formats[dtype].precision);
+    return inexact(a.value, a.slack + fmax(relative, ldexp(0.5, formats[dtype].least_place)), 0);
+}
+
+real rounded(sm86t_dtype dtype, real a)
+{
+    if (!is_half(dtype))
+        return a;
+    double spread = round_to(dtype, a.value + a.slack) - round_to(dtype, a.value - a.slack);
+    return inexact(round_to(dtype, a.value), spread, 0);
 }
 
 real total_of(const real *terms, int64_t stride, int64_t count)

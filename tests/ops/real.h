@@ -11,7 +11,6 @@
 #include <math.h>
 
 #define F32_ULP 0x1p-23
-#define BF16_ROUNDING 0x1p-8
 #define FUNCTION_ULPS 2 /* of a hardware reciprocal, square root, exponential or logarithm */
 
 typedef struct {
@@ -21,6 +20,12 @@ typedef struct {
 
 /* The nearest value of a storage type, with ties to even. */
 double round_to(sm86t_dtype dtype, double value);
+
+/* `a` if it may have been rounded to this type, at some scale that is not known. */
+real stored(sm86t_dtype dtype, real a);
+
+/* `a` if it must have been. That takes its slack away, unless it could have gone either way. */
+real rounded(sm86t_dtype dtype, real a);
 
 static inline real exact(double value)
 {
@@ -37,12 +42,6 @@ static inline real inexact(double value, double inherited, double ulps)
 static inline real nearly(double value)
 {
     return inexact(value, 0, 1);
-}
-
-/* `a` after it has been stored in this type. */
-static inline real stored(sm86t_dtype dtype, real a)
-{
-    return inexact(a.value, a.slack, dtype == SM86T_BF16 ? BF16_ROUNDING / F32_ULP : 0);
 }
 
 static inline real negated(real a)

@@ -117,15 +117,21 @@ static void a_workspace_must_be_given_and_aligned(void **state)
     sm86t_tensor *x = f32(SHAPE(512, 64), VALUES(1));
     sm86t_tensor *weight = f32(SHAPE(64), VALUES(1));
     sm86t_tensor *rstd = f32(SHAPE(512), VALUES(1));
-    sm86t_plan *plan = prepared("rms_norm_backward", TENSORS(x, x, weight, rstd), this_device->handle);
+    sm86t_plan *plan =
+        prepared("rms_norm_backward", TENSORS(x, x, weight, rstd), this_device->handle);
     const void *inputs[] = {x->data, x->data, weight->data, rstd->data};
     void *outputs[] = {f32(SHAPE(512, 64), UNWRITTEN)->data, f32(SHAPE(64), UNWRITTEN)->data};
     assert_refused(sm86t_plan_run(plan, inputs, outputs, SM86T_ALL_ROWS, NULL, NULL), INVALID,
                    "workspace is NULL");
     assert_refused(
-        sm86t_plan_run(plan, inputs, outputs, SM86T_ALL_ROWS, (float *)x->data + 1, NULL),
-        INVALID, "256");
+        sm86t_plan_run(plan, inputs, outputs, SM86T_ALL_ROWS, (float *)x->data + 1, NULL), INVALID,
+        "256");
     sm86t_plan_free(plan);
+}
+
+static uint64_t launches_of(sm86t_device_info info)
+{
+    return info.cubin_launches + info.ptx_launches;
 }
 
 static void every_op_runs_on_the_device_that_was_asked(void **state)
@@ -137,9 +143,9 @@ static void every_op_runs_on_the_device_that_was_asked(void **state)
     assert_ok(sm86t_relu(this_device->handle, x, x, NULL));
     sm86t_device_info after = info_of(this_device->handle);
     assert_int_equal(after.cpu_kernels - before.cpu_kernels, this_device->is_cpu);
-    assert_int_equal(after.cubin_launches - before.cubin_launches, !this_device->is_cpu);
+    assert_int_equal(launches_of(after) - launches_of(before), !this_device->is_cpu);
     assert_ok(sm86t_relu(this_device->handle, empty, empty, NULL));
-    assert_int_equal(info_of(this_device->handle).cubin_launches, after.cubin_launches);
+    assert_int_equal(launches_of(info_of(this_device->handle)), launches_of(after));
 
     sm86t_plan *plan;
     sm86t_target other = {sizeof other,

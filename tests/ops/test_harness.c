@@ -1,6 +1,7 @@
 /* Shows that the op harness can fail: each test plants a fault that it must report. */
 #include "ops/differences.h"
 #include "ops/direct.h"
+#include "ops/elements.h"
 #include "ops/stage.h"
 
 #include <string.h>
@@ -20,6 +21,15 @@ static void rounding_is_to_nearest_even(void **state)
     assert_near(round_to(SM86T_BF16, 1 + 0x1p-8 + 0x1p-40), 1 + 0x1p-7, 0);
     assert_near(round_to(SM86T_BF16, 0x1.ffp127), INFINITY, 0);
     assert_near(round_to(SM86T_BF16, 0x1.8p-133), 0x1p-132, 0);
+
+    const double f16[][2] = {{1, 0x3c00},  {-2.5, 0xc100}, {65519, 0x7bff},  {65520, 0x7c00},
+                             {0x1p-25, 0}, {0x1.8p-24, 2}, {0x1p-14, 0x400}, {1 + 0x3p-11, 0x3c02}};
+    for (int i = 0; i < LENGTH(f16); i++) {
+        uint16_t bits;
+        element_put(&bits, SM86T_F16, 0, f16[i][0]);
+        assert_int_equal(bits, f16[i][1]);
+        assert_near(element_get(&bits, SM86T_F16, 0), round_to(SM86T_F16, f16[i][0]), 0);
+    }
 }
 
 static void only_one_rounding_is_admitted(void **state)

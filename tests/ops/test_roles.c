@@ -103,7 +103,9 @@ static void signatures_are_those_of_the_header(void **state)
                          rule_operand_count(rule) + 2 * is_attention);
 
         const struct op_rule *backward = rule_backward(rule);
-        assert_string_equal(role.backward ? role.backward : "", backward ? backward->contract : "");
+        if (role.backward || !rule->parts[0].contract) /* a fused op's gradient is its parts' */
+            assert_string_equal(role.backward ? role.backward : "",
+                                backward ? backward->contract : "");
         assert_string_equal(role_named(role.contract).signature, role.signature);
     }
 }

@@ -6,8 +6,13 @@
 #include <string.h>
 
 const struct op_family *const op_families[] = {
-    &elementwise_family, &matmul_family, &norm_family,   &attention_family, &rope_family,
-    &embedding_family,   &loss_family,   &update_family, &select_family,    NULL,
+    &elementwise_family,    &matmul_family,
+    &norm_family,           &attention_family,
+    &rope_family,           &embedding_family,
+    &loss_family,           &update_family,
+    &select_family,         &fused_norm_family,
+    &fused_rope_family,     &fused_group_family,
+    &fused_epilogue_family, NULL,
 };
 
 #define BACKWARD_SUFFIX "_backward"
@@ -37,6 +42,20 @@ const struct op_rule *rule_backward(const struct op_rule *forward)
     char contract[64];
     snprintf(contract, sizeof contract, "%s" BACKWARD_SUFFIX, forward->contract);
     return rule_named(contract);
+}
+
+const struct op_family *rule_family(const struct op_rule *rule)
+{
+    return find_rule(rule->contract, &rule);
+}
+
+bool rule_has_forward(const struct op_rule *rule)
+{
+    char contract[64];
+    const char *suffix = strstr(rule->contract, BACKWARD_SUFFIX);
+    snprintf(contract, sizeof contract, "%.*s", suffix ? (int)(suffix - rule->contract) : 0,
+             rule->contract);
+    return rule_named(contract) != NULL;
 }
 
 int rule_operand_count(const struct op_rule *rule)
@@ -106,15 +125,21 @@ void array_set(struct array *array, int64_t index, double value)
     array->values[index] = exact(array->before[index]);
 }
 
-static sm86t_dtype dtype_of(enum element_kind kind, bool narrow)
+static sm86t_dtype dtype_of(const struct trial *trial, enum element_kind kind, bool is_retyped)
 {
-    static const sm86t_dtype choices[][2] = {
-        [ANY_FLOAT] = {SM86T_F32, SM86T_BF16},  [SHARED_FLOAT] = {SM86T_F32, SM86T_BF16},
-        [ANY_INDEX] = {SM86T_I64, SM86T_I32},   [ONLY_F32] = {SM86T_F32, SM86T_F32},
-        [ONLY_BF16] = {SM86T_BF16, SM86T_BF16}, [ONLY_I64] = {SM86T_I64, SM86T_I64},
-        [ONLY_BOOL] = {SM86T_BOOL, SM86T_BOOL},
-    };
-    return choices[kind][narrow];
+    static const sm86t_dtype other_floats[][2] = {[SM86T_F32] = {SM86T_BF16, SM86T_F16},
+                                                  [SM86T_BF16] = {SM86T_F32, SM86T_F16},
+                                                  [SM86T_F16] = {SM86T_F32, SM86T_BF16}};
+    static const sm86t_dtype only[] = {
+        [ONLY_F32] = SM86T_F32, [ONLY_I64] = SM86T_I64, [ONLY_BOOL] = SM86T_BOOL};
+    if (kind <= SHARED_FLOAT)
+        return is_retyped ? other_floats[trial->dtype][trial->variation.to_last_type]
+                          : trial->dtype;
+    if (kind == ANY_INDEX)
+        return (trial->dtype == SM86T_F32) != is_retyped ? SM86T_I64 : SM86T_I32;
+    if (kind == ANY_HALF)
+        return is_retyped ? SM86T_F16 : SM86T_BF16;
+    return only[kind];
 }
 
 static struct given given_for(const struct trial *trial, const struct operand_rule *rule)
@@ -137,9 +162,8 @@ static void shape_array(struct trial *trial, int operand)
     const struct operand_rule *rule = &trial->rule->operands[operand];
     struct given given = given_for(trial, rule);
     struct array *array = &trial->arrays[operand];
-    bool narrow = (trial->dtype == SM86T_BF16) != has(variation->retyped, operand);
     *array = (struct array){.rule = rule, .letters = given.shape, .count = 1};
-    array->dtype = dtype_of(given.kind, narrow);
+    array->dtype = dtype_of(trial, given.kind, has(variation->retyped, operand));
     array->present = rule->traits & OUT ? !has(variation->skipped, operand)
                                         : given.name || !(rule->traits & OPTIONAL);
     for (; given.shape[array->rank]; array->rank++) {

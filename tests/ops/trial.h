@@ -12,7 +12,8 @@
 
 enum {
     MOST_SIZES = 6,
-    MOST_OPERANDS = 12,
+    MOST_OPERANDS = 14,
+    MOST_PARTS = 3,
     MOST_GIVEN = 4,
     ARRAY_RANK = 4
 };
@@ -28,11 +29,11 @@ struct draw {
 typedef double fill_function(struct draw draw);
 
 enum element_kind {
-    ANY_FLOAT = 1, /* f32 or bf16, on its own */
-    SHARED_FLOAT,  /* f32 or bf16, like the op's others of this kind */
+    ANY_FLOAT = 1, /* f32, bf16 or f16, on its own */
+    SHARED_FLOAT,  /* one of those, like the op's others of this kind */
     ANY_INDEX,     /* i32 or i64 */
+    ANY_HALF,      /* bf16 or f16 */
     ONLY_F32,
-    ONLY_BF16,
     ONLY_I64,
     ONLY_BOOL
 };
@@ -63,6 +64,10 @@ struct op_rule {
     const char *contract;
     void (*reference)(struct trial *trial);
     struct operand_rule operands[MOST_OPERANDS]; /* the inputs, then the outputs */
+    struct part {             /* of a fused op, whose reference is compose_parts */
+        const char *contract; /* or "f" or "f_backward", for the op that `activation` names */
+        const char *operands; /* a name for each of its own */
+    } parts[MOST_PARTS];
 };
 
 enum effort {
@@ -97,7 +102,8 @@ struct op_family {
 };
 
 extern const struct op_family elementwise_family, matmul_family, norm_family, attention_family,
-    rope_family, embedding_family, loss_family, update_family, select_family;
+    rope_family, embedding_family, loss_family, update_family, select_family, fused_norm_family,
+    fused_rope_family, fused_group_family, fused_epilogue_family;
 
 /* Ends with NULL. */
 extern const struct op_family *const op_families[];
@@ -105,6 +111,8 @@ extern const struct op_family *const op_families[];
 /* NULL if the tests know no such op. */
 const struct op_rule *rule_named(const char *contract);
 const struct op_rule *rule_backward(const struct op_rule *forward);
+const struct op_family *rule_family(const struct op_rule *rule);
+bool rule_has_forward(const struct op_rule *rule);
 int rule_operand_count(const struct op_rule *rule);
 
 /* How a trial departs from the plain one. Each set has a bit for each operand of the rule. */
@@ -112,14 +120,15 @@ struct variation {
     char name[48];
     uint32_t skipped;
     uint32_t accumulated;
-    uint32_t retyped;    /* has the other of its two types */
+    uint32_t retyped;    /* has another of its types */
     uint32_t misaligned; /* starts one element late */
     uint32_t padded;     /* has `padding` elements between its rows */
     uint32_t permuted;   /* has two dimensions swapped in memory, if its strides are free */
     uint32_t repeated;   /* has a stride of 0 in its first dimension */
     uint32_t in_place;   /* an input and an output, which are one view */
     int padding;
-    int spare_rows; /* planned, but not run */
+    int spare_rows;    /* planned, but not run */
+    bool to_last_type; /* of two other floats, a retyped operand takes the later */
     bool no_rows;
     bool split_rows; /* "..." is two dimensions */
     bool run_twice;

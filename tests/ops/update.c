@@ -121,7 +121,7 @@ static const struct op_rule rules[] = {
                       {"first_moment", "n", ONLY_F32, OUT | UPDATED},
                       {"second_moment", "n", ONLY_F32, OUT | UPDATED, positive},
                       {"step", "", ONLY_I64, OUT | UPDATED, seven},
-                      {"weight", "n", ONLY_BF16, OUT | OPTIONAL | UPDATED}}},
+                      {"weight", "n", ANY_HALF, OUT | OPTIONAL | UPDATED}}},
     {"tally", tally, {{"sum", "", ONLY_F32},
                       {"count", "", ONLY_I64, OPTIONAL, past_32_bits},
                       {"total_sum", "", ONLY_F32, OUT | ADDS},

@@ -38,7 +38,7 @@ static struct choices choices_of(const struct op_rule *rule, const struct op_cas
         choices.outputs |= traits & OUT ? bit : 0;
         all->skipped |= traits & OUT && traits & OPTIONAL ? bit : 0;
         all->accumulated |= traits & ADDS ? bit : 0;
-        all->retyped |= kind == ANY_FLOAT || kind == ANY_INDEX ? bit : 0;
+        all->retyped |= kind == ANY_FLOAT || kind == ANY_INDEX || kind == ANY_HALF ? bit : 0;
         all->misaligned |= bit;
         bool is_dense = kind == ANY_INDEX || kind == ONLY_F32; /* as are statistics and angles */
         all->padded |= array->rank > 1 && !is_dense ? bit : 0;
@@ -150,6 +150,7 @@ static struct variation mixture(const struct choices *choices, uint64_t *seed)
         mixed.in_place |= one_of(seed, outputs);
         mixed.retyped &= ~mixed.in_place;
     }
+    mixed.to_last_type = one_in(seed, 3);
     return mixed;
 }
 
@@ -195,6 +196,8 @@ void variation_explain(char *text, size_t room, const struct op_rule *rule,
     }
     if (variation->padded)
         fprintf(stream, "padding: %d; ", variation->padding);
+    if (variation->retyped && variation->to_last_type)
+        fputs("to the last other type; ", stream);
     fprintf(stream, "spare rows: %d%s", variation->spare_rows,
             variation->split_rows ? "; split rows" : "");
     fclose(stream);
