@@ -47,6 +47,7 @@ bool sm86_find_live_sets(struct sm86_liveness *out, const struct mir *mir, struc
 
 struct range_finder {
     struct sm86_liveness *out;
+    const struct mir *mir;
     uint32_t segment_count;
     uint32_t *values; /* for each unit: the unit that first computed what it holds in the end */
     uint64_t *live;
@@ -84,6 +85,15 @@ static void open_segment(struct range_finder *f, uint32_t unit, uint32_t block_s
     bitset_add(f->live, unit);
 }
 
+/* What one path computes for a phi is not the phi's own value, which may still be live. */
+static uint32_t value_written(const struct range_finder *f, uint32_t unit, uint32_t source,
+                              uint32_t position)
+{
+    if (source)
+        return f->values[source];
+    return f->mir->units[unit].is_phi ? f->mir->unit_count + position : f->values[unit];
+}
+
 static void step_back(struct range_finder *f, const struct mir_instruction *instruction,
                       uint32_t block_start, uint32_t position)
 {
@@ -99,7 +109,7 @@ static void step_back(struct range_finder *f, const struct mir_instruction *inst
         if (access.written) {
             struct sm86_segment *segment = &f->out->segments[f->out->first_segment[access.unit]];
             segment->start = position + 1;
-            segment->value = f->values[source ? source : access.unit];
+            segment->value = value_written(f, access.unit, source, position);
             bitset_remove(f->live, access.unit);
         }
     }
@@ -116,7 +126,7 @@ static size_t count_members(const uint64_t *set, size_t words)
 bool sm86_find_live_ranges(struct sm86_liveness *out, const struct mir *mir,
                            struct scratch *scratch)
 {
-    struct range_finder f = {out, .values = SCRATCH_NEW(scratch, uint32_t, mir->unit_count)};
+    struct range_finder f = {out, mir, .values = SCRATCH_NEW(scratch, uint32_t, mir->unit_count)};
     if (!sm86_find_live_sets(out, mir, scratch))
         return false;
     /* A segment starts at a write or at the top of a block, which has at most two ways out. */
