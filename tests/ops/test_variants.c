@@ -10,12 +10,12 @@ enum {
     MOST_KERNELS = 4096
 };
 
-static void assert_variant(const sm86t_op *op, uint32_t launch, const char *wanted)
+static void assert_variant(const sm86t_op *op, const char *wanted)
 {
     sm86t_plan *plan;
     sm86t_plan_result result = {sizeof result};
     assert_ok(sm86t_plan_create(&plan, op, NULL, NULL));
-    assert_ok(sm86t_plan_manifest(plan, launch, &result));
+    assert_ok(sm86t_plan_manifest(plan, 0, &result));
     assert_string_equal(result.manifest->variant->name, wanted);
     sm86t_plan_free(plan);
 }
@@ -28,14 +28,17 @@ static void check_layer_norm_names(int64_t rows, int width)
     struct tensors inputs = TENSORS(&x, &column, &column);
     struct tensors saved = TENSORS(&x, &x, &column, &row, &row);
     sm86t_op forward = op_of("layer_norm", &inputs, NULL, NULL);
-    sm86t_op backward = op_of("layer_norm_backward", &saved, NULL, NULL);
+    struct tensors d_x = TENSORS(&x);
+    struct tensors parameters = TENSORS(NULL, &column, &column);
+    sm86t_op backward = op_of("layer_norm_backward", &saved, &d_x, NULL);
+    sm86t_op gradient = op_of("layer_norm_backward", &saved, &parameters, NULL);
     char name[SM86T_VARIANT_BYTES];
     snprintf(name, sizeof name, "sm86-layer-norm-forward-f32-%d-v1", width);
-    assert_variant(&forward, 0, name);
+    assert_variant(&forward, name);
     snprintf(name, sizeof name, "sm86-layer-norm-input-backward-f32-%d-v1", width);
-    assert_variant(&backward, 0, name);
+    assert_variant(&backward, name);
     snprintf(name, sizeof name, "sm86-layer-norm-parameter-gradient-f32-%d-v1", width);
-    assert_variant(&backward, 1, name);
+    assert_variant(&gradient, name);
 }
 
 static void layer_norm_has_its_twelve_names_at_any_row_count(void **state)
@@ -57,14 +60,14 @@ static void a_name_spells_each_departure(void **state)
     struct tensors inputs = TENSORS(&x, &weight);
     struct tensors outputs = TENSORS(&x);
     sm86t_op op = op_of("rms_norm", &inputs, &outputs, NULL);
-    assert_variant(&op, 0, "sm86-rms-norm-forward-bf16-f32-bf16-896-no-rstd-v1");
+    assert_variant(&op, "sm86-rms-norm-forward-bf16-f32-bf16-896-no-rstd-v1");
 
     weight.dtype = SM86T_BF16;
     weight.data = (void *)4;
     inputs = TENSORS(&x, &x, &weight, &rstd);
     op = op_of("rms_norm_backward", &inputs, &outputs, NULL);
     op.accumulate = 1;
-    assert_variant(&op, 0, "sm86-rms-norm-input-backward-bf16-896-x2-add-d-x-v1");
+    assert_variant(&op, "sm86-rms-norm-input-backward-bf16-896-x2-add-d-x-v1");
 }
 
 static struct {

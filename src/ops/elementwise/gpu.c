@@ -1,9 +1,8 @@
 /* The emitted kernel of every elementwise op. Dense operands are one run of elements, whatever
  * their shape; others are taken row by row. */
-#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/gpu.h"
 
 #include "ops/gpu/functions.h"
-#include "ops/gpu/operands.h"
 #include "ops/gpu/spread.h"
 
 enum {
@@ -165,7 +164,7 @@ struct spec {
     const struct formula *formula;
     struct gpu_operands operands; /* the inputs, then the outputs */
     int input_count;
-    int64_t width; /* 0 for one run of elements */
+    int64_t width;
     int pack;
 };
 
@@ -213,8 +212,9 @@ static void emit_dense(struct kb *b, const void *spec)
 static void bind_dense(struct gpu_arguments *arguments, const void *opaque,
                        const struct op_problem *problem, const struct op_call *call)
 {
+    (void)problem;
     const struct spec *spec = opaque;
-    int64_t count = call->rows * problem->extents.width;
+    int64_t count = call->rows * spec->width;
     arguments->grid[0] = gpu_run_blocks(count, spec->pack);
     gpu_pass_operands(arguments, &spec->operands, call);
     gpu_pass_i64(arguments, count);
@@ -242,31 +242,50 @@ static void bind_strided(struct gpu_arguments *arguments, const void *opaque,
     gpu_pass_u32(arguments, call->rows);
 }
 
-static bool all_dense(const struct operand *operands, int count)
+static bool all_dense(const struct gpu_operands *operands, int64_t width)
 {
-    for (int i = 0; i < count; i++) {
-        if (operand_present(&operands[i]) && !operand_is_dense(&operands[i]))
+    for (int i = 0; i < operands->count; i++) {
+        if (operands->at[i].dtype && operands->at[i].row_stride != width)
             return false;
     }
     return true;
 }
 
+void elementwise_add_launch(struct gpu_planner *planner, enum elementwise_formula formula,
+                            const struct gpu_operand *inputs, const struct gpu_operand *outputs,
+                            int64_t width)
+{
+    const struct formula *row = &formulas[formula];
+    struct spec spec = {row, .width = width};
+    struct gpu_operands *operands = &spec.operands;
+    for (int i = 0; i < MOST_INPUTS && row->inputs[i]; i++)
+        gpu_list(operands, inputs[i], row->inputs[i], GPU_ROWS);
+    spec.input_count = operands->count;
+    for (int i = 0; i < MOST_OUTPUTS && row->outputs[i]; i++)
+        gpu_list(operands, outputs[i], row->outputs[i], GPU_ROWS);
+
+    struct gpu_launch launch = {emit_strided, bind_strided, &spec, sizeof spec,
+                                .algorithm_passes = 1};
+    int64_t fixed_width = width;
+    if (width == 0 || all_dense(operands, width)) {
+        for (int i = 0; i < operands->count; i++)
+            operands->at[i].layout = GPU_DENSE;
+        launch.emit = emit_dense;
+        launch.bind = bind_dense;
+        fixed_width = 0;
+    }
+    spec.pack = gpu_pack(operands, fixed_width);
+    gpu_add_variant(planner, &launch, row->kernel, operands, fixed_width, NULL);
+}
+
 void elementwise_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
 {
-    const struct formula *formula = &formulas[elementwise_formula(problem)];
-    bool is_dense = problem->extents.width == 0 || (all_dense(problem->inputs, MOST_INPUTS) &&
-                                                    all_dense(problem->outputs, MOST_OUTPUTS));
-    enum gpu_layout layout = is_dense ? GPU_DENSE : GPU_ROWS;
-    struct spec spec = {formula, .width = is_dense ? 0 : problem->extents.width};
-    for (int i = 0; i < MOST_INPUTS && formula->inputs[i]; i++)
-        gpu_list_input(&spec.operands, problem, i, formula->inputs[i], layout);
-    spec.input_count = spec.operands.count;
-    for (int i = 0; i < MOST_OUTPUTS && formula->outputs[i]; i++)
-        gpu_list_output(&spec.operands, problem, i, formula->outputs[i], layout);
-    spec.pack = gpu_pack(&spec.operands, spec.width);
-
-    struct gpu_launch launch = {is_dense ? emit_dense : emit_strided,
-                                is_dense ? bind_dense : bind_strided, &spec, sizeof spec,
-                                .algorithm_passes = 1};
-    gpu_add_variant(planner, &launch, formula->kernel, &spec.operands, spec.width, NULL);
+    struct gpu_operand inputs[MOST_INPUTS];
+    struct gpu_operand outputs[MOST_OUTPUTS];
+    for (int i = 0; i < MOST_INPUTS; i++)
+        inputs[i] = gpu_input(problem, i);
+    for (int i = 0; i < MOST_OUTPUTS; i++)
+        outputs[i] = gpu_output(problem, i);
+    elementwise_add_launch(planner, elementwise_formula(problem), inputs, outputs,
+                           problem->extents.width);
 }

@@ -4,26 +4,26 @@
  * adds the rows of d_y in the order of their ids. So no two warps write one place, and the sum is
  * rounded once.
  *
- * With a large table that search would cost more than the sums. The ids are then cut into 32
- * segments, and two launches first give each table row a word that marks the segments that hold its
- * id. They use an atomic OR, whose result does not depend on order. */
+ * With a large table that search would cost more than the sums. The ids are then cut into at
+ * most 32 segments, and a launch first gives each table row a word that marks the segments that
+ * hold its id. It uses an atomic OR, whose result does not depend on order. */
 #include "ops/embedding/embedding.h"
 
 #include "base/numbers.h"
 #include "ops/gpu/operands.h"
 #include "ops/gpu/reduce.h"
-#include "ops/gpu/spread.h"
 
 enum {
     BLOCK_WARPS = 4,
-    CLEAR_PACK = OP_VECTOR_BYTES / sizeof(uint32_t),
+    MARK_THREADS = 512,
+    MARK_ROWS = 8192,   /* of the table, for each block that marks */
     LANE_ELEMENTS = 8,  /* of a row, at most */
     ROWS_IN_FLIGHT = 4, /* of d_y: an id that is often repeated waits for memory this much less */
     SEGMENTS = 32,      /* the bits of a word */
-    CHEAP_SEARCH = 32 * 1024 /* steps of a warp, in all, that cost less than two more launches */
+    CHEAP_SEARCH = 32 * 1024 /* steps of a warp, in all, that cost less than one more launch */
 };
 
-/* The kernel that clears takes the first, and the one that marks the first three. */
+/* The kernel that marks takes the first three. */
 enum {
     MARKS,
     IDS,
@@ -41,39 +41,19 @@ struct spec {
     int64_t tiles; /* warps along a row */
 };
 
-static int64_t segment_length(int64_t ids)
+/* A segment is a power of two ids, and at least a warp's worth. */
+static int segment_shift(int64_t ids)
 {
-    return round_up(divide_up(ids, SEGMENTS), KB_WARP);
-}
-
-static void clear_marks(struct kb *b, const void *marks, kb_val first, int pack)
-{
-    kb_vec zeros = {pack};
-    for (int i = 0; i < pack; i++)
-        zeros.v[i] = kb_f32(b, 0);
-    gpu_store(b, KB_NONE, gpu_at(b, *(const struct gpu_tensor *)marks, first), 0, zeros);
-}
-
-static void emit_clear(struct kb *b, const void *operands)
-{
-    struct gpu_tensor marks;
-    gpu_declare(b, operands, &marks);
-    kb_val table_rows = kb_param_i64(b, "table_rows");
-    gpu_spread_run(b, table_rows, CLEAR_PACK, clear_marks, &marks);
-}
-
-static void bind_clear(struct gpu_arguments *arguments, const void *operands,
-                       const struct op_problem *problem, const struct op_call *call)
-{
-    arguments->grid[0] = gpu_run_blocks(problem->extents.depth, CLEAR_PACK);
-    gpu_pass_operands(arguments, operands, call);
-    gpu_pass_i64(arguments, problem->extents.depth);
+    int shift = 0;
+    while (1 << shift < KB_WARP || (int64_t)SEGMENTS << shift < ids)
+        shift++;
+    return shift;
 }
 
 /* The parameters that follow the operands. */
 struct sizes {
     kb_val ids;
-    kb_val segment;
+    kb_val segment_shift;
     kb_val table_rows; /* I64 */
 };
 
@@ -81,7 +61,7 @@ static struct sizes declare_sizes(struct kb *b)
 {
     struct sizes sizes;
     sizes.ids = kb_param_u32(b, "rows");
-    sizes.segment = kb_param_u32(b, "segment_rows");
+    sizes.segment_shift = kb_param_u32(b, "segment_shift");
     sizes.table_rows = kb_param_i64(b, "table_rows");
     return sizes;
 }
@@ -90,28 +70,42 @@ static void pass_sizes(struct gpu_arguments *arguments, const struct op_problem 
                        const struct op_call *call)
 {
     gpu_pass_u32(arguments, call->rows);
-    gpu_pass_u32(arguments, segment_length(call->rows));
+    gpu_pass_u32(arguments, segment_shift(call->rows));
     gpu_pass_i64(arguments, problem->extents.depth);
 }
 
+/* A block clears the marks of its own table rows, and then looks through all the ids for them. */
 static void emit_mark(struct kb *b, const void *operands)
 {
+    kb_block_size(b, MARK_THREADS, 1, 1);
     struct gpu_tensor tensors[OPERANDS];
     gpu_declare(b, operands, tensors);
     struct sizes sizes = declare_sizes(b);
-    kb_val row = gpu_spread_rows(b, sizes.ids, 1).row;
+    kb_val thread = kb_thread_id(b, KB_X);
+    kb_val threads = kb_u32(b, MARK_THREADS);
+    kb_val first = kb_muli(b, kb_block_id(b, KB_X), MARK_ROWS);
+    kb_val owned = kb_min(b, kb_sub(b, kb_low(b, sizes.table_rows), first), kb_u32(b, MARK_ROWS));
+    struct gpu_tensor marks = gpu_at(b, tensors[MARKS], first);
+    kb_val cleared = kb_for(b, thread, owned, threads);
+    kb_store(b, KB_MEM_I32, gpu_at(b, marks, cleared).address, 0, kb_u32(b, 0));
+    kb_end_for(b);
+    kb_barrier(b);
+
+    kb_val row = kb_for(b, thread, sizes.ids, threads);
     kb_val id = gpu_load_index(b, KB_NONE, gpu_at(b, tensors[IDS], row));
     kb_val in_range = kb_lt(b, id, sizes.table_rows);
-    kb_val mark = kb_shl(b, kb_u32(b, 1), kb_div(b, row, sizes.segment));
-    kb_val address = gpu_at(b, tensors[MARKS], kb_low(b, id)).address;
-    kb_atomic_if(b, in_range, KB_ATOMIC_OR, address, 0, mark);
+    kb_val place = kb_sub(b, kb_low(b, id), first);
+    kb_val mark = kb_shl(b, kb_u32(b, 1), kb_shr(b, row, sizes.segment_shift));
+    kb_val is_owned = kb_and(b, in_range, kb_lt(b, place, owned));
+    kb_atomic_if(b, is_owned, KB_ATOMIC_OR, gpu_at(b, marks, place).address, 0, mark);
     gpu_raise_flag(b, kb_not(b, in_range), tensors[FLAG]);
+    kb_end_for(b);
 }
 
 static void bind_mark(struct gpu_arguments *arguments, const void *operands,
                       const struct op_problem *problem, const struct op_call *call)
 {
-    arguments->grid[0] = gpu_row_blocks(call->rows, 1);
+    arguments->grid[0] = max_i64(divide_up(problem->extents.depth, MARK_ROWS), 1);
     gpu_pass_operands(arguments, operands, call);
     pass_sizes(arguments, problem, call);
 }
@@ -198,9 +192,10 @@ static void search_marked_segments(struct kb *b, const struct scatter *scatter)
     if (scatter->tensors[D_TABLE].accumulate)
         kb_exit_if(b, kb_eqi(b, marks, 0));
     kb_var segments = begin_bits(b, marks);
-    kb_val from = kb_mul(b, take_lowest(b, segments), scatter->sizes.segment);
-    search(b, scatter, from,
-           kb_min(b, kb_add(b, from, scatter->sizes.segment), scatter->sizes.ids));
+    kb_val segment = take_lowest(b, segments);
+    kb_val end = kb_shl(b, kb_addi(b, segment, 1), scatter->sizes.segment_shift);
+    search(b, scatter, kb_shl(b, segment, scatter->sizes.segment_shift),
+           kb_min(b, end, scatter->sizes.ids));
     end_bits(b, segments);
 }
 
@@ -251,22 +246,18 @@ static void bind_scatter(struct gpu_arguments *arguments, const void *opaque,
     pass_sizes(arguments, problem, call);
 }
 
-/* Gives the scatter its marks, and adds the launches that make them. */
+/* Gives the scatter its marks, and adds the launch that makes them. */
 static void plan_marks(struct gpu_planner *planner, const struct op_problem *problem,
                        struct gpu_operands *scatter)
 {
-    struct gpu_operands operands = {0};
+    struct gpu_operands operands = *scatter;
+    operands.count = MARKS;
     size_t offset = gpu_reserve(planner, problem->extents.depth * sizeof(uint32_t));
-    gpu_list_workspace(&operands, offset, 1, "marks", GPU_FIXED);
+    gpu_list(&operands, gpu_buffer(offset, SM86T_I32, 1), "marks", GPU_FIXED);
     scatter->at[MARKS] = operands.at[MARKS];
-    struct gpu_launch launch = {emit_clear, bind_clear, &operands, sizeof operands,
-                                .algorithm_passes = 1};
-    gpu_add_variant(planner, &launch, "embedding-clear-marks", &operands, 0, NULL);
-
-    operands = *scatter;
     operands.count = FLAG + 1;
-    launch.emit = emit_mark;
-    launch.bind = bind_mark;
+    struct gpu_launch launch = {emit_mark, bind_mark, &operands, sizeof operands,
+                                .algorithm_passes = 1};
     gpu_add_variant(planner, &launch, "embedding-mark", &operands, 0, NULL);
 }
 
@@ -276,7 +267,7 @@ void embedding_backward_plan_gpu(struct gpu_planner *planner, const struct op_pr
     if (!operand_present(&problem->outputs[EMBEDDING_D_TABLE]) || extents->width == 0)
         return;
     struct spec spec = {.width = extents->width};
-    gpu_list_workspace(&spec.operands, 0, 1, NULL, GPU_FIXED);
+    spec.operands.count = MARKS + 1; /* left out, unless plan_marks fills it in */
     gpu_list_input(&spec.operands, problem, EMBEDDING_BACKWARD_IDS, "ids", GPU_INDICES);
     gpu_list_index_flag(&spec.operands);
     gpu_list_input(&spec.operands, problem, EMBEDDING_BACKWARD_D_Y, "d_y", GPU_ROWS);

@@ -6,8 +6,16 @@
 enum {
     WORD_BYTES = 4,
     ACCESS_WORDS = 4, /* in the widest access */
-    BF16_BYTES = 2,
-    BF16_BITS = 16
+    HALF_BYTES = 2
+};
+
+/* The 16-bit formats, which travel two to a word. */
+static const struct half_format {
+    kb_val (*pack)(struct kb *b, kb_val low, kb_val high);
+    kb_val (*unpack)(struct kb *b, kb_val pair, int half);
+} half_formats[] = {
+    [SM86T_BF16] = {kb_pack_bf16, kb_unpack_bf16},
+    [SM86T_F16] = {kb_pack_f16, kb_unpack_f16},
 };
 
 kb_val gpu_both(struct kb *b, kb_val first, kb_val second)
@@ -46,20 +54,20 @@ static kb_vec load_f32(struct kb *b, kb_val condition, kb_val address, int offse
     return values;
 }
 
-static kb_vec load_bf16(struct kb *b, kb_val condition, kb_val address, int offset, int pack,
-                        float fill)
+static kb_vec load_halves(struct kb *b, kb_val condition, struct gpu_tensor tensor, int offset,
+                          int pack, float fill)
 {
-    uint32_t half = bf16_from_f32(fill);
-    kb_val filler = kb_u32(b, pack == 1 ? half : half << BF16_BITS | half);
-    int bytes = offset * BF16_BYTES;
+    const struct half_format *format = &half_formats[tensor.dtype];
+    kb_val filler = fill == 0 ? KB_NONE : format->pack(b, kb_f32(b, fill), kb_f32(b, fill));
+    int bytes = offset * HALF_BYTES;
     kb_vec pairs = {1};
     if (pack == 1)
-        pairs.v[0] = kb_load_if(b, condition, KB_MEM_U16, address, bytes, filler);
+        pairs.v[0] = kb_load_if(b, condition, KB_MEM_U16, tensor.address, bytes, filler);
     else
-        pairs = kb_load_vec_if(b, condition, KB_I32, pack / 2, address, bytes, filler);
+        pairs = kb_load_vec_if(b, condition, KB_I32, pack / 2, tensor.address, bytes, filler);
     kb_vec values = {pack};
     for (int i = 0; i < pack; i++)
-        values.v[i] = kb_unpack_bf16(b, pairs.v[i / 2], i % 2);
+        values.v[i] = format->unpack(b, pairs.v[i / 2], i % 2);
     return values;
 }
 
@@ -73,33 +81,41 @@ static void store_f32(struct kb *b, kb_val condition, kb_val address, int offset
     }
 }
 
-static void store_bf16(struct kb *b, kb_val condition, kb_val address, int offset, kb_vec values)
+static void store_halves(struct kb *b, kb_val condition, struct gpu_tensor tensor, int offset,
+                         kb_vec values)
 {
-    int bytes = offset * BF16_BYTES;
+    const struct half_format *format = &half_formats[tensor.dtype];
+    int bytes = offset * HALF_BYTES;
     if (values.count == 1) {
-        kb_val pair = kb_pack_bf16(b, values.v[0], values.v[0]);
-        kb_store_if(b, condition, KB_MEM_U16, address, bytes, pair);
+        kb_val pair = format->pack(b, values.v[0], values.v[0]);
+        kb_store_if(b, condition, KB_MEM_U16, tensor.address, bytes, pair);
         return;
     }
     kb_vec pairs = {values.count / 2};
     for (int i = 0; i < pairs.count; i++)
-        pairs.v[i] = kb_pack_bf16(b, values.v[2 * i], values.v[2 * i + 1]);
-    kb_store_vec_if(b, condition, address, bytes, pairs);
+        pairs.v[i] = format->pack(b, values.v[2 * i], values.v[2 * i + 1]);
+    kb_store_vec_if(b, condition, tensor.address, bytes, pairs);
 }
-
-static const struct {
-    kb_vec (*load)(struct kb *b, kb_val condition, kb_val address, int offset, int pack,
-                   float fill);
-    void (*store)(struct kb *b, kb_val condition, kb_val address, int offset, kb_vec values);
-} formats[] = {
-    [SM86T_F32] = {load_f32, store_f32},
-    [SM86T_BF16] = {load_bf16, store_bf16},
-};
 
 kb_vec gpu_load(struct kb *b, kb_val condition, struct gpu_tensor tensor, int offset, int pack,
                 float fill)
 {
-    return formats[tensor.dtype].load(b, condition, tensor.address, offset, pack, fill);
+    if (tensor.dtype == SM86T_F32)
+        return load_f32(b, condition, tensor.address, offset, pack, fill);
+    return load_halves(b, condition, tensor, offset, pack, fill);
+}
+
+void gpu_round(struct kb *b, sm86t_dtype dtype, kb_val *values, int count)
+{
+    if (dtype == SM86T_F32)
+        return;
+    const struct half_format *format = &half_formats[dtype];
+    for (int first = 0; first < count; first += 2) {
+        int last = min_i64(first + 1, count - 1);
+        kb_val pair = format->pack(b, values[first], values[last]);
+        for (int i = first; i <= last; i++)
+            values[i] = format->unpack(b, pair, i - first);
+    }
 }
 
 kb_vec gpu_accumulated(struct kb *b, kb_val condition, struct gpu_tensor tensor, int offset,
@@ -116,7 +132,10 @@ kb_vec gpu_accumulated(struct kb *b, kb_val condition, struct gpu_tensor tensor,
 void gpu_overwrite(struct kb *b, kb_val condition, struct gpu_tensor tensor, int offset,
                    kb_vec values)
 {
-    formats[tensor.dtype].store(b, condition, tensor.address, offset, values);
+    if (tensor.dtype == SM86T_F32)
+        store_f32(b, condition, tensor.address, offset, values);
+    else
+        store_halves(b, condition, tensor, offset, values);
 }
 
 void gpu_store(struct kb *b, kb_val condition, struct gpu_tensor tensor, int offset, kb_vec values)

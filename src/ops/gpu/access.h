@@ -34,6 +34,9 @@ struct gpu_tensor gpu_at_row(struct kb *b, struct gpu_tensor tensor, kb_val rows
 kb_vec gpu_load(struct kb *b, kb_val condition, struct gpu_tensor tensor, int offset, int pack,
                 float fill);
 
+/* Makes the values what they would be after a store in this type. */
+void gpu_round(struct kb *b, sm86t_dtype dtype, kb_val *values, int count);
+
 /* The values, plus what is there now if the tensor accumulates. */
 kb_vec gpu_accumulated(struct kb *b, kb_val condition, struct gpu_tensor tensor, int offset,
                        kb_vec values);

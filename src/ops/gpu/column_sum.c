@@ -1,4 +1,4 @@
-/* Column sums. A block is a few lanes across the columns, a pack each, and ROW_LANES down the rows.
+/* Column sums. A block is a few lanes across the columns, a pack each, and more down the rows.
  * Grid x tiles the columns, and grid y deals the rows out into parts. */
 #include "ops/gpu/column_sum.h"
 
@@ -6,6 +6,7 @@
 
 enum {
     ROW_LANES = 8,
+    TOTAL_ROW_LANES = 32, /* parts are few, so only the length of a thread's loop matters */
     LEAST_COLUMN_LANES = 8,
     PART_ROWS = 64,   /* a part is worth its share of the second launch from this many rows */
     MOST_PARTS = 128, /* which bounds the second launch's loop */
@@ -20,18 +21,13 @@ struct stage {
     int input_count;
     int pack;
     int lanes;
-    int most_parts;  /* that it writes */
-    int parts_given; /* the most that it reads, or 0 if it reads the call's rows */
+    int row_lanes;
+    struct gpu_parts parts;
 };
 
 static int64_t column_tiles(const struct stage *stage)
 {
     return divide_up(stage->width / stage->pack, stage->lanes);
-}
-
-static int64_t part_count(int64_t rows, int most)
-{
-    return min_i64(divide_up(rows, PART_ROWS), most);
 }
 
 /* Each thread's sums over its rows. An output that was left out gets a count of 0. */
@@ -49,8 +45,8 @@ static void sum_rows(struct kb *b, const struct stage *stage, const struct gpu_t
     for (int i = 0; i < stage->input_count; i++)
         at_column[i] = tensors[i].row_bytes.id ? gpu_at(b, tensors[i], column) : tensors[i];
 
-    kb_val first = kb_madi(b, kb_block_id(b, KB_Y), ROW_LANES, kb_thread_id(b, KB_Y));
-    kb_val row = kb_for(b, first, rows, kb_muli(b, kb_grid_size(b, KB_Y), ROW_LANES));
+    kb_val first = kb_madi(b, kb_block_id(b, KB_Y), stage->row_lanes, kb_thread_id(b, KB_Y));
+    kb_val row = kb_for(b, first, rows, kb_muli(b, kb_grid_size(b, KB_Y), stage->row_lanes));
     struct gpu_tensor at_row[GPU_MAX_OPERANDS];
     for (int i = 0; i < stage->input_count; i++)
         at_row[i] = gpu_at_row(b, at_column[i], row);
@@ -76,22 +72,23 @@ struct exchange {
     struct gpu_tensor memory; /* at this thread's column lane */
     int words;
     int row_words;
+    int row_lanes;
 };
 
 static struct exchange share(struct kb *b, const struct stage *stage, kb_vec sum)
 {
     int words = min_i64(sum.count, SHARED_WORDS);
-    int bytes = ROW_LANES * stage->lanes * sum.count * (int)sizeof(float);
+    int bytes = stage->row_lanes * stage->lanes * sum.count * (int)sizeof(float);
     struct gpu_tensor memory = {SM86T_F32, .address = kb_shared(b, bytes, OP_VECTOR_BYTES)};
     struct exchange exchange = {gpu_at(b, memory, kb_muli(b, kb_thread_id(b, KB_X), words)), words,
-                                stage->lanes * words};
+                                stage->lanes * words, stage->row_lanes};
     kb_val row_start = kb_muli(b, kb_thread_id(b, KB_Y), exchange.row_words);
     struct gpu_tensor mine = gpu_at(b, exchange.memory, row_start);
     for (int piece = 0; piece * words < sum.count; piece++) {
         kb_vec values = {words};
         for (int i = 0; i < words; i++)
             values.v[i] = sum.v[piece * words + i];
-        gpu_store(b, KB_NONE, mine, piece * ROW_LANES * exchange.row_words, values);
+        gpu_store(b, KB_NONE, mine, piece * exchange.row_lanes * exchange.row_words, values);
     }
     return exchange;
 }
@@ -101,8 +98,8 @@ static kb_vec gather(struct kb *b, const struct exchange *exchange, int pack)
     kb_vec sum = {pack};
     for (int piece = 0; piece * exchange->words < pack; piece++) {
         kb_val *totals = &sum.v[piece * exchange->words];
-        for (int lane = 0; lane < ROW_LANES; lane++) {
-            int offset = (piece * ROW_LANES + lane) * exchange->row_words;
+        for (int lane = 0; lane < exchange->row_lanes; lane++) {
+            int offset = (piece * exchange->row_lanes + lane) * exchange->row_words;
             kb_vec values = gpu_load(b, KB_NONE, exchange->memory, offset, exchange->words, 0);
             for (int i = 0; i < values.count; i++)
                 totals[i] = lane ? kb_add(b, totals[i], values.v[i]) : values.v[i];
@@ -114,7 +111,7 @@ static kb_vec gather(struct kb *b, const struct exchange *exchange, int pack)
 static void emit_stage(struct kb *b, const void *spec)
 {
     const struct stage *stage = spec;
-    kb_block_size(b, stage->lanes, ROW_LANES, 1);
+    kb_block_size(b, stage->lanes, stage->row_lanes, 1);
     struct gpu_tensor tensors[GPU_MAX_OPERANDS];
     gpu_declare(b, &stage->operands, tensors);
     kb_val rows = kb_param_u32(b, "rows");
@@ -147,46 +144,59 @@ static void emit_stage(struct kb *b, const void *spec)
     }
 }
 
-static bool overwrites_an_output(const struct stage *stage)
+static bool overwrites_an_output(const struct gpu_operands *sums)
 {
-    for (int i = stage->input_count; i < stage->operands.count; i++) {
-        const struct gpu_operand *sum = &stage->operands.at[i];
-        if (sum->dtype && sum->source == GPU_OUTPUT && !sum->accumulate)
+    for (int s = 0; s < sums->count; s++) {
+        if (sums->at[s].dtype && !sums->at[s].accumulate)
             return true;
     }
     return false;
 }
 
-static void bind_stage(struct gpu_arguments *arguments, const void *spec,
-                       const struct op_problem *problem, const struct op_call *call)
+int64_t gpu_part_count(const struct gpu_parts *parts, int64_t rows)
 {
-    (void)problem;
-    const struct stage *stage = spec;
-    int64_t rows = stage->parts_given ? part_count(call->rows, stage->parts_given) : call->rows;
+    if (rows == 0)
+        return parts->most == 1 && overwrites_an_output(&parts->outputs);
+    return min_i64(divide_up(rows, parts->rows_each), parts->most);
+}
+
+static void pass_stage(struct gpu_arguments *arguments, const struct stage *stage,
+                       const struct op_call *call, int64_t rows)
+{
     arguments->grid[0] = column_tiles(stage);
-    arguments->grid[1] = rows ? part_count(rows, stage->most_parts) : overwrites_an_output(stage);
     gpu_pass_operands(arguments, &stage->operands, call);
     gpu_pass_u32(arguments, rows);
 }
 
-static struct stage make_stage(const struct gpu_column_sums *sums)
+static void bind_parts(struct gpu_arguments *arguments, const void *spec,
+                       const struct op_problem *problem, const struct op_call *call)
+{
+    (void)problem;
+    const struct stage *stage = spec;
+    arguments->grid[1] = gpu_part_count(&stage->parts, call->rows);
+    pass_stage(arguments, stage, call, call->rows);
+}
+
+static void bind_totals(struct gpu_arguments *arguments, const void *spec,
+                        const struct op_problem *problem, const struct op_call *call)
+{
+    (void)problem;
+    const struct stage *stage = spec;
+    arguments->grid[1] = call->rows > 0 || overwrites_an_output(&stage->parts.outputs);
+    pass_stage(arguments, stage, call, gpu_part_count(&stage->parts, call->rows));
+}
+
+static struct stage make_stage(const struct gpu_column_sums *sums, int most_lanes, int row_lanes)
 {
     struct stage stage = {sums->add_terms, sums->width, sums->inputs, sums->inputs.count};
     for (int s = 0; s < sums->outputs.count; s++)
         stage.operands.at[stage.operands.count++] = sums->outputs.at[s];
     stage.pack = gpu_pack(&stage.operands, stage.width);
     stage.lanes = LEAST_COLUMN_LANES;
-    while (stage.lanes < KB_WARP && stage.lanes * stage.pack < stage.width)
+    while (stage.lanes < most_lanes && stage.lanes * stage.pack < stage.width)
         stage.lanes *= 2;
-    stage.most_parts = 1;
+    stage.row_lanes = row_lanes;
     return stage;
-}
-
-static void add_stage(struct gpu_planner *planner, const char *kernel, const struct stage *stage)
-{
-    struct gpu_launch launch = {
-        emit_stage, bind_stage, stage, sizeof *stage, .reduction_passes = 1, .algorithm_passes = 1};
-    gpu_add_variant(planner, &launch, kernel, &stage->operands, stage->width, NULL);
 }
 
 static void add_plain_terms(struct kb *b, const struct gpu_tensor *inputs, kb_val row, kb_vec *sums)
@@ -199,66 +209,85 @@ static void add_plain_terms(struct kb *b, const struct gpu_tensor *inputs, kb_va
     }
 }
 
-/* The plain kernels, by how many matrices they sum. */
-static const struct {
-    const char *kernel;
-    const char *input;
-    const char *output;
-} plain[GPU_MAX_COLUMN_SUMS] = {
-    {"column-sum", "terms", "sums"},
-    {"column-sum-pair", "other_terms", "other_sums"},
-};
-
-static void add_two_stages(struct gpu_planner *planner, const struct gpu_column_sums *sums,
-                           int parts)
+void gpu_reserve_parts(struct gpu_planner *planner, const struct op_problem *problem,
+                       struct gpu_parts *parts)
 {
-    struct gpu_column_sums to_parts = *sums;
-    struct gpu_column_sums from_parts = {NULL, add_plain_terms, sums->width};
-    to_parts.outputs.count = 0;
-    for (int s = 0; s < sums->outputs.count; s++) {
-        struct gpu_operand output = sums->outputs.at[s];
-        if (!output.dtype) {
-            to_parts.outputs.at[to_parts.outputs.count++] = output;
-            continue;
+    parts->most = max_i64(gpu_part_count(parts, problem->extents.rows), 1);
+    parts->written = parts->outputs;
+    if (parts->most == 1)
+        return;
+    parts->written.count = 0;
+    for (int s = 0; s < parts->outputs.count; s++) {
+        struct gpu_operand sum = parts->outputs.at[s];
+        if (sum.dtype) {
+            size_t offset = gpu_reserve(planner, parts->most * parts->width * sizeof(float));
+            sum = gpu_buffer(offset, SM86T_F32, parts->width);
         }
-        int slot = from_parts.outputs.count++;
-        size_t offset = gpu_reserve(planner, parts * sums->width * sizeof(float));
-        gpu_list_workspace(&to_parts.outputs, offset, sums->width, output.name, GPU_REUSED);
-        gpu_list_workspace(&from_parts.inputs, offset, sums->width, plain[slot].input, GPU_ROWS);
-        output.name = plain[slot].output;
-        from_parts.outputs.at[slot] = output;
-        from_parts.kernel = plain[slot].kernel;
+        gpu_list(&parts->written, sum, parts->outputs.at[s].name, GPU_REUSED);
     }
-    struct stage first = make_stage(&to_parts);
-    first.most_parts = parts;
-    add_stage(planner, to_parts.kernel, &first);
-    struct stage second = make_stage(&from_parts);
-    second.parts_given = parts;
-    add_stage(planner, from_parts.kernel, &second);
+}
+
+void gpu_add_totals(struct gpu_planner *planner, const struct gpu_parts *parts)
+{
+    /* By how many matrices it totals. */
+    static const struct {
+        const char *kernel;
+        const char *input;
+        const char *output;
+    } names[GPU_MAX_COLUMN_SUMS] = {
+        {"column-total", "parts", "sums"},
+        {"column-total-pair", "other_parts", "other_sums"},
+    };
+    if (parts->most == 1)
+        return;
+    struct gpu_column_sums sums = {NULL, add_plain_terms, parts->width};
+    for (int s = 0; s < parts->outputs.count; s++) {
+        if (!parts->outputs.at[s].dtype)
+            continue;
+        int slot = sums.inputs.count;
+        sums.kernel = names[slot].kernel;
+        gpu_list(&sums.inputs, parts->written.at[s], names[slot].input, GPU_ROWS);
+        gpu_list(&sums.outputs, parts->outputs.at[s], names[slot].output, GPU_REUSED);
+    }
+    struct stage stage = make_stage(&sums, LEAST_COLUMN_LANES, TOTAL_ROW_LANES);
+    stage.parts = *parts;
+    struct gpu_launch launch = {emit_stage,   bind_totals,           &stage,
+                                sizeof stage, .reduction_passes = 1, .algorithm_passes = 1};
+    gpu_add_variant(planner, &launch, sums.kernel, &stage.operands, stage.width, NULL);
 }
 
 void gpu_add_column_sums(struct gpu_planner *planner, const struct op_problem *problem,
                          const struct gpu_column_sums *sums)
 {
-    bool wanted = false;
-    for (int s = 0; s < sums->outputs.count; s++)
-        wanted |= sums->outputs.at[s].dtype != SM86T_DTYPE_DEFAULT;
-    if (!wanted || sums->width == 0)
+    if (!gpu_any_present(&sums->outputs) || sums->width == 0)
         return;
-    struct stage whole = make_stage(sums);
-    int most = min_i64(divide_up(FULL_GRID, column_tiles(&whole)), MOST_PARTS);
-    int parts = part_count(problem->extents.rows, most);
-    if (parts > 1)
-        add_two_stages(planner, sums, parts);
-    else
-        add_stage(planner, sums->kernel, &whole);
+    struct stage stage = make_stage(sums, KB_WARP, ROW_LANES);
+    int most = min_i64(divide_up(FULL_GRID, column_tiles(&stage)), MOST_PARTS);
+    struct gpu_parts parts = {sums->width, PART_ROWS, most, sums->outputs};
+    gpu_reserve_parts(planner, problem, &parts);
+
+    struct gpu_column_sums to_parts = *sums;
+    to_parts.outputs = parts.written;
+    stage = make_stage(&to_parts, KB_WARP, ROW_LANES);
+    stage.parts = parts;
+    struct gpu_launch launch = {
+        emit_stage, bind_parts, &stage, sizeof stage, .reduction_passes = 1, .algorithm_passes = 1};
+    gpu_add_variant(planner, &launch, sums->kernel, &stage.operands, stage.width, NULL);
+    gpu_add_totals(planner, &parts);
+}
+
+void gpu_add_column_sum_of(struct gpu_planner *planner, const struct op_problem *problem,
+                           struct gpu_operand terms, struct gpu_operand sums, int64_t width)
+{
+    struct gpu_column_sums plain = {"column-sum", add_plain_terms, width};
+    gpu_list(&plain.inputs, terms, "terms", GPU_ROWS);
+    gpu_list(&plain.outputs, sums, "sums", GPU_REUSED);
+    gpu_add_column_sums(planner, problem, &plain);
 }
 
 void gpu_add_column_sum(struct gpu_planner *planner, const struct op_problem *problem, int input,
                         int output)
 {
-    struct gpu_column_sums sums = {plain[0].kernel, add_plain_terms, problem->inputs[input].width};
-    gpu_list_input(&sums.inputs, problem, input, plain[0].input, GPU_ROWS);
-    gpu_list_output(&sums.outputs, problem, output, plain[0].output, GPU_REUSED);
-    gpu_add_column_sums(planner, problem, &sums);
+    gpu_add_column_sum_of(planner, problem, gpu_input(problem, input), gpu_output(problem, output),
+                          problem->inputs[input].width);
 }

@@ -28,9 +28,34 @@ struct gpu_column_sums {
 void gpu_add_column_sums(struct gpu_planner *planner, const struct op_problem *problem,
                          const struct gpu_column_sums *sums);
 
-/* outputs[output][c] = the sum over the call's rows of inputs[input][row, c]. It does nothing if
- * the output was left out. */
+/* sums[c] = the sum over the call's rows of terms[row, c]. It does nothing if `sums` was left out.
+ */
+void gpu_add_column_sum_of(struct gpu_planner *planner, const struct op_problem *problem,
+                           struct gpu_operand terms, struct gpu_operand sums, int64_t width);
+
+/* The same, from one of the problem's inputs to one of its outputs. */
 void gpu_add_column_sum(struct gpu_planner *planner, const struct op_problem *problem, int input,
                         int output);
+
+/* ---- For a kernel that makes the parts itself, one to a block ---- */
+
+struct gpu_parts {
+    int64_t width;
+    int rows_each; /* that are worth a part */
+    int most;
+    struct gpu_operands outputs; /* the sums, as GPU_REUSED; any may be left out */
+    struct gpu_operands written; /* in their place: a row for each part */
+};
+
+/* Sets `written`, and lowers `most` to what the planned rows need. If that is one part, it is
+ * written straight to the outputs. */
+void gpu_reserve_parts(struct gpu_planner *planner, const struct op_problem *problem,
+                       struct gpu_parts *parts);
+
+/* The parts to make of so many rows. With no rows there is one if it must zero an output. */
+int64_t gpu_part_count(const struct gpu_parts *parts, int64_t rows);
+
+/* Adds the launch that totals the parts, if one is needed. */
+void gpu_add_totals(struct gpu_planner *planner, const struct gpu_parts *parts);
 
 #endif

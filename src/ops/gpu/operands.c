@@ -6,42 +6,73 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static void list_operand(struct gpu_operands *operands, const struct operand *operand,
-                         struct gpu_operand entry)
+static struct gpu_operand describe(const struct operand *operand, enum gpu_source source,
+                                   size_t place)
 {
-    entry.dtype = entry.name ? operand->dtype : SM86T_DTYPE_DEFAULT;
-    entry.alignment = operand->alignment;
-    entry.accumulate = entry.dtype && operand->accumulate;
-    entry.row_stride = operand->row_stride;
-    operands->at[operands->count++] = entry;
+    return (struct gpu_operand){.source = source,
+                                .place = place,
+                                .dtype = operand->dtype,
+                                .alignment = operand->alignment,
+                                .accumulate = operand_present(operand) && operand->accumulate,
+                                .row_stride = operand->row_stride};
+}
+
+struct gpu_operand gpu_input(const struct op_problem *problem, int input)
+{
+    return describe(&problem->inputs[input], GPU_INPUT, input);
+}
+
+struct gpu_operand gpu_output(const struct op_problem *problem, int output)
+{
+    return describe(&problem->outputs[output], GPU_OUTPUT, output);
+}
+
+struct gpu_operand gpu_buffer(size_t offset, sm86t_dtype dtype, int64_t width)
+{
+    /* A pack divides the width, so every row is as aligned as a pack needs. */
+    struct operand buffer = {.dtype = dtype, .alignment = OP_VECTOR_BYTES, .row_stride = width};
+    return describe(&buffer, GPU_WORKSPACE, offset);
+}
+
+void gpu_list(struct gpu_operands *operands, struct gpu_operand operand, const char *name,
+              enum gpu_layout layout)
+{
+    operand.name = name;
+    operand.layout = layout;
+    operands->at[operands->count++] = name ? operand : (struct gpu_operand){0};
 }
 
 void gpu_list_input(struct gpu_operands *operands, const struct op_problem *problem, int input,
                     const char *name, enum gpu_layout layout)
 {
-    list_operand(operands, &problem->inputs[input],
-                 (struct gpu_operand){name, layout, GPU_INPUT, input});
+    gpu_list(operands, gpu_input(problem, input), name, layout);
 }
 
 void gpu_list_output(struct gpu_operands *operands, const struct op_problem *problem, int output,
                      const char *name, enum gpu_layout layout)
 {
-    list_operand(operands, &problem->outputs[output],
-                 (struct gpu_operand){name, layout, GPU_OUTPUT, output});
+    gpu_list(operands, gpu_output(problem, output), name, layout);
 }
 
 void gpu_list_workspace(struct gpu_operands *operands, size_t offset, int64_t width,
                         const char *name, enum gpu_layout layout)
 {
-    /* A pack divides the width, so every row is as aligned as a pack needs. */
-    struct operand words = {.dtype = SM86T_F32, .alignment = OP_VECTOR_BYTES, .row_stride = width};
-    list_operand(operands, &words, (struct gpu_operand){name, layout, GPU_WORKSPACE, offset});
+    gpu_list(operands, gpu_buffer(offset, SM86T_F32, width), name, layout);
 }
 
 void gpu_list_index_flag(struct gpu_operands *operands)
 {
-    struct operand flag = {.dtype = SM86T_I32};
-    list_operand(operands, &flag, (struct gpu_operand){"index_flag", GPU_FIXED, GPU_INDEX_FLAG});
+    struct gpu_operand flag = {.source = GPU_INDEX_FLAG, .dtype = SM86T_I32};
+    gpu_list(operands, flag, "index_flag", GPU_FIXED);
+}
+
+bool gpu_any_present(const struct gpu_operands *operands)
+{
+    for (int i = 0; i < operands->count; i++) {
+        if (operands->at[i].dtype)
+            return true;
+    }
+    return false;
 }
 
 static bool moves_in_packs(const struct gpu_operand *operand)

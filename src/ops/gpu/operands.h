@@ -42,8 +42,15 @@ struct gpu_operands {
     struct gpu_operand at[GPU_MAX_OPERANDS];
 };
 
+/* An operand that has no name or layout yet. A buffer is dense rows in the workspace. */
+struct gpu_operand gpu_input(const struct op_problem *problem, int input);
+struct gpu_operand gpu_output(const struct op_problem *problem, int output);
+struct gpu_operand gpu_buffer(size_t offset, sm86t_dtype dtype, int64_t width);
+
 /* Each adds the next operand. Names are static strings. A NULL name only keeps the place of an
  * operand that another form of the kernel has. */
+void gpu_list(struct gpu_operands *operands, struct gpu_operand operand, const char *name,
+              enum gpu_layout layout);
 void gpu_list_input(struct gpu_operands *operands, const struct op_problem *problem, int input,
                     const char *name, enum gpu_layout layout);
 void gpu_list_output(struct gpu_operands *operands, const struct op_problem *problem, int output,
@@ -52,6 +59,8 @@ void gpu_list_output(struct gpu_operands *operands, const struct op_problem *pro
 void gpu_list_workspace(struct gpu_operands *operands, size_t offset, int64_t width,
                         const char *name, enum gpu_layout layout);
 void gpu_list_index_flag(struct gpu_operands *operands);
+
+bool gpu_any_present(const struct gpu_operands *operands);
 
 /* The most elements that a thread may move at once: a power of two that divides `width`, and that
  * every operand's alignment allows. A width of 0 sets no limit. */

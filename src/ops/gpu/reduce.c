@@ -4,7 +4,8 @@
 #include "base/numbers.h"
 
 enum {
-    WORD_BYTES = 4
+    WORD_BYTES = 4,
+    MOST_WARPS = 32 /* in a block */
 };
 
 static kb_vec butterfly(struct kb *b, int lanes, gpu_combine *combine, kb_vec values)
@@ -18,18 +19,19 @@ static kb_vec butterfly(struct kb *b, int lanes, gpu_combine *combine, kb_vec va
     return values;
 }
 
-/* Lane i of every warp gets the values of warp i, modulo the warps. Each call has shared memory of
- * its own, so one barrier is enough. */
+/* Lane i of every warp gets the values of its team's warp i, modulo the team's warps. Each call has
+ * shared memory of its own, so one barrier is enough. */
 static kb_vec transpose_warps(struct kb *b, int warps, kb_vec values)
 {
-    int stride = warps * WORD_BYTES;
+    int stride = MOST_WARPS * WORD_BYTES;
     kb_val shared = kb_shared(b, values.count * stride, WORD_BYTES);
     kb_val own = kb_index(b, shared, kb_warp(b), WORD_BYTES);
     kb_val is_first_lane = kb_eqi(b, kb_lane(b), 0);
     for (int i = 0; i < values.count; i++)
         kb_store_vec_if(b, is_first_lane, own, i * stride, (kb_vec){1, {values.v[i]}});
     kb_barrier(b);
-    kb_val other = kb_index(b, shared, kb_andi(b, kb_lane(b), warps - 1), WORD_BYTES);
+    kb_val warp = kb_madi(b, kb_thread_id(b, KB_Y), warps, kb_andi(b, kb_lane(b), warps - 1));
+    kb_val other = kb_index(b, shared, warp, WORD_BYTES);
     for (int i = 0; i < values.count; i++)
         values.v[i] = kb_load_vec(b, kb_type_of(b, values.v[i]), 1, other, i * stride).v[0];
     return values;

@@ -8,8 +8,8 @@
 typedef kb_val gpu_combine(struct kb *b, kb_val x, kb_val y);
 
 /* Combines each of the values across each run of `threads` threads, and gives all of them the same
- * bits. `threads` is a power of two. Above a warp it is the whole block, which must be along x, and
- * the call may not be in a loop. Every thread takes part. Ordered. */
+ * bits. `threads` is a power of two. Above a warp it is the block's x, and a loop needs a barrier
+ * before it repeats the call. Every thread takes part. Ordered. */
 kb_vec gpu_reduce_each(struct kb *b, int threads, gpu_combine *combine, kb_vec values);
 kb_val gpu_reduce(struct kb *b, int threads, gpu_combine *combine, kb_val value);
 

@@ -4,10 +4,13 @@
 #include "base/numbers.h"
 
 enum {
-    LEAST_BLOCK = 64,   /* small, so that a few hundred rows still reach every SM */
-    MOST_THREADS = 256, /* the largest block in which a thread may have every register */
-    LOOP_STRIP = 32,    /* elements in a strip of a row that is too wide to keep */
-    LINE_ELEMENTS = 32  /* a team's access covers this many or the whole row: a cache line of f32 */
+    LEAST_BLOCK = 64,    /* small, so that a few hundred rows still reach every SM */
+    SUMMING_BLOCK = 128, /* two of these fit on an SM, whatever their registers */
+    SUMMING_STRIP = 32,  /* which leaves registers for the sums */
+    SHARED_WORDS = 4,    /* a thread's neighbouring words in shared memory: more would conflict */
+    MOST_THREADS = 256,  /* the largest block in which a thread may have every register */
+    LOOP_STRIP = 32,     /* elements in a strip of a row that is too wide to keep */
+    LINE_ELEMENTS = 32 /* a team's access covers this many or the whole row: a cache line of f32 */
 };
 
 static bool is_kept(int64_t width)
@@ -19,17 +22,18 @@ static bool is_kept(int64_t width)
 static int team_threads(const struct gpu_team_spec *spec)
 {
     int pack = gpu_pack(&spec->operands, spec->width);
+    int strip = spec->sums_columns ? SUMMING_STRIP : GPU_STRIP_MOST;
     int threads = 1;
     while (threads * pack < min_i64(spec->width, LINE_ELEMENTS))
         threads *= 2;
-    while (threads < MOST_THREADS && threads * GPU_STRIP_MOST < spec->width)
+    while (threads < MOST_THREADS && threads * strip < spec->width)
         threads *= 2;
     return threads;
 }
 
-static int block_threads(int team)
+int gpu_teams_per_block(const struct gpu_team_spec *spec)
 {
-    return max_i64(team, LEAST_BLOCK);
+    return divide_up(spec->sums_columns ? SUMMING_BLOCK : LEAST_BLOCK, team_threads(spec));
 }
 
 int gpu_team_passes(const struct gpu_team_spec *spec, int sweeps)
@@ -42,31 +46,39 @@ void gpu_bind_teams(struct gpu_arguments *arguments, const void *spec,
 {
     (void)problem;
     const struct gpu_team_spec *teams = spec;
-    int threads = team_threads(teams);
-    arguments->grid[0] = divide_up(call->rows, block_threads(threads) / threads);
+    arguments->grid[0] = divide_up(call->rows, gpu_teams_per_block(teams));
     gpu_pass_operands(arguments, &teams->operands, call);
     gpu_pass_u32(arguments, call->rows);
+}
+
+/* `first` is the row of the block's first team. */
+static void take_row(struct kb *b, struct gpu_team *team, kb_val first)
+{
+    team->row = first;
+    if (team->per_block > 1) {
+        kb_val row = kb_add(b, first, kb_thread_id(b, KB_Y));
+        team->is_live = kb_lt(b, row, team->rows);
+        team->row = kb_min(b, row, kb_addi(b, team->rows, -1));
+    }
+    team->leads = gpu_both(b, kb_eqi(b, kb_thread_id(b, KB_X), 0), team->is_live);
+}
+
+static kb_val first_row(struct kb *b, const struct gpu_team *team)
+{
+    return kb_muli(b, kb_block_id(b, KB_X), team->per_block);
 }
 
 struct gpu_team gpu_declare_teams(struct kb *b, const struct gpu_team_spec *spec,
                                   struct gpu_tensor *tensors)
 {
-    struct gpu_team team = {spec->width, gpu_pack(&spec->operands, spec->width),
-                            team_threads(spec)};
-    int teams = block_threads(team.threads) / team.threads;
-    kb_block_size(b, team.threads, teams, 1);
+    struct gpu_team team = {spec->width, gpu_pack(&spec->operands, spec->width), team_threads(spec),
+                            gpu_teams_per_block(spec)};
+    kb_block_size(b, team.threads, team.per_block, 1);
     gpu_declare(b, &spec->operands, tensors);
-    kb_val rows = kb_param_u32(b, "rows");
-
-    kb_val member = kb_thread_id(b, KB_X);
-    team.column = kb_muli(b, member, team.pack);
-    team.row = kb_block_id(b, KB_X);
-    if (teams > 1) {
-        kb_val row = kb_madi(b, team.row, teams, kb_thread_id(b, KB_Y));
-        team.is_live = kb_lt(b, row, rows);
-        team.row = kb_min(b, row, kb_addi(b, rows, -1));
-    }
-    team.leads = gpu_both(b, kb_eqi(b, member, 0), team.is_live);
+    team.rows = kb_param_u32(b, "rows");
+    team.column = kb_muli(b, kb_thread_id(b, KB_X), team.pack);
+    if (!spec->sums_columns)
+        take_row(b, &team, first_row(b, &team));
     return team;
 }
 
@@ -176,4 +188,84 @@ kb_val gpu_fold(struct kb *b, gpu_combine *combine, struct gpu_strip strip)
             strip.v[i] = combine(b, strip.v[i], strip.v[i + distance]);
     }
     return strip.v[0];
+}
+
+bool gpu_can_sum_columns(int64_t width)
+{
+    return width <= MOST_THREADS * SUMMING_STRIP;
+}
+
+void gpu_begin_rows(struct kb *b, struct gpu_team *team)
+{
+    kb_val step = kb_muli(b, kb_grid_size(b, KB_X), team->per_block);
+    take_row(b, team, kb_for(b, first_row(b, team), team->rows, step));
+}
+
+void gpu_end_rows(struct kb *b, struct gpu_team *team)
+{
+    /* The next row's reductions use the same shared memory. */
+    if (team->threads > KB_WARP)
+        kb_barrier(b);
+    kb_end_for(b);
+    team->row = team->is_live = team->leads = KB_NONE;
+}
+
+struct gpu_strip_sums gpu_strip_sums(struct kb *b, const struct gpu_team *team,
+                                     struct gpu_tensor parts)
+{
+    struct gpu_strip_sums sums = {0};
+    if (gpu_present(parts))
+        sums.count = divide_up(team->width, team->threads * team->pack) * team->pack;
+    for (int i = 0; i < sums.count; i++)
+        sums.v[i] = kb_variable(b, kb_f32(b, 0));
+    return sums;
+}
+
+/* Adds the other teams' sums to those of the first, which alone is left in an open `if`. They go
+ * through shared memory as [piece of the strip][thread][word]. */
+static void gather_in_first_team(struct kb *b, const struct gpu_team *team,
+                                 const struct gpu_strip_sums *sums)
+{
+    int words = min_i64(team->pack, SHARED_WORDS);
+    int block = team->threads * team->per_block;
+    int bytes = block * sums->count * (int)sizeof(float);
+    struct gpu_tensor shared = {SM86T_F32, .address = kb_shared(b, bytes, OP_VECTOR_BYTES)};
+    shared = gpu_at(b, shared, kb_muli(b, kb_thread_id(b, KB_X), words));
+    int team_words = team->threads * words;
+    struct gpu_tensor own = gpu_at(b, shared, kb_muli(b, kb_thread_id(b, KB_Y), team_words));
+    for (int first = 0; first < sums->count; first += words) {
+        kb_vec piece = {words};
+        for (int i = 0; i < words; i++)
+            piece.v[i] = kb_get(b, sums->v[first + i]);
+        gpu_store(b, KB_NONE, own, first * block, piece);
+    }
+    kb_barrier(b);
+
+    kb_if(b, kb_eqi(b, kb_thread_id(b, KB_Y), 0));
+    kb_val step = kb_u32(b, team_words);
+    struct gpu_tensor other = gpu_at(b, shared, kb_for(b, step, kb_u32(b, block * words), step));
+    for (int first = 0; first < sums->count; first += words) {
+        kb_vec piece = gpu_load(b, KB_NONE, other, first * block, words, 0);
+        for (int i = 0; i < words; i++)
+            gpu_add_to(b, sums->v[first + i], piece.v[i]);
+    }
+    kb_end_for(b);
+}
+
+void gpu_store_part(struct kb *b, const struct gpu_team *team, const struct gpu_strip_sums *sums,
+                    struct gpu_tensor parts)
+{
+    if (!gpu_present(parts))
+        return;
+    if (team->per_block > 1)
+        gather_in_first_team(b, team, sums);
+    struct gpu_strip strip = {sums->count};
+    for (int i = 0; i < sums->count; i++)
+        strip.v[i] = kb_get(b, sums->v[i]);
+    kb_val start = kb_muli(b, kb_block_id(b, KB_X), team->width);
+    struct gpu_row part = gpu_row(b, team, gpu_at(b, parts, start));
+    for (struct gpu_sweep sweep = gpu_sweep(b, team); gpu_next_strip(&sweep);)
+        gpu_write(&sweep, &part, &strip);
+    if (team->per_block > 1)
+        kb_end_if(b);
 }

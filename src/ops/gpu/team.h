@@ -24,6 +24,7 @@ enum {
 struct gpu_team_spec {
     struct gpu_operands operands;
     int64_t width;
+    bool sums_columns; /* see below */
 };
 
 /* Sets the grid, and passes the operands and the rows. */
@@ -35,6 +36,8 @@ struct gpu_team {
     int64_t width;
     int pack;
     int threads;
+    int per_block; /* teams */
+    kb_val rows;
     kb_val row;
     kb_val column;  /* of the thread's first element */
     kb_val is_live; /* its row exists; may be KB_NONE */
@@ -89,5 +92,30 @@ kb_val gpu_or_zero(const struct gpu_sweep *sweep, int i, kb_val value);
 
 /* Combines a strip's elements pairwise, which keeps both the error and the latency small. */
 kb_val gpu_fold(struct kb *b, gpu_combine *combine, struct gpu_strip strip);
+
+/* ---- Teams that also sum down the columns ----
+ * Each takes row after row, with a variable for each element of its strip. A block then makes one
+ * part, in the sense of column_sum.h, and there may be any number of blocks. */
+
+/* Whether a row and its sums fit in registers. */
+bool gpu_can_sum_columns(int64_t width);
+int gpu_teams_per_block(const struct gpu_team_spec *spec);
+
+/* The team has a row only between these. */
+void gpu_begin_rows(struct kb *b, struct gpu_team *team);
+void gpu_end_rows(struct kb *b, struct gpu_team *team);
+
+struct gpu_strip_sums {
+    int count;
+    kb_var v[GPU_STRIP_MOST];
+};
+
+/* Zeros; or none, if `parts` was left out. */
+struct gpu_strip_sums gpu_strip_sums(struct kb *b, const struct gpu_team *team,
+                                     struct gpu_tensor parts);
+
+/* Adds up the block's teams, and stores the result in the block's row of `parts`. */
+void gpu_store_part(struct kb *b, const struct gpu_team *team, const struct gpu_strip_sums *sums,
+                    struct gpu_tensor parts);
 
 #endif

@@ -13,10 +13,16 @@ bool norm_is_centred(const struct op_problem *problem)
 }
 
 static const struct op_sample samples[] = {
-    {".=6144 C=64 bias:*"},
-    {".=6144 C=256 bias:*"},
-    {".=6144 C=512 bias:*"},
-    {".=6144 C=1024 bias:*"},
+    {".=6144 C=64 bias:* -d_x"},
+    {".=6144 C=64 bias:* -d_weight -d_bias"},
+    {".=6144 C=256 bias:* -d_x"},
+    {".=6144 C=256 bias:* -d_weight -d_bias"},
+    {".=6144 C=512 bias:* -d_x"},
+    {".=6144 C=512 bias:* -d_weight -d_bias"},
+    {".=6144 C=1024 bias:* -d_x"},
+    {".=6144 C=1024 bias:* -d_weight -d_bias"},
+    {".=8192 C=896"},
+    {".=512 C=8192 +d_x"},
     {".=768 C=128 weight:f32 d_weight:f32 +d_x -d_bias"},
     {".=7 C=33 -mean -rstd"},
     {".=7 C=4096 ~x -d_weight +d_bias"},
@@ -109,6 +115,7 @@ const struct op_contract add_rms_norm_contract = {
                 STATISTIC("rstd", OPERAND_OPTIONAL)},
     .fused_by = SM86T_PROVIDER_RESIDUAL_NORM,
     .parts = {{"add", "a b", "sum"}, {"rms_norm", "sum weight", "y rstd"}},
+    .plan_gpu = norm_plan_gpu,
     .samples = residual_samples,
 };
 
@@ -123,5 +130,6 @@ const struct op_contract add_layer_norm_contract = {
                 STATISTIC("mean", OPERAND_OPTIONAL), STATISTIC("rstd", OPERAND_OPTIONAL)},
     .fused_by = SM86T_PROVIDER_RESIDUAL_NORM,
     .parts = {{"add", "a b", "sum"}, {"layer_norm", "sum weight bias", "y mean rstd"}},
+    .plan_gpu = norm_plan_gpu,
     .samples = residual_samples,
 };

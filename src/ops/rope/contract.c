@@ -111,6 +111,7 @@ const struct op_contract rope_qk_backward_contract = {
     .fused_by = SM86T_PROVIDER_QKV_PROJECTION_GROUP,
     .parts = {{"rope_backward", "d_y_k table positions", "d_k"},
               {"rope_backward", "d_y_q table positions", "d_q"}},
+    .plan_gpu = rope_plan_gpu,
     .samples = pair_samples,
 };
 
@@ -122,5 +123,6 @@ const struct op_contract rope_qk_contract = {
     .outputs = {HEADS("y_q", 0), KEY_HEADS("y_k", 0)},
     .fused_by = SM86T_PROVIDER_QKV_PROJECTION_GROUP,
     .parts = {{"rope", "q table positions", "y_q"}, {"rope", "k table positions", "y_k"}},
+    .plan_gpu = rope_plan_gpu,
     .samples = pair_samples,
 };

@@ -1,8 +1,10 @@
-/* The emitted kernel of rotary positions. A thread turns the same few pairs in several heads of
- * one token, so that they share its cosines, its sines and its addressing. */
+/* The emitted kernel of rotary positions, on one tensor or on queries and keys together. A thread
+ * turns the same few pairs in a group of one token's heads, so that they share its cosines, its
+ * sines and its addressing. */
 #include "ops/rope/rope.h"
 
 #include "base/numbers.h"
+#include "ops/contract.h"
 #include "ops/gpu/operands.h"
 #include "ops/gpu/spread.h"
 
@@ -10,9 +12,13 @@
 #include <stdio.h>
 
 enum {
-    X,
-    Y,
-    TABLE,
+    MOST_SIDES = 2 /* a side is an input and its output */
+};
+
+enum {
+    INPUTS,
+    OUTPUTS = INPUTS + MOST_SIDES,
+    TABLE = OUTPUTS + MOST_SIDES,
     POSITIONS,
     FLAG,
     OPERANDS
@@ -35,16 +41,18 @@ struct spec {
     struct gpu_operands operands;
     bool is_backward;
     bool is_adjacent;
-    int64_t heads;
     int64_t half; /* of a head: its pairs */
     int pack;
-    int pairs;        /* that a thread turns in a head: one pack's worth, or two packs' */
-    int thread_heads; /* which divides `heads` */
+    int pairs; /* that a thread turns in a head: one pack's worth, or two packs' */
+    struct side {
+        int group_heads;
+        int64_t groups; /* 0 if the side has nothing to write */
+    } sides[MOST_SIDES];
 };
 
 static int64_t token_units(const struct spec *spec)
 {
-    return spec->heads / spec->thread_heads * (spec->half / spec->pairs);
+    return (spec->sides[0].groups + spec->sides[1].groups) * (spec->half / spec->pairs);
 }
 
 /* A thread's elements of one head, in the order of their addresses. */
@@ -94,17 +102,37 @@ static void turn(struct kb *b, const struct spec *spec, struct head *head, const
     }
 }
 
-/* Declares the tensor's strides and goes to the thread's place. Its rows are then heads. */
-static struct gpu_tensor locate(struct kb *b, struct gpu_tensor tensor, const char *name,
-                                const kb_val *place, kb_val element)
+struct rotation {
+    const struct spec *spec;
+    struct gpu_tensor tensors[OPERANDS];
+    kb_val strides[TABLE][STRIDES]; /* in bytes */
+    kb_val place[STRIDES];
+    kb_val element;  /* the thread's first, in a head */
+    kb_val in_range; /* the position is; may be KB_NONE */
+    kb_vec cosines;
+    kb_vec sines;
+};
+
+static void declare_strides(struct kb *b, struct rotation *rotation)
 {
     static const char *const dimensions[STRIDES] = {"batch", "token", "head"};
-    tensor = gpu_at(b, tensor, element);
+    for (int t = 0; t < TABLE; t++) {
+        for (int d = 0; d < STRIDES && gpu_present(rotation->tensors[t]); d++) {
+            char name[SM86T_VARIANT_BYTES];
+            snprintf(name, sizeof name, "%s_%s_bytes", rotation->spec->operands.at[t].name,
+                     dimensions[d]);
+            rotation->strides[t][d] = kb_param_i64(b, name);
+        }
+    }
+}
+
+/* The thread's place in a tensor, whose rows are then heads. */
+static struct gpu_tensor locate(struct kb *b, const struct rotation *rotation, int operand)
+{
+    struct gpu_tensor tensor = gpu_at(b, rotation->tensors[operand], rotation->element);
     for (int d = 0; d < STRIDES; d++) {
-        char stride[SM86T_VARIANT_BYTES];
-        snprintf(stride, sizeof stride, "%s_%s_bytes", name, dimensions[d]);
-        tensor.row_bytes = kb_param_i64(b, stride);
-        tensor = gpu_at_row(b, tensor, place[d]);
+        tensor.row_bytes = rotation->strides[operand][d];
+        tensor = gpu_at_row(b, tensor, rotation->place[d]);
     }
     return tensor;
 }
@@ -115,53 +143,71 @@ static struct gpu_tensor next_head(struct kb *b, struct gpu_tensor tensor)
     return tensor;
 }
 
+static void turn_group(struct kb *b, struct rotation *rotation, int side, kb_val group)
+{
+    const struct spec *spec = rotation->spec;
+    int count = spec->sides[side].group_heads;
+    rotation->place[HEAD] = kb_muli(b, group, count);
+    struct gpu_tensor x = locate(b, rotation, INPUTS + side);
+    struct gpu_tensor y = locate(b, rotation, OUTPUTS + side);
+    struct head heads[MOST_HEADS];
+    for (int h = 0; h < count; h++, x = next_head(b, x))
+        heads[h] = load_head(b, spec, rotation->in_range, x);
+    for (int h = 0; h < count; h++, y = next_head(b, y)) {
+        turn(b, spec, &heads[h], &rotation->cosines, &rotation->sines);
+        store_head(b, spec, y, &heads[h]);
+    }
+}
+
+/* For a position out of range nothing is read, and the zeros that stand in turn to zeros. */
+static void load_angles(struct kb *b, struct rotation *rotation, kb_val token, kb_val pair,
+                        kb_val table_rows)
+{
+    const struct spec *spec = rotation->spec;
+    kb_val position = rotation->place[TOKEN];
+    if (gpu_present(rotation->tensors[POSITIONS])) {
+        kb_val given = gpu_load_index(b, KB_NONE, gpu_at(b, rotation->tensors[POSITIONS], token));
+        rotation->in_range = kb_lt(b, given, table_rows);
+        position = kb_low(b, given);
+    }
+    struct gpu_tensor angles = gpu_at(b, rotation->tensors[TABLE], pair);
+    angles.row_bytes = kb_i64(b, 2 * spec->half * (int64_t)sizeof(float));
+    angles = gpu_at_row(b, angles, position);
+    rotation->cosines = gpu_load(b, rotation->in_range, angles, 0, spec->pairs, 0);
+    rotation->sines = gpu_load(b, rotation->in_range, angles, spec->half, spec->pairs, 0);
+}
+
 static void emit_rope(struct kb *b, const void *opaque)
 {
     const struct spec *spec = opaque;
-    struct gpu_tensor tensors[OPERANDS];
-    gpu_declare(b, &spec->operands, tensors);
+    struct rotation rotation = {spec};
+    gpu_declare(b, &spec->operands, rotation.tensors);
+    declare_strides(b, &rotation);
     kb_val tokens = kb_param_u32(b, "tokens");
     kb_val length = kb_param_u32(b, "length");
     kb_val table_rows = kb_param_i64(b, "table_rows");
 
     struct gpu_place work = gpu_spread_rows(b, tokens, token_units(spec));
     int64_t head_units = spec->half / spec->pairs;
-    kb_val place[STRIDES];
-    place[BATCH] = kb_div(b, work.row, length);
-    place[TOKEN] = kb_sub(b, work.row, kb_mul(b, place[BATCH], length));
-    place[HEAD] = kb_muli(b, kb_divi(b, work.unit, head_units), spec->thread_heads);
+    kb_val group = kb_divi(b, work.unit, head_units);
     kb_val pair = kb_muli(b, kb_remi(b, work.unit, head_units), spec->pairs);
-    kb_val element = kb_muli(b, pair, spec->is_adjacent ? 2 : 1);
-    struct gpu_tensor x = locate(b, tensors[X], spec->operands.at[X].name, place, element);
-    struct gpu_tensor y = locate(b, tensors[Y], spec->operands.at[Y].name, place, element);
+    rotation.place[BATCH] = kb_div(b, work.row, length);
+    rotation.place[TOKEN] = kb_rem(b, work.row, length);
+    rotation.element = kb_muli(b, pair, spec->is_adjacent ? 2 : 1);
+    load_angles(b, &rotation, work.row, pair, table_rows);
 
-    /* Out of range, nothing is read, and the zeros that stand in turn to zeros. */
-    kb_val in_range = KB_NONE;
-    kb_val position = place[TOKEN];
-    if (gpu_present(tensors[POSITIONS])) {
-        kb_val given = gpu_load_index(b, KB_NONE, gpu_at(b, tensors[POSITIONS], work.row));
-        in_range = kb_lt(b, given, table_rows);
-        position = kb_low(b, given);
+    int64_t first_groups = spec->sides[0].groups;
+    if (first_groups && spec->sides[1].groups) {
+        kb_if(b, kb_lti(b, group, first_groups));
+        turn_group(b, &rotation, 0, group);
+        kb_else(b);
+        turn_group(b, &rotation, 1, kb_addi(b, group, -first_groups));
+        kb_end_if(b);
+    } else {
+        turn_group(b, &rotation, first_groups ? 0 : 1, group);
     }
-    tensors[TABLE].row_bytes = kb_i64(b, 2 * spec->half * (int64_t)sizeof(float));
-    struct gpu_tensor angles = gpu_at_row(b, gpu_at(b, tensors[TABLE], pair), position);
-    kb_vec cosines = gpu_load(b, in_range, angles, 0, spec->pairs, 0);
-    kb_vec sines = gpu_load(b, in_range, angles, spec->half, spec->pairs, 0);
-    struct head heads[MOST_HEADS];
-    for (int h = 0; h < spec->thread_heads; h++, x = next_head(b, x))
-        heads[h] = load_head(b, spec, in_range, x);
-    for (int h = 0; h < spec->thread_heads; h++, y = next_head(b, y)) {
-        turn(b, spec, &heads[h], &cosines, &sines);
-        store_head(b, spec, y, &heads[h]);
-    }
-    if (in_range.id)
-        gpu_raise_flag(b, kb_not(b, in_range), tensors[FLAG]);
-}
-
-static void pass_stride(struct gpu_arguments *arguments, const struct operand *operand,
-                        int dimension)
-{
-    gpu_pass_i64(arguments, operand->strides[dimension] * sm86t_dtype_bytes(operand->dtype));
+    if (rotation.in_range.id)
+        gpu_raise_flag(b, kb_not(b, rotation.in_range), rotation.tensors[FLAG]);
 }
 
 static void bind_rope(struct gpu_arguments *arguments, const void *opaque,
@@ -171,60 +217,80 @@ static void bind_rope(struct gpu_arguments *arguments, const void *opaque,
     int64_t tokens = call->rows * problem->extents.queries;
     arguments->grid[0] = gpu_row_blocks(tokens, token_units(spec));
     gpu_pass_operands(arguments, &spec->operands, call);
+    for (int t = 0; t < TABLE; t++) {
+        const struct gpu_operand *listed = &spec->operands.at[t];
+        const struct operand *operand =
+            (t < OUTPUTS ? problem->inputs : problem->outputs) + listed->place;
+        for (int d = 0; d < STRIDES && listed->dtype; d++)
+            gpu_pass_i64(arguments, operand->strides[d] * sm86t_dtype_bytes(operand->dtype));
+    }
     gpu_pass_u32(arguments, tokens);
     gpu_pass_u32(arguments, problem->extents.queries);
-    gpu_pass_i64(arguments, problem->inputs[ROPE_TABLE].rows);
-    for (int d = 0; d < STRIDES; d++)
-        pass_stride(arguments, &problem->inputs[ROPE_X], d);
-    for (int d = 0; d < STRIDES; d++)
-        pass_stride(arguments, &problem->outputs[ROPE_Y], d);
+    gpu_pass_i64(arguments, problem->inputs[spec->operands.at[TABLE].place].rows);
 }
 
-static void list_operands(struct gpu_operands *operands, const struct op_problem *problem)
+/* The contract's inputs are one for each side, then the table and the positions. */
+static void list_operands(struct gpu_operands *operands, const struct op_problem *problem,
+                          int sides)
 {
-    bool is_backward = rope_is_backward(problem);
-    gpu_list_input(operands, problem, ROPE_X, is_backward ? "d_y" : "x", GPU_DENSE);
-    gpu_list_output(operands, problem, ROPE_Y, is_backward ? "d_x" : "y", GPU_DENSE);
-    gpu_list_input(operands, problem, ROPE_TABLE, "table", GPU_FIXED);
-    gpu_list_input(operands, problem, ROPE_POSITIONS, "positions", GPU_INDICES);
+    const struct op_contract *contract = problem->contract;
+    for (int s = 0; s < MOST_SIDES; s++)
+        gpu_list_input(operands, problem, s, s < sides ? contract->inputs[s].name : NULL,
+                       GPU_DENSE);
+    for (int s = 0; s < MOST_SIDES; s++)
+        gpu_list_output(operands, problem, s, contract->outputs[s].name, GPU_DENSE);
+    gpu_list_input(operands, problem, sides, "table", GPU_FIXED);
+    gpu_list_input(operands, problem, sides + 1, "positions", GPU_INDICES);
     gpu_list_index_flag(operands);
 
     /* The table is read in packs too, so where it is ill aligned it narrows those of x. */
-    int table_alignment = problem->inputs[ROPE_TABLE].alignment;
+    int table_alignment = operands->at[TABLE].alignment;
     if (table_alignment < OP_VECTOR_BYTES) {
-        struct gpu_operand *x = &operands->at[X];
+        struct gpu_operand *x = &operands->at[INPUTS];
         int elements = table_alignment / (int)sizeof(float);
         x->alignment = min_i64(x->alignment, elements * sm86t_dtype_bytes(x->dtype));
     }
 }
 
+static struct side group_heads(const struct operand *output, int pairs)
+{
+    int64_t heads = operand_present(output) ? output->shape[HEAD] : 0;
+    int size = min_i64(MOST_HEADS, MOST_PAIRS / pairs);
+    while (heads % size != 0)
+        size--;
+    return (struct side){size, heads / size};
+}
+
 void rope_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
 {
-    static const char *const kernels[2][2] = {{"rope-halves", "rope-adjacent"},
-                                              {"rope-halves-backward", "rope-adjacent-backward"}};
     const sm86t_extents *extents = &problem->extents;
-    if (!operand_present(&problem->outputs[ROPE_Y]) || extents->heads == 0)
-        return;
     if (extents->rows * extents->queries > INT32_MAX) {
         gpu_decline(planner, "%" PRId64 " tokens are more than 2^31 - 1",
                     extents->rows * extents->queries);
         return;
     }
+    int sides = contract_output_count(problem->contract);
     struct spec spec = {.is_backward = rope_is_backward(problem),
                         .is_adjacent = problem->attributes.rope_pairing == SM86T_ROPE_ADJACENT,
-                        .heads = extents->heads,
                         .half = extents->depth / 2};
-    list_operands(&spec.operands, problem);
+    list_operands(&spec.operands, problem, sides);
     int64_t run = spec.is_adjacent ? extents->depth : spec.half;
     spec.pack = gpu_pack(&spec.operands, run);
     spec.pairs = spec.is_adjacent ? (int)divide_up(spec.pack, 2) : spec.pack;
-    spec.thread_heads = min_i64(MOST_HEADS, MOST_PAIRS / spec.pairs);
-    while (spec.heads % spec.thread_heads != 0)
-        spec.thread_heads--;
+    for (int s = 0; s < sides; s++)
+        spec.sides[s] = group_heads(&problem->outputs[s], spec.pairs);
+    if (token_units(&spec) == 0)
+        return;
 
+    char kernel[SM86T_VARIANT_BYTES];
+    snprintf(kernel, sizeof kernel, "%s-%s", problem->contract->name,
+             spec.is_adjacent ? "adjacent" : "halves");
     char shape[SM86T_VARIANT_BYTES];
-    snprintf(shape, sizeof shape, "%" PRId64 "x%" PRId64, extents->heads, extents->depth);
+    int length = 0;
+    for (int s = 0; s < sides; s++)
+        length += snprintf(shape + length, sizeof shape - length, "%" PRId64 "x",
+                           problem->inputs[s].shape[HEAD]);
+    snprintf(shape + length, sizeof shape - length, "%" PRId64, extents->depth);
     struct gpu_launch launch = {emit_rope, bind_rope, &spec, sizeof spec, .algorithm_passes = 1};
-    gpu_add_variant(planner, &launch, kernels[spec.is_backward][spec.is_adjacent], &spec.operands,
-                    run, shape);
+    gpu_add_variant(planner, &launch, kernel, &spec.operands, run, shape);
 }
