@@ -132,6 +132,8 @@ static const struct op_case cases[] = {
     {"rms_norm", {2, 20011}, LARGE},
     {"rms_norm", {515, 128}, LARGE},
     {"rms_norm", {65, 264}, LARGE},
+    {"layer_norm", {13, 1540}, LARGE, BIAS},
+    {"layer_norm", {5, 8192}, LARGE, BIAS},
     {"rms_norm", {8300, 4}, LARGE},
     {"layer_norm", {1, 12288}, LARGE, BIAS},
     {"layer_norm", {6, 64}, THOROUGH, BIAS},

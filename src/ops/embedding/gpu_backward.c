@@ -10,6 +10,7 @@
 #include "ops/embedding/embedding.h"
 
 #include "base/numbers.h"
+#include "ops/gpu/functions.h"
 #include "ops/gpu/operands.h"
 #include "ops/gpu/reduce.h"
 
@@ -110,13 +111,32 @@ static void bind_mark(struct gpu_arguments *arguments, const void *operands,
     pass_sizes(arguments, problem, call);
 }
 
+/* One id may occur thousands of times, so its sum keeps what each addition rounds away. */
+struct careful_sum {
+    kb_var sum;
+    kb_var lost;
+};
+
+static void add_carefully(struct kb *b, struct careful_sum total, kb_val term)
+{
+    kb_val before = kb_get(b, total.sum);
+    gpu_add_to(b, total.sum, term);
+    gpu_add_to(b, total.lost, kb_add(b, kb_sub(b, before, kb_get(b, total.sum)), term));
+}
+
+static kb_val careful_result(struct kb *b, struct careful_sum total)
+{
+    kb_val sum = kb_get(b, total.sum);
+    return kb_select(b, gpu_is_finite(b, sum), kb_add(b, sum, kb_get(b, total.lost)), sum);
+}
+
 struct scatter {
     const struct spec *spec;
     struct gpu_tensor tensors[OPERANDS]; /* d_y and d_table are at the lane's first column */
     struct sizes sizes;
     kb_val id;
     kb_val in_row[LANE_ELEMENTS]; /* of each of the lane's packs; may be KB_NONE */
-    kb_var sums[LANE_ELEMENTS];
+    struct careful_sum sums[LANE_ELEMENTS];
 };
 
 static kb_val is_any(struct kb *b, kb_val bits)
@@ -153,16 +173,25 @@ static int pack_offset(const struct spec *spec, int pack_number)
     return pack_number * KB_WARP * spec->pack;
 }
 
-static void add_row(struct kb *b, const struct scatter *scatter, kb_val condition, kb_val row)
+/* Takes the first few of `matches`, which marks rows from `start` on, and adds those rows. */
+static void add_rows(struct kb *b, const struct scatter *scatter, kb_val start, kb_var matches)
 {
     const struct spec *spec = scatter->spec;
-    struct gpu_tensor d_y = gpu_at_row(b, scatter->tensors[D_Y], row);
-    for (int p = 0; p < spec->lane_packs; p++) {
-        kb_val is_read = gpu_both(b, condition, scatter->in_row[p]);
-        kb_vec terms = gpu_load(b, is_read, d_y, pack_offset(spec, p), spec->pack, 0);
-        for (int i = 0; i < spec->pack; i++)
-            gpu_add_to(b, scatter->sums[p * spec->pack + i], terms.v[i]);
+    kb_val terms[LANE_ELEMENTS] = {0};
+    for (int r = 0; r < ROWS_IN_FLIGHT; r++) {
+        kb_val is_match = r == 0 ? KB_NONE : is_any(b, kb_get(b, matches));
+        kb_val lane = take_lowest(b, matches);
+        struct gpu_tensor d_y = gpu_at_row(b, scatter->tensors[D_Y], kb_add(b, start, lane));
+        for (int p = 0; p < spec->lane_packs; p++) {
+            kb_val is_read = gpu_both(b, is_match, scatter->in_row[p]);
+            kb_vec values = gpu_load(b, is_read, d_y, pack_offset(spec, p), spec->pack, 0);
+            kb_val *term = &terms[p * spec->pack];
+            for (int i = 0; i < spec->pack; i++)
+                term[i] = r == 0 ? values.v[i] : kb_add(b, term[i], values.v[i]);
+        }
     }
+    for (int i = 0; i < spec->lane_packs * spec->pack; i++)
+        add_carefully(b, scatter->sums[i], terms[i]);
 }
 
 /* Adds the rows from `from` up to `to` that have the warp's id. */
@@ -176,11 +205,7 @@ static void search(struct kb *b, const struct scatter *scatter, kb_val from, kb_
         gpu_raise_flag(b, kb_ge(b, id, scatter->sizes.table_rows), scatter->tensors[FLAG]);
     kb_val found = kb_ballot(b, kb_and(b, exists, kb_eq(b, id, kb_widen(b, scatter->id))));
     kb_var matches = begin_bits(b, found);
-    for (int i = 0; i < ROWS_IN_FLIGHT; i++) {
-        kb_val is_match = i == 0 ? KB_NONE : is_any(b, kb_get(b, matches));
-        kb_val lane = take_lowest(b, matches);
-        add_row(b, scatter, is_match, kb_add(b, start, lane));
-    }
+    add_rows(b, scatter, start, matches);
     end_bits(b, matches);
     kb_end_for(b);
 }
@@ -219,8 +244,10 @@ static void emit_scatter(struct kb *b, const void *opaque)
         if (pack_offset(spec, p + 1) + (spec->tiles - 1) * tile_columns > spec->width)
             scatter.in_row[p] = kb_lti(b, column, spec->width - pack_offset(spec, p));
     }
-    for (int i = 0; i < spec->lane_packs * spec->pack; i++)
-        scatter.sums[i] = kb_variable(b, kb_f32(b, 0));
+    for (int i = 0; i < spec->lane_packs * spec->pack; i++) {
+        scatter.sums[i].sum = kb_variable(b, kb_f32(b, 0));
+        scatter.sums[i].lost = kb_variable(b, kb_f32(b, 0));
+    }
 
     if (gpu_present(tensors[MARKS]))
         search_marked_segments(b, &scatter);
@@ -231,7 +258,7 @@ static void emit_scatter(struct kb *b, const void *opaque)
     for (int p = 0; p < spec->lane_packs; p++) {
         kb_vec sums = {spec->pack};
         for (int i = 0; i < spec->pack; i++)
-            sums.v[i] = kb_get(b, scatter.sums[p * spec->pack + i]);
+            sums.v[i] = careful_result(b, scatter.sums[p * spec->pack + i]);
         gpu_store(b, scatter.in_row[p], d_table, pack_offset(spec, p), sums);
     }
 }
