@@ -4,6 +4,9 @@
  * is a CUstream or cudaStream_t of the device's primary context, and NULL is the default stream.
  * The CPU device ignores the stream, and finishes each call before it returns.
  *
+ * Copies to and from the host, and waiting, fail on a stream that is being captured, and leave the
+ * capture as it was.
+ *
  * A device may be used from several threads at once. */
 #ifndef SM86TRAIN_DEVICE_H
 #define SM86TRAIN_DEVICE_H
@@ -63,6 +66,7 @@ typedef struct sm86t_device_info {
     uint64_t cubin_launches;
     uint64_t ptx_launches;
     uint64_t cpu_kernels;
+    uint64_t replays; /* launches of a whole CUDA graph; its kernels are counted above */
 } sm86t_device_info;
 
 /* Opens "cpu", "emu", "cuda:N" ("cuda" is "cuda:0") or "auto". NULL is "auto": the device that

@@ -94,6 +94,21 @@ void *device_attachment(sm86t_device *device, void *(*create)(void),
     return attachment;
 }
 
+static _Thread_local uint64_t *diverted_counts;
+
+void device_divert_counts(uint64_t counts[DEVICE_COUNTERS])
+{
+    diverted_counts = counts;
+}
+
+void device_count(sm86t_device *device, enum device_counter counter, uint64_t count)
+{
+    if (diverted_counts)
+        diverted_counts[counter] += count;
+    else
+        device->counts[counter] += count;
+}
+
 sm86t_status sm86t_device_describe(const sm86t_device *device, sm86t_device_info *info)
 {
     REQUIRE(device, "the device is NULL");
@@ -103,9 +118,10 @@ sm86t_status sm86t_device_describe(const sm86t_device *device, sm86t_device_info
         .description = device->description,
         .target = &device->target,
         .memory_bytes = device->memory_bytes,
-        .cubin_launches = device->cubin_launches,
-        .ptx_launches = device->ptx_launches,
-        .cpu_kernels = device->cpu_kernels,
+        .cubin_launches = device->counts[DEVICE_CUBIN_LAUNCHES],
+        .ptx_launches = device->counts[DEVICE_PTX_LAUNCHES],
+        .cpu_kernels = device->counts[DEVICE_CPU_KERNELS],
+        .replays = device->counts[DEVICE_REPLAYS],
     };
     return SIZED_WRITE(info, ours);
 }

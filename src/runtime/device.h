@@ -4,6 +4,8 @@
 
 #include <sm86train/device.h>
 
+#include <stdbool.h>
+
 struct pool;
 
 /* Adds a holder. sm86t_device_free drops one, and the last closes the device. */
@@ -28,6 +30,51 @@ sm86t_status device_wait_idle(sm86t_device *device);
  * if `create` gave NULL. */
 void *device_attachment(sm86t_device *device, void *(*create)(void),
                         void (*destroy)(void *attachment, sm86t_device *device));
+
+enum device_counter {
+    DEVICE_CUBIN_LAUNCHES,
+    DEVICE_PTX_LAUNCHES,
+    DEVICE_CPU_KERNELS,
+    DEVICE_REPLAYS,
+    DEVICE_COUNTERS
+};
+
+/* Counts work that was queued. Inside device_record, it is counted at each replay instead. */
+void device_count(sm86t_device *device, enum device_counter counter, uint64_t count);
+
+/* Replays. The caller keeps the device open for as long as it keeps one, or a stage. */
+
+struct device_replay;
+typedef sm86t_status device_work(void *context, sm86t_stream stream);
+
+/* Records, and does not run, what `queue` puts on the stream that it is given: launches, clears and
+ * device copies, with their arguments and addresses frozen. On a device with no graphs `*out` is
+ * NULL, and `queue` is not called. */
+sm86t_status device_record(sm86t_device *device, struct device_replay **out, device_work *queue,
+                           void *context);
+
+/* Queues all of it as one graph. That cannot be done on a stream that is capturing. */
+sm86t_status device_replay(sm86t_device *device, const struct device_replay *replay,
+                           sm86t_stream stream);
+void device_replay_free(sm86t_device *device, struct device_replay *replay);
+
+sm86t_status device_is_capturing(sm86t_device *device, sm86t_stream stream, bool *is_capturing);
+
+/* Fails, and leaves the capture unspoiled, if the stream is capturing. `action` starts the message.
+ * Uploads, downloads and synchronising all check this. */
+sm86t_status device_refuse_capture(sm86t_device *device, sm86t_stream stream, const char *action);
+
+/* Stages: uploads of up to `bytes` that overlap the stream's earlier work. The source may be reused
+ * at once, and the host waits only when it is several uploads ahead. One thread at a time. */
+
+struct device_stage;
+
+sm86t_status device_stage_create(sm86t_device *device, struct device_stage **out, uint64_t bytes);
+sm86t_status device_stage_upload(struct device_stage *stage, void *destination, const void *source,
+                                 uint64_t bytes, sm86t_stream stream);
+
+/* Waits for its uploads. NULL is harmless, here and in device_replay_free. */
+void device_stage_free(struct device_stage *stage);
 
 /* GPUs only. */
 

@@ -35,10 +35,8 @@ struct sm86t_device {
     char description[256];
     uint64_t memory_bytes;
     bool is_emulated;
-    atomic_uint_fast64_t cubin_launches;
-    atomic_uint_fast64_t ptx_launches;
-    atomic_uint_fast64_t cpu_kernels;
 
+    atomic_uint_fast64_t counts[DEVICE_COUNTERS];
     atomic_int holders;
     int64_t process;
     uint32_t *index_flag;
@@ -50,6 +48,9 @@ struct sm86t_device {
 
 /* The last step of opening, once the kind has set its fields. On failure the device is freed. */
 sm86t_status device_finish_opening(sm86t_device **out, sm86t_device *device);
+
+/* Until it is called with NULL, this thread's device_count adds to `counts` instead. */
+void device_divert_counts(uint64_t counts[DEVICE_COUNTERS]);
 
 /* Neither threads nor a driver survive a fork, so a device works only where it was opened. */
 bool device_is_inherited(const sm86t_device *device);

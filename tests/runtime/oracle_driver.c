@@ -12,6 +12,8 @@
 static const char CHECKS[] =
     "#include <cuda.h>\n"
     "#include <cudaTypedefs.h>\n"
+    "#undef cuEventElapsedTime /* we keep to the form that drivers before 12.8 have */\n"
+    "CUresult cuEventElapsedTime(float *, CUevent, CUevent);\n"
     "#include API\n"
     "#define SAME(a, b) _Static_assert(__builtin_types_compatible_p(a, b), #a \" differs\");\n"
     "#define VALUE(name, value, ...) _Static_assert(name == value, #name \" differs\");\n"
@@ -21,7 +23,8 @@ static const char CHECKS[] =
     "#define EXACT(text, renamed) _Static_assert(sizeof text == sizeof SPELL(renamed), \\\n"
     "                                            text \" differs from the name in use\");\n"
     "#define SPELL(name) #name\n"
-    "CUDA_TYPES(SAME) CUDA_CONSTANTS(VALUE) CUDA_ERRORS(VALUE) CUDA_FUNCTIONS(FUNCTION)\n";
+    "CUDA_TYPES(SAME) CUDA_CONSTANTS(VALUE) CUDA_ERRORS(VALUE) CUDA_FUNCTIONS(FUNCTION)\n"
+    "CUDA_GRAPH_FUNCTIONS(FUNCTION)\n";
 
 static const char *scratch_file(const char *name, const char *text)
 {

@@ -123,6 +123,13 @@ static CUresult queue_on(CUstream stream)
     return in_context(NULL);
 }
 
+static CUresult ask_capturing(CUstream stream, CUstreamCaptureStatus *status)
+{
+    (void)stream;
+    *status = CU_STREAM_CAPTURE_STATUS_NONE;
+    return in_context(NULL);
+}
+
 static CUresult allocate(CUdeviceptr *address, size_t bytes)
 {
     *address = 256 * bytes;
@@ -221,6 +228,7 @@ static const struct cuda_driver driver = {
     .cuCtxPopCurrent_v2 = pop_context,
     .cuCtxSynchronize = synchronize_context,
     .cuStreamSynchronize = queue_on,
+    .cuStreamIsCapturing = ask_capturing,
     .cuMemAlloc_v2 = allocate,
     .cuMemFree_v2 = release,
     .cuMemcpyHtoDAsync_v2 = upload,
@@ -354,8 +362,8 @@ static void an_image_loads_once_and_launches_are_counted(void **state)
     }
     assert_ok(device_launch(device, function, (uint32_t[]){1, 0, 1}, BLOCK, arguments, STREAM));
     assert_int_equal(script.loads, 3);
-    assert_int_equal(device->cubin_launches, 3);
-    assert_int_equal(device->ptx_launches, 1);
+    assert_int_equal(device->counts[DEVICE_CUBIN_LAUNCHES], 3);
+    assert_int_equal(device->counts[DEVICE_PTX_LAUNCHES], 1);
     sm86t_device_free(device);
 }
 

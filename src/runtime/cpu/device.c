@@ -81,7 +81,7 @@ sm86t_status device_run_on_cpu(sm86t_device *device, void (*kernel)(void *contex
     lock_acquire(&cpu->pool_lock);
     kernel(context, cpu->pool);
     lock_release(&cpu->pool_lock);
-    device->cpu_kernels++;
+    device_count(device, DEVICE_CPU_KERNELS, 1);
     return SM86T_OK;
 }
 

@@ -13,6 +13,11 @@
     X(CUdevice_attribute, unsigned int)                                                            \
     X(CUfunction_attribute, unsigned int)                                                          \
     X(CUjit_option, unsigned int)                                                                  \
+    X(CUstreamCaptureMode, unsigned int)                                                           \
+    X(CUstreamCaptureStatus, unsigned int)                                                         \
+    X(CUevent, struct CUevent_st *)                                                                \
+    X(CUgraph, struct CUgraph_st *)                                                                \
+    X(CUgraphExec, struct CUgraphExec_st *)                                                        \
     X(CUcontext, struct CUctx_st *)                                                                \
     X(CUmodule, struct CUmod_st *)                                                                 \
     X(CUfunction, struct CUfunc_st *)                                                              \
@@ -21,6 +26,12 @@
 /* X(name, value) */
 #define CUDA_CONSTANTS(X)                                                                          \
     X(CUDA_SUCCESS, 0)                                                                             \
+    X(CU_STREAM_NON_BLOCKING, 1)                                                                   \
+    X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)                                                      \
+    X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                                                            \
+    X(CU_EVENT_DISABLE_TIMING, 2)                                                                  \
+    X(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 5)                                                       \
+    X(CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, 41)                                                  \
     X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                            \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                            \
@@ -94,6 +105,21 @@
     X(cuCtxPopCurrent_v2, PFN_cuCtxPopCurrent_v4000, (CUcontext *context))                         \
     X(cuCtxSynchronize, PFN_cuCtxSynchronize_v2000, (void))                                        \
     X(cuStreamSynchronize, PFN_cuStreamSynchronize_v2000, (CUstream stream))                       \
+    X(cuStreamCreate, PFN_cuStreamCreate_v2000, (CUstream *stream, unsigned int flags))            \
+    X(cuStreamDestroy_v2, PFN_cuStreamDestroy_v4000, (CUstream stream))                            \
+    X(cuStreamIsCapturing, PFN_cuStreamIsCapturing_v10000,                                         \
+      (CUstream stream, CUstreamCaptureStatus *status))                                            \
+    X(cuStreamWaitEvent, PFN_cuStreamWaitEvent_v3020,                                              \
+      (CUstream stream, CUevent event, unsigned int flags))                                        \
+    X(cuEventCreate, PFN_cuEventCreate_v2000, (CUevent *event, unsigned int flags))                \
+    X(cuEventDestroy_v2, PFN_cuEventDestroy_v4000, (CUevent event))                                \
+    X(cuEventRecord, PFN_cuEventRecord_v2000, (CUevent event, CUstream stream))                    \
+    X(cuEventSynchronize, PFN_cuEventSynchronize_v2000, (CUevent event))                           \
+    X(cuEventElapsedTime, PFN_cuEventElapsedTime_v2000,                                            \
+      (float *milliseconds, CUevent start, CUevent end))                                           \
+    X(cuMemGetInfo_v2, PFN_cuMemGetInfo_v3020, (size_t *free_bytes, size_t *total_bytes))          \
+    X(cuMemHostAlloc, PFN_cuMemHostAlloc_v2020, (void **memory, size_t bytes, unsigned int flags)) \
+    X(cuMemFreeHost, PFN_cuMemFreeHost_v2000, (void *memory))                                      \
     X(cuMemAlloc_v2, PFN_cuMemAlloc_v3020, (CUdeviceptr *address, size_t bytes))                   \
     X(cuMemFree_v2, PFN_cuMemFree_v3020, (CUdeviceptr address))                                    \
     X(cuMemcpyHtoDAsync_v2, PFN_cuMemcpyHtoDAsync_v3020,                                           \
@@ -116,6 +142,17 @@
       (CUfunction function, unsigned int grid_x, unsigned int grid_y, unsigned int grid_z,         \
        unsigned int block_x, unsigned int block_y, unsigned int block_z,                           \
        unsigned int dynamic_shared_bytes, CUstream stream, void **arguments, void **extra))
+
+/* A driver that lacks one of these, as those before 11.4 do, works without graphs. */
+#define CUDA_GRAPH_FUNCTIONS(X)                                                                    \
+    X(cuStreamBeginCapture_v2, PFN_cuStreamBeginCapture_v10010,                                    \
+      (CUstream stream, CUstreamCaptureMode mode))                                                 \
+    X(cuStreamEndCapture, PFN_cuStreamEndCapture_v10000, (CUstream stream, CUgraph *graph))        \
+    X(cuGraphInstantiateWithFlags, PFN_cuGraphInstantiateWithFlags_v11040,                         \
+      (CUgraphExec *executable, CUgraph graph, unsigned long long flags))                          \
+    X(cuGraphLaunch, PFN_cuGraphLaunch_v10000, (CUgraphExec executable, CUstream stream))          \
+    X(cuGraphExecDestroy, PFN_cuGraphExecDestroy_v10000, (CUgraphExec executable))                 \
+    X(cuGraphDestroy, PFN_cuGraphDestroy_v10000, (CUgraph graph))
 
 /* clang-format on */
 

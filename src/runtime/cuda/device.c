@@ -39,6 +39,8 @@ static void release(sm86t_device *device, void *memory)
 static sm86t_status upload(sm86t_device *device, void *destination, const void *source,
                            uint64_t bytes, sm86t_stream stream)
 {
+    /* A graph would keep the source's address, and read it long after it has gone. */
+    TRY(device_refuse_capture(device, stream, "a copy from the host"));
     struct cuda_visit visit;
     TRY(cuda_enter(&visit, device));
     return cuda_leave(&visit, CUDA_CALL(visit.driver, cuMemcpyHtoDAsync_v2, address_of(destination),
@@ -48,6 +50,7 @@ static sm86t_status upload(sm86t_device *device, void *destination, const void *
 static sm86t_status download(sm86t_device *device, void *destination, const void *source,
                              uint64_t bytes, sm86t_stream stream)
 {
+    TRY(device_refuse_capture(device, stream, "waiting for a stream"));
     struct cuda_visit visit;
     TRY(cuda_enter(&visit, device));
     sm86t_status status = CUDA_CALL(visit.driver, cuMemcpyDtoHAsync_v2, destination,

@@ -6,6 +6,8 @@
 #include "base/lock.h"
 #include "base/system.h"
 
+#include <string.h>
+
 enum {
     OLDEST_DRIVER = 11010 /* CUDA 11.1 brought sm_86 and PTX 7.1 */
 };
@@ -21,10 +23,10 @@ static const struct {
 };
 
 #define SYMBOL_ROW(symbol, type, parameters) {#symbol, offsetof(struct cuda_driver, symbol)},
-static const struct {
+static const struct symbol {
     const char *name;
     size_t offset;
-} symbols[] = {CUDA_FUNCTIONS(SYMBOL_ROW)};
+} required[] = {CUDA_FUNCTIONS(SYMBOL_ROW)}, for_graphs[] = {CUDA_GRAPH_FUNCTIONS(SYMBOL_ROW)};
 
 #define ERROR_ROW(name, value, meaning) {name, #name, meaning},
 static const struct {
@@ -46,19 +48,30 @@ sm86t_status cuda_check(CUresult result, const char *call)
     return failure(status, "%s gave CUDA error %u", call, result);
 }
 
+/* Gives the name of the first symbol that is missing, or NULL. */
+static const char *bind(struct cuda_driver *driver, void *handle, const struct symbol *symbols,
+                        size_t count)
+{
+    for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+        void (*address)(void);
+        system_library_symbol(handle, symbol->name, &address);
+        if (!address)
+            return symbol->name;
+        memcpy((char *)driver + symbol->offset, &address, sizeof address);
+    }
+    return NULL;
+}
+
 static sm86t_status load(struct cuda_driver *driver, enum cuda_library library)
 {
     void *handle = libraries[library].open(libraries[library].file);
     if (!handle)
         return failure_within(SM86T_ERROR_NO_DEVICE, "%s", libraries[library].if_missing);
-    for (size_t at = 0; at < COUNT_OF(symbols); at++) {
-        void (*address)(void);
-        system_library_symbol(handle, symbols[at].name, &address);
-        if (!address)
-            return failure(SM86T_ERROR_NO_DEVICE, "%s lacks %s: it is too old, or not a driver",
-                           libraries[library].file, symbols[at].name);
-        system_library_symbol(handle, symbols[at].name, (char *)driver + symbols[at].offset);
-    }
+    const char *missing = bind(driver, handle, required, COUNT_OF(required));
+    if (missing)
+        return failure(SM86T_ERROR_NO_DEVICE, "%s lacks %s: it is too old, or not a driver",
+                       libraries[library].file, missing);
+    driver->has_graphs = !bind(driver, handle, for_graphs, COUNT_OF(for_graphs));
     driver->is_emulator = library == CUDA_LIBRARY_EMULATOR;
     return SM86T_OK;
 }

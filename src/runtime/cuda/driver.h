@@ -28,6 +28,8 @@ enum cuda_library {
 
 struct cuda_driver {
     CUDA_FUNCTIONS(CUDA_DECLARE_FUNCTION)
+    CUDA_GRAPH_FUNCTIONS(CUDA_DECLARE_FUNCTION)
+    bool has_graphs;
     bool is_emulator;
     int version; /* 1000 * major + 10 * minor */
     int device_count;

@@ -109,9 +109,9 @@ sm86t_status device_launch(sm86t_device *device, const struct device_function *f
     if (status != SM86T_OK)
         error_prefix("cannot launch %s", function->entry);
     else if (function->backend == SM86T_BACKEND_SM86)
-        device->cubin_launches++;
+        device_count(device, DEVICE_CUBIN_LAUNCHES, 1);
     else
-        device->ptx_launches++;
+        device_count(device, DEVICE_PTX_LAUNCHES, 1);
     return cuda_leave(&visit, status);
 }
 

@@ -1,0 +1,107 @@
+/* Records queued work as a CUDA graph, and launches it again in one call. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "runtime/cuda/gpu.h"
+
+struct device_replay {
+    CUgraphExec executable;
+    uint64_t counts[DEVICE_COUNTERS]; /* what one replay adds */
+};
+
+/* A capture must be ended even if the work failed, and then the work's message is the one kept. */
+static sm86t_status capture(const struct cuda_driver *driver, struct device_replay *replay,
+                            CUstream stream, device_work *queue, void *context)
+{
+    TRY(CUDA_CALL(driver, cuStreamBeginCapture_v2, stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    device_divert_counts(replay->counts);
+    sm86t_status status = queue(context, stream);
+    device_divert_counts(NULL);
+
+    CUgraph graph = NULL;
+    CUresult ended = driver->cuStreamEndCapture(stream, &graph);
+    if (status == SM86T_OK)
+        status = cuda_check(ended, "cuStreamEndCapture");
+    if (status == SM86T_OK)
+        status = CUDA_CALL(driver, cuGraphInstantiateWithFlags, &replay->executable, graph, 0);
+    if (graph)
+        driver->cuGraphDestroy(graph);
+    return status;
+}
+
+/* The stream is our own, since the caller's may be the default one, which cannot capture. */
+static sm86t_status record(sm86t_device *device, struct device_replay *replay, device_work *queue,
+                           void *context)
+{
+    struct cuda_visit visit;
+    TRY(cuda_enter(&visit, device));
+    CUstream stream;
+    sm86t_status status = CUDA_CALL(visit.driver, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    if (status == SM86T_OK) {
+        status = capture(visit.driver, replay, stream, queue, context);
+        visit.driver->cuStreamDestroy_v2(stream);
+    }
+    return cuda_leave(&visit, status);
+}
+
+sm86t_status device_record(sm86t_device *device, struct device_replay **out, device_work *queue,
+                           void *context)
+{
+    *out = NULL;
+    if (device->kind != &cuda_kind || !((struct cuda_device *)device)->driver->has_graphs)
+        return SM86T_OK;
+    struct device_replay *replay = MEMORY_NEW(struct device_replay, 1);
+    if (!replay)
+        return failure_out_of_memory();
+    sm86t_status status = record(device, replay, queue, context);
+    if (status != SM86T_OK) {
+        memory_free(replay);
+        return status;
+    }
+    replay->counts[DEVICE_REPLAYS] = 1;
+    *out = replay;
+    return SM86T_OK;
+}
+
+sm86t_status device_replay(sm86t_device *device, const struct device_replay *replay,
+                           sm86t_stream stream)
+{
+    struct cuda_visit visit;
+    TRY(cuda_enter(&visit, device));
+    TRY(cuda_leave(&visit, CUDA_CALL(visit.driver, cuGraphLaunch, replay->executable, stream)));
+    for (int counter = 0; counter < DEVICE_COUNTERS; counter++)
+        device_count(device, counter, replay->counts[counter]);
+    return SM86T_OK;
+}
+
+/* The driver keeps a graph until its launches have run. */
+void device_replay_free(sm86t_device *device, struct device_replay *replay)
+{
+    struct cuda_visit visit;
+    if (replay && cuda_enter_quietly(&visit, device)) {
+        visit.driver->cuGraphExecDestroy(replay->executable);
+        cuda_leave(&visit, SM86T_OK);
+    }
+    memory_free(replay);
+}
+
+sm86t_status device_is_capturing(sm86t_device *device, sm86t_stream stream, bool *is_capturing)
+{
+    *is_capturing = false;
+    if (device->kind != &cuda_kind)
+        return SM86T_OK;
+    struct cuda_visit visit;
+    TRY(cuda_enter(&visit, device));
+    CUstreamCaptureStatus state;
+    TRY(cuda_leave(&visit, CUDA_CALL(visit.driver, cuStreamIsCapturing, stream, &state)));
+    *is_capturing = state != CU_STREAM_CAPTURE_STATUS_NONE;
+    return SM86T_OK;
+}
+
+sm86t_status device_refuse_capture(sm86t_device *device, sm86t_stream stream, const char *action)
+{
+    bool is_capturing;
+    TRY(device_is_capturing(device, stream, &is_capturing));
+    REQUIRE(!is_capturing, "%s cannot be captured: do it before the capture begins, or after it",
+            action);
+    return SM86T_OK;
+}
