@@ -90,12 +90,12 @@ static void streams_are_moved_once_in_whole_sectors(void **state)
         assert_traffic(count("rms_norm", TENSORS(x, weight), TENSORS(y, row)), x, 1, 1,
                        ROWS * (weight_sectors + 1));
         assert_traffic(count("cross_entropy", TENSORS(x, labels), TENSORS(sum)), x, 1, 0, 4 * ROWS);
-        /* The weights are read for every two rows, and a part is written and read for every eight.
-         */
-        int64_t part_sectors = WIDTH * sizeof(float) / SECTOR_BYTES;
+        /* The weights are read for every two rows, and an f32 part is written and read for every
+         * eight. A pack of 8 takes two stores, which share their sectors. */
+        int64_t part_sectors = (dtype == SM86T_F32 ? 2 : 3) * WIDTH * sizeof(float) / SECTOR_BYTES;
         assert_traffic(
             count("rms_norm_backward", TENSORS(y, x, weight, row), TENSORS(d_x, d_weight)), x, 2, 1,
-            ROWS + (ROWS / 2 + 1) * weight_sectors + ROWS / 8 * 2 * part_sectors);
+            ROWS + (ROWS / 2 + 1) * weight_sectors + ROWS / 8 * part_sectors);
         /* Each warp also reads a row's rstd for every 16 sectors of it. */
         assert_traffic(
             count("rms_norm_backward", TENSORS(y, x, weight, row), TENSORS(NULL, d_weight)), x, 2,
