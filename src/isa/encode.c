@@ -9,7 +9,7 @@ enum {
     WORD_BYTES = 4
 };
 
-/* One try at one variant. After a refusal, further writes do no harm. */
+/* One try at one variant. After a refusal, further writes do nothing. */
 struct attempt {
     struct isa_encoding encoding;
     struct isa_modifiers unplaced; /* those that no part has taken yet */
@@ -38,6 +38,8 @@ static void require(struct attempt *attempt, bool holds, const char *rule)
 static void put(struct attempt *attempt, enum isa_field field, uint64_t value)
 {
     struct isa_encoding *encoding = &attempt->encoding;
+    if (attempt->refusal.rule)
+        return;
     if (field == FIELD_NONE) {
         require(attempt, value == 0, "has a part that this opcode cannot hold");
         return;

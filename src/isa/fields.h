@@ -188,11 +188,63 @@ enum isa_field {
     FIELD_WAITS_FOR_COUNT = BIT(47)
 };
 
-int isa_field_width(enum isa_field field);
-uint64_t isa_field_get(struct isa_word word, enum isa_field field);
-int64_t isa_field_get_signed(struct isa_word word, enum isa_field field);
+__extension__ typedef unsigned __int128 isa_all_bits;
+
+struct isa_run {
+    int first, width;
+};
+
+static inline struct isa_run isa_low_run(enum isa_field field)
+{
+    return (struct isa_run){field & UINT8_MAX, field >> 8 & UINT8_MAX};
+}
+
+static inline struct isa_run isa_high_run(enum isa_field field)
+{
+    return isa_low_run(field >> 16);
+}
+
+static inline isa_all_bits isa_bits_of(struct isa_word word)
+{
+    return (isa_all_bits)word.high << 64 | word.low;
+}
+
+static inline uint64_t isa_run_get(isa_all_bits bits, struct isa_run run)
+{
+    return (uint64_t)(bits >> run.first) & ((UINT64_C(1) << run.width) - 1);
+}
+
+static inline isa_all_bits isa_run_set(isa_all_bits bits, struct isa_run run, uint64_t value)
+{
+    isa_all_bits mask = (((isa_all_bits)1 << run.width) - 1) << run.first;
+    return (bits & ~mask) | ((isa_all_bits)value << run.first & mask);
+}
+
+static inline int isa_field_width(enum isa_field field)
+{
+    return isa_low_run(field).width + isa_high_run(field).width;
+}
+
+static inline uint64_t isa_field_get(struct isa_word word, enum isa_field field)
+{
+    struct isa_run low = isa_low_run(field);
+    return isa_run_get(isa_bits_of(word), low) | isa_run_get(isa_bits_of(word), isa_high_run(field))
+                                                     << low.width;
+}
+
+static inline int64_t isa_field_get_signed(struct isa_word word, enum isa_field field)
+{
+    uint64_t sign = (UINT64_C(1) << isa_field_width(field)) >> 1;
+    return (int64_t)((isa_field_get(word, field) ^ sign) - sign);
+}
 
 /* Replaces the field by the low bits of `value`. */
-void isa_field_set(struct isa_word *word, enum isa_field field, uint64_t value);
+static inline void isa_field_set(struct isa_word *word, enum isa_field field, uint64_t value)
+{
+    struct isa_run low = isa_low_run(field);
+    isa_all_bits bits = isa_run_set(isa_bits_of(*word), low, value);
+    bits = isa_run_set(bits, isa_high_run(field), value >> low.width);
+    *word = (struct isa_word){(uint64_t)bits, (uint64_t)(bits >> 64)};
+}
 
 #endif

@@ -14,16 +14,19 @@ static const struct isa_choice barrier_reductions[] = {
 
 #define WHEN PP(TRAIT_QUIET)
 #define TARGET(name, ...) OPERAND(name, TARGET, FIELD_TARGET, __VA_ARGS__)
-#define CONVERGENCE(name, place) OPERAND(name, CONVERGENCE_BARRIER, FIELD_CONVERGENCE_##place, PLAIN)
+#define CONVERGENCE(name, place) \
+    OPERAND(name, CONVERGENCE_BARRIER, FIELD_CONVERGENCE_##place, PLAIN)
 #define KEEP_DEPTH(words) {PART_FIXED, FIELD_KEEP_DEPTH, (words), 1}
 #define CODE_POINTER REG_A(.width = WIDTH_PAIR)
-#define PLUS_TARGET(how, more) TARGET(B, .traits = TRAIT_NO_COMMA | TRAIT_OPTIONAL | (more), .style = (how))
+#define PLUS_TARGET(how, more) \
+    TARGET(B, .traits = TRAIT_NO_COMMA | TRAIT_OPTIONAL | (more), .style = (how))
 #define ABSOLUTE(place, bit) ALWAYS(absolute, true, place, bit, ".ABS")
 
 /* A barrier's id and thread count. When both are registers they are the same one. */
 #define FIXED_ID OPERAND(A, IMMEDIATE, FIELD_BARRIER_ID, PLAIN)
 #define REGISTER_ID OPERAND(A, REGISTER, FIELD_WIDE, PLAIN)
-#define FIXED_THREADS(more) OPERAND(B, IMMEDIATE, FIELD_BARRIER_THREADS, .traits = TRAIT_OPTIONAL | (more))
+#define FIXED_THREADS(more) \
+    OPERAND(B, IMMEDIATE, FIELD_BARRIER_THREADS, .traits = TRAIT_OPTIONAL | (more))
 #define REGISTER_THREADS(more) REG_B(PLAIN)
 #define DEFER FLAG(defer_blocking, FIELD_DEFER_BLOCKING, ".DEFER_BLOCKING")
 #define BARRIERS(code, id, threads) \
@@ -31,7 +34,8 @@ static const struct isa_choice barrier_reductions[] = {
      PARTS(ALWAYS(mode, ISA_MODE_BARRIER_SYNC, FIELD_BARRIER_MODE, 0, ".SYNC"), DEFER, id, \
            threads(TRAIT_QUIET))}, \
     {ISA_BAR, code, NO_LAYOUTS, \
-     PARTS(ALWAYS(mode, ISA_MODE_BARRIER_ARRIVE, FIELD_BARRIER_MODE, 1, ".ARV"), id, threads(SHOWN))}, \
+     PARTS(ALWAYS(mode, ISA_MODE_BARRIER_ARRIVE, FIELD_BARRIER_MODE, 1, ".ARV"), id, \
+           threads(SHOWN))}, \
     {ISA_BAR, code, NO_LAYOUTS, \
      PARTS(CHOICE(mode, FIELD_BARRIER_MODE, barrier_reductions), DEFER, id, threads(TRAIT_QUIET), \
            PP(SHOWN))}
@@ -55,7 +59,8 @@ const struct isa_form isa_control_forms[] = {
     {ISA_CALL, 0x944, NO_LAYOUTS,
      PARTS(TEXT(".REL"), KEEP_DEPTH(".NOINC"), WHEN, TARGET(B, .style = STYLE_ADDRESS))},
     {ISA_CALL, 0x344, NO_LAYOUTS,
-     PARTS(TEXT(".REL"), KEEP_DEPTH(".NOINC"), WHEN, CODE_POINTER, PLUS_TARGET(STYLE_ADDRESS, SHOWN))},
+     PARTS(TEXT(".REL"), KEEP_DEPTH(".NOINC"), WHEN, CODE_POINTER,
+           PLUS_TARGET(STYLE_ADDRESS, SHOWN))},
     {ISA_CALL, 0x943, NO_LAYOUTS,
      PARTS(ABSOLUTE(FIELD_NONE, 0), KEEP_DEPTH(".NOINC"), WHEN,
            OPERAND(B, TARGET, FIELD_ABSOLUTE_TARGET, .style = STYLE_UNSIGNED))},
@@ -63,7 +68,8 @@ const struct isa_form isa_control_forms[] = {
      PARTS(ABSOLUTE(FIELD_NONE, 0), KEEP_DEPTH(".NOINC"), WHEN, CODE_POINTER,
            PLUS_TARGET(STYLE_SIGNED, TRAIT_QUIET))},
     {ISA_RET, 0x950, NO_LAYOUTS,
-     PARTS(TEXT(".REL"), KEEP_DEPTH(".NODEC"), WHEN, CODE_POINTER, PLUS_TARGET(STYLE_ADDRESS, SHOWN))},
+     PARTS(TEXT(".REL"), KEEP_DEPTH(".NODEC"), WHEN, CODE_POINTER,
+           PLUS_TARGET(STYLE_ADDRESS, SHOWN))},
     {ISA_RET, 0x950, NO_LAYOUTS,
      PARTS(ABSOLUTE(FIELD_RETURN_ABSOLUTE, 1), KEEP_DEPTH(".NODEC"), WHEN, CODE_POINTER,
            PLUS_TARGET(STYLE_SIGNED, SHOWN))},

@@ -40,7 +40,8 @@ static const struct isa_choice packed_integers[] = {
 #define WHOLE_ROUNDING CHOICE(rounding, FIELD_ROUNDING, whole_roundings)
 
 #define MERGED \
-    SRC_C(.traits = TRAIT_OPTIONAL, .style = STYLE_F32, .choices = CHOICES({ISA_SELECT_WHOLE, 0, ""}))
+    SRC_C(.traits = TRAIT_OPTIONAL, .style = STYLE_F32, \
+          .choices = CHOICES({ISA_SELECT_WHOLE, 0, ""}))
 
 #define CONVERTED(signs) \
     WIDE_RESULT(WIDTH_OF_TYPE), \
@@ -82,7 +83,8 @@ static const struct isa_choice packed_integers[] = {
 
 const struct isa_form isa_conversion_forms[] = {
     {ISA_I2F, 0x106, VARY_B, INTEGER_TO_FLOAT(SHORT_FLOATS, SHORT_INTEGERS)},
-    {ISA_I2F, 0x112, VARY_B_BUT_IMMEDIATE, INTEGER_TO_FLOAT(SHORT_FLOATS | TYPE(F64), LONG_INTEGERS)},
+    {ISA_I2F, 0x112, VARY_B_BUT_IMMEDIATE,
+     INTEGER_TO_FLOAT(SHORT_FLOATS | TYPE(F64), LONG_INTEGERS)},
     {ISA_I2F, 0x112, VARY_B, INTEGER_TO_FLOAT(TYPE(F64), SHORT_INTEGERS)},
     {ISA_I2FP, 0x045, VARY_B,
      PARTS(CHOICE_AMONG(type, FIELD_TO_FLOAT, named_floats, TYPE(F32)),

@@ -14,7 +14,8 @@ static const struct isa_choice comparisons[] = {
     {ISA_COMPARE_GE, 6, ".GE"},    {ISA_COMPARE_NUM, 7, ".NUM"},  {ISA_COMPARE_NAN, 8, ".NAN"},
     {ISA_COMPARE_LTU, 9, ".LTU"},  {ISA_COMPARE_EQU, 10, ".EQU"}, {ISA_COMPARE_LEU, 11, ".LEU"},
     {ISA_COMPARE_GTU, 12, ".GTU"}, {ISA_COMPARE_NEU, 13, ".NEU"}, {ISA_COMPARE_GEU, 14, ".GEU"},
-    {ISA_COMPARE_TRUE, 15, ".T"},  {ISA_COMPARE_MIN, 0, ".MIN"},  {ISA_COMPARE_MAX, 15, ".MAX"}, {0},
+    {ISA_COMPARE_TRUE, 15, ".T"},  {ISA_COMPARE_MIN, 0, ".MIN"},  {ISA_COMPARE_MAX, 15, ".MAX"},
+    {0},
 };
 
 static const struct isa_choice flushes[] = {
@@ -44,7 +45,8 @@ static const struct isa_choice half_types[] = {
                  ~(ONE_OF(ISA_COMPARE_##first) | ONE_OF(ISA_COMPARE_##second)))
 #define COMPARE COMPARE_BUT(MIN, MAX)
 #define COMBINE CHOICE(combine, FIELD_COMBINE, isa_combinations)
-#define EXTREMUM FTZ, FLAG(nan, FIELD_NAN, ".NAN"), FLAG(xor_sign, FIELD_XOR_SIGN, ".XORSIGN"), RESULT
+#define EXTREMUM \
+    FTZ, FLAG(nan, FIELD_NAN, ".NAN"), FLAG(xor_sign, FIELD_XOR_SIGN, ".XORSIGN"), RESULT
 
 #define FLOAT .traits = SIGNS, .style = STYLE_F32
 #define DOUBLE .traits = SIGNS, .style = STYLE_F64, .width = WIDTH_PAIR
@@ -71,7 +73,8 @@ const struct isa_form isa_float_forms[] = {
      PARTS(FLUSH, CHOICE(scale, FIELD_SCALE, scales), ROUNDING, SATURATE, RESULT, FLOATS)},
     {ISA_FMNMX, 0x009, VARY_B, PARTS(EXTREMUM, FLOATS, PP(SHOWN))},
     {ISA_FSEL, 0x008, VARY_B, PARTS(FTZ, RESULT, FLOATS, PP(SHOWN))},
-    {ISA_FSETP, 0x00b, VARY_B, PARTS(COMPARE, FTZ, COMBINE, PU(SHOWN), PV(SHOWN), FLOATS, PP(SHOWN))},
+    {ISA_FSETP, 0x00b, VARY_B,
+     PARTS(COMPARE, FTZ, COMBINE, PU(SHOWN), PV(SHOWN), FLOATS, PP(SHOWN))},
     {ISA_FSET, 0x00a, VARY_B, PARTS(TEXT(".BF"), COMPARE, FTZ, COMBINE, RESULT, FLOATS, PP(SHOWN))},
     {ISA_FCHK, 0x102, VARY_B, PARTS(PU(SHOWN), FLOATS)},
     {ISA_MUFU, 0x108, VARY_B,
@@ -85,7 +88,8 @@ const struct isa_form isa_float_forms[] = {
 
     {ISA_DADD, 0x029, VARY_C,
      PARTS(ROUNDING, WIDE_RESULT(WIDTH_PAIR), REG_A(DOUBLE), SOURCE(B, C, DOUBLE, .reuse = 4))},
-    {ISA_DMUL, 0x028, VARY_B, PARTS(ROUNDING, WIDE_RESULT(WIDTH_PAIR), REG_A(DOUBLE), SRC_B(DOUBLE))},
+    {ISA_DMUL, 0x028, VARY_B,
+     PARTS(ROUNDING, WIDE_RESULT(WIDTH_PAIR), REG_A(DOUBLE), SRC_B(DOUBLE))},
     {ISA_DFMA, 0x02b, VARY_EITHER,
      PARTS(ROUNDING, WIDE_RESULT(WIDTH_PAIR), REG_A(DOUBLE), SRC_B(DOUBLE), SRC_C(DOUBLE))},
     {ISA_DSETP, 0x02a, VARY_C,

@@ -38,13 +38,15 @@ static const struct isa_choice dots[] = {
     {ISA_MODE_DOT_2_HIGH, 3, ".2A.HI"}, {0},
 };
 
-static const struct isa_choice dot_bytes[] = {{ISA_TYPE_S8, 1, ".S8"}, {ISA_TYPE_U8, 0, ".U8"}, {0}};
+static const struct isa_choice dot_bytes[] = {
+    {ISA_TYPE_S8, 1, ".S8"}, {ISA_TYPE_U8, 0, ".U8"}, {0},
+};
 
 #define SIGNEDNESS CHOICE(type, FIELD_SIGNED, isa_signednesses)
 #define EXTENDED FLAG(extended, FIELD_EXTENDED, ".X")
 #define WRAP FLAG(wrap, FIELD_WRAP, ".W")
 #define NEGATABLE .traits = TRAIT_NEGATES, .style = STYLE_SIGNED
-#define INVERTIBLE .traits = TRAIT_NEGATES | TRAIT_INVERTS
+#define INVERTIBLE .traits = (TRAIT_NEGATES | TRAIT_INVERTS)
 #define SIGN .text = ".SIGN"
 #define OR_ZERO .traits = TRAIT_OPTIONAL
 #define A_AND_B REG_A(PLAIN), SRC_B(PLAIN)
@@ -65,7 +67,8 @@ static const struct isa_part add[] = {
 #define MULTIPLY_ADD(result_width, addend_width, carry_out) \
     SIGNEDNESS, EXTENDED, WIDE_RESULT(result_width), PU(carry_out), REG_A(PLAIN), \
     SRC_B(.style = STYLE_SIGNED), \
-    SRC_C(.traits = TRAIT_NEGATES | TRAIT_OPTIONAL, .style = STYLE_SIGNED, .width = (addend_width)), \
+    SRC_C(.traits = TRAIT_NEGATES | TRAIT_OPTIONAL, .style = STYLE_SIGNED, \
+          .width = (addend_width)), \
     CARRY_IN(PP)
 
 static const struct isa_part multiply_wide[] = {
@@ -88,7 +91,9 @@ static const struct isa_part logic[] = {
     TEXT(".LUT"), PU(SHOWN), PV(SHOWN), PP(SHOWN), PREDICATE_IN(PQ, PQ, SHOWN, 0), __VA_ARGS__, \
     NUMBER(table, FIELD_PREDICATE_TABLE), NUMBER(second_table, FIELD_SECOND_TABLE)
 
-static const struct isa_part predicate_logic[] = {PREDICATE_LOGIC(PREDICATE_IN(PR, PR, SHOWN, 0)), END};
+static const struct isa_part predicate_logic[] = {
+    PREDICATE_LOGIC(PREDICATE_IN(PR, PR, SHOWN, 0)), END,
+};
 
 static const struct isa_part funnel_shift[] = {
     CHOICE(left, FIELD_SHIFT_RIGHT, CHOICES({true, 0, ".L"}, {false, 1, ".R"})), WRAP,
@@ -157,7 +162,8 @@ const struct isa_form isa_integer_forms[] = {
      PARTS(SIGNEDNESS, RESULT, PU(UNUSED), A_AND_B, SRC_C(OR_ZERO))},
     {ISA_VABSDIFF4, 0x015, VARY_EITHER,
      PARTS(CHOICE(type, FIELD_SIGNED, CHOICES({ISA_TYPE_S8, 1, ""}, {ISA_TYPE_U8, 0, ".U8"})),
-           FLAG(accumulate, FIELD_ACCUMULATE, ".ACC"), RESULT, PU(UNUSED), A_AND_B, SRC_C(OR_ZERO))},
+           FLAG(accumulate, FIELD_ACCUMULATE, ".ACC"), RESULT, PU(UNUSED), A_AND_B,
+           SRC_C(OR_ZERO))},
     {ISA_IDP, 0x026, VARY_B_BUT_IMMEDIATE, DOT(MODE(DOT_4), dot_bytes)},
     {ISA_IDP, 0x026, VARY_B_BUT_IMMEDIATE,
      DOT(MODE(DOT_2_LOW) | MODE(DOT_2_HIGH),

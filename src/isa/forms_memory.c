@@ -97,12 +97,14 @@ static const struct isa_choice spaces[] = {
 #define LOAD_GLOBAL LOAD, PU(UNUSED)
 #define STORE LONG_ADDRESS, EVICTION, SIZE, WRITE_ORDER
 #define LOAD_MATRICES \
-    TEXT(".16"), CHOICE(transpose, FIELD_TRANSPOSE, CHOICES({false, 0, ".M88"}, {true, 1, ".MT88"})), \
+    TEXT(".16"), CHOICE(transpose, FIELD_TRANSPOSE, \
+                        CHOICES({false, 0, ".M88"}, {true, 1, ".MT88"})), \
     CHOICE(matrices, FIELD_MATRICES, CHOICES({1, 0, ""}, {2, 1, ".2"}, {4, 2, ".4"})), \
     WIDE_RESULT(WIDTH_OF_MATRICES)
 #define CONSTANT_SIZE CHOICE_AMONG(type, FIELD_SIZE, sizes, ~TYPE(B128)), LOADED
 #define CONSTANT(index, ...) \
-    OPERAND(A, CONSTANT, index, .offset = FIELD_CONSTANT_OFFSET, .width = WIDTH_OF_TYPE, __VA_ARGS__)
+    OPERAND(A, CONSTANT, index, .offset = FIELD_CONSTANT_OFFSET, .width = WIDTH_OF_TYPE, \
+            __VA_ARGS__)
 
 #define ATOMIC(mode_field, modes) \
     LONG_ADDRESS, CHOICE_AMONG(mode, mode_field, atomic_modes, modes), EVICTION, \
@@ -112,15 +114,18 @@ static const struct isa_choice spaces[] = {
 #define SHARED_FETCH CHOICE(mode, FIELD_ATOMIC_MODE, atomic_modes), INTEGER_ATOMIC_TYPE, LOADED
 
 #define COPY(shared_uniform, global_uniform, ...) PARTS( \
-    TEXT(".E"), CHOICE(bypass, FIELD_COPY_THROUGH_L1, CHOICES({false, 1, ""}, {true, 0, ".BYPASS"})), \
+    TEXT(".E"), CHOICE(bypass, FIELD_COPY_THROUGH_L1, \
+                       CHOICES({false, 1, ""}, {true, 0, ".BYPASS"})), \
     EVICTION, CHOICE(prefetch, FIELD_COPY_PREFETCH, prefetches), \
     CHOICE_AMONG(type, FIELD_SIZE, sizes, TYPE(U32) | TYPE(U64) | TYPE(B128)), \
-    FLAG(zero_fill, FIELD_COPY_ZERO_FILL, ".ZFILL"), FIXED(FIELD_ATOMIC_BASE_IS_PAIR, 1), __VA_ARGS__, \
+    FLAG(zero_fill, FIELD_COPY_ZERO_FILL, ".ZFILL"), FIXED(FIELD_ATOMIC_BASE_IS_PAIR, 1), \
+    __VA_ARGS__, \
     OPERAND(A, ADDRESS, FIELD_D, .offset = FIELD_COPY_SHARED_OFFSET, .uniform = (shared_uniform), \
             .style = STYLE_SIGNED), \
     OPERAND(B, ADDRESS, FIELD_A, .offset = FIELD_COPY_GLOBAL_OFFSET, .uniform = (global_uniform), \
             .width = WIDTH_PAIR, \
-            .traits = TRAIT_SIZED_BASE | ((global_uniform) ? TRAIT_LONG_UNIFORM | TRAIT_NEEDS_BASE : 0)), \
+            .traits = TRAIT_SIZED_BASE | \
+                      ((global_uniform) ? TRAIT_LONG_UNIFORM | TRAIT_NEEDS_BASE : 0)), \
     PP(TRAIT_QUIET))
 
 static const struct isa_part fetch[] = {
@@ -131,7 +136,8 @@ static const struct isa_part bare_fetch[] = {FETCH, PAIR_BASED(FIELD_OFFSET), DA
 
 static const struct isa_part compare_swap[] = {
     LONG_ADDRESS, ALWAYS(mode, ISA_MODE_COMPARE_SWAP, FIELD_NONE, 0, ".CAS"), EVICTION,
-    INTEGER_ATOMIC_TYPE, WRITE_ORDER, PU(SHOWN), LOADED, PAIR_BASED(FIELD_OFFSET), DATA, SECOND_DATA,
+    INTEGER_ATOMIC_TYPE, WRITE_ORDER, PU(SHOWN), LOADED, PAIR_BASED(FIELD_OFFSET), DATA,
+    SECOND_DATA,
     {PART_END},
 };
 
@@ -160,14 +166,16 @@ const struct isa_form isa_memory_forms[] = {
     {ISA_LDS, 0x984, NO_LAYOUTS, PARTS(SIZE, LOADED, SCALED_SUM(FIELD_WIDE))},
     {ISA_STS, 0x388, NO_LAYOUTS, PARTS(SIZE, SCALED, DATA)},
     {ISA_STS, 0x988, NO_LAYOUTS, PARTS(SIZE, SCALED_SUM(FIELD_NARROW), DATA)},
-    {ISA_LDSM, 0x83b, NO_LAYOUTS, PARTS(LOAD_MATRICES, ADDRESS(.offset = FIELD_OFFSET, .style = STYLE_SIGNED))},
+    {ISA_LDSM, 0x83b, NO_LAYOUTS,
+     PARTS(LOAD_MATRICES, ADDRESS(.offset = FIELD_OFFSET, .style = STYLE_SIGNED))},
     {ISA_LDSM, 0x83b, NO_LAYOUTS, PARTS(LOAD_MATRICES, SHORT_SUM(FIELD_WIDE))},
     {ISA_LDL, 0x983, NO_LAYOUTS, PARTS(EVICTION, SIZE, LOADED, SHORT)},
     {ISA_LDL, 0x983, NO_LAYOUTS, PARTS(EVICTION, SIZE, LOADED, SHORT_SUM(FIELD_WIDE))},
     {ISA_STL, 0x387, NO_LAYOUTS, PARTS(EVICTION, SIZE, SHORT, DATA)},
     {ISA_STL, 0x987, NO_LAYOUTS, PARTS(EVICTION, SIZE, SHORT_SUM(FIELD_NARROW), DATA)},
     {ISA_LDC, 0xb82, NO_LAYOUTS, PARTS(CONSTANT_SIZE, CONSTANT(FIELD_A, PLAIN))},
-    {ISA_ULDC, 0xab9, NO_LAYOUTS, PARTS(CONSTANT_SIZE, CONSTANT(FIELD_NONE, PLAIN)), .uniform = true},
+    {ISA_ULDC, 0xab9, NO_LAYOUTS, PARTS(CONSTANT_SIZE, CONSTANT(FIELD_NONE, PLAIN)),
+     .uniform = true},
     {ISA_ULDC, 0xabb, NO_LAYOUTS,
      PARTS(CONSTANT_SIZE, WITH_UNIFORM, CONSTANT(FIELD_NONE, .uniform = FIELD_A)), .uniform = true},
 
@@ -197,7 +205,8 @@ const struct isa_form isa_memory_forms[] = {
            INTEGER_ATOMIC_TYPE, RESULT, SCALED, DATA, SECOND_DATA)},
     {ISA_ATOMS, 0xf8c, NO_LAYOUTS,
      PARTS(ALWAYS(mode, ISA_MODE_COUNT_LANES, FIELD_ATOMIC_MODE, 10, ".POPC.INC"),
-           ALWAYS(type, ISA_TYPE_U32, FIELD_ATOMIC_TYPE, 0, ".32"), RESULT, SCALED_SUM(FIELD_NARROW))},
+           ALWAYS(type, ISA_TYPE_U32, FIELD_ATOMIC_TYPE, 0, ".32"), RESULT,
+           SCALED_SUM(FIELD_NARROW))},
     {ISA_ATOMS, 0xf8c, NO_LAYOUTS,
      PARTS(ALWAYS(mode, ISA_MODE_ARRIVE, FIELD_ATOMIC_MODE, 9, ".ARRIVE"),
            CHOICE_AMONG(type, FIELD_ATOMIC_TYPE, atomic_types, TYPE(U64)), LOADED,
@@ -207,14 +216,16 @@ const struct isa_form isa_memory_forms[] = {
            SHORT_SUM(FIELD_NARROW))},
 
     {ISA_QSPC, 0x3aa, NO_LAYOUTS,
-     PARTS(LONG_ADDRESS, CHOICE(mode, FIELD_SPACE, spaces), PU(SHOWN), RESULT, PAIR_BASED(FIELD_OFFSET))},
+     PARTS(LONG_ADDRESS, CHOICE(mode, FIELD_SPACE, spaces), PU(SHOWN), RESULT,
+           PAIR_BASED(FIELD_OFFSET))},
     {ISA_MEMBAR, 0x992, NO_LAYOUTS,
      PARTS(CHOICE(mode, FIELD_FENCE_MODE,
                   CHOICES({ISA_MODE_FENCE_SEQUENTIAL, 0, ".SC"}, {ISA_MODE_FENCE_ALL, 1, ".ALL"})),
            CHOICE(scope, FIELD_FENCE_SCOPE, fence_scopes))},
     {ISA_ERRBAR, 0x9ab, NO_LAYOUTS, NO_PARTS},
     {ISA_CCTL, 0x98f, NO_LAYOUTS,
-     PARTS(LONG_ADDRESS, CHOICE(mode, FIELD_CACHE_MODE, cache_modes), PAIR_BASED(FIELD_LONG_OFFSET))},
+     PARTS(LONG_ADDRESS, CHOICE(mode, FIELD_CACHE_MODE, cache_modes),
+           PAIR_BASED(FIELD_LONG_OFFSET))},
     {ISA_CCTL, 0x98f, NO_LAYOUTS,
      PARTS(ALWAYS(mode, ISA_MODE_CACHE_INVALIDATE_ALL, FIELD_CACHE_MODE, 4, ".IVALL"),
            FIXED(FIELD_A, ISA_RZ))},

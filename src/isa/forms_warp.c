@@ -7,7 +7,9 @@ static const struct isa_choice float_shapes[] = {
     {ISA_SHAPE_16X8X4, 2, ".1684"}, {0},
 };
 
-static const struct isa_choice float_sums[] = {{ISA_TYPE_F32, 1, ".F32"}, {ISA_TYPE_F16, 0, ".F16"}, {0}};
+static const struct isa_choice float_sums[] = {
+    {ISA_TYPE_F32, 1, ".F32"}, {ISA_TYPE_F16, 0, ".F16"}, {0},
+};
 
 static const struct isa_choice float_inputs[] = {
     {ISA_TYPE_F16, 0, ""}, {ISA_TYPE_BF16, 1, ".BF16"}, {ISA_TYPE_TF32, 2, ".TF32"}, {0},
@@ -79,8 +81,10 @@ const struct isa_form isa_warp_forms[] = {
     {ISA_IMMA, 0x237, NO_LAYOUTS,
      INTEGER_MMA(SHAPE(8X8X32) | SHAPE(16X8X32) | SHAPE(16X8X64), TYPE(S4) | TYPE(U4))},
     {ISA_DMMA, 0x03f, REGISTERS_ONLY,
-     PARTS(TEXT(".884"), ROUNDING, WIDE_RESULT(WIDTH_QUAD), REG_A(.traits = SIGNS, .width = WIDTH_PAIR),
-           SRC_B(.traits = SIGNS, .width = WIDTH_PAIR), SOURCE(C, C, .traits = SIGNS, .width = WIDTH_QUAD))},
+     PARTS(TEXT(".884"), ROUNDING, WIDE_RESULT(WIDTH_QUAD),
+           REG_A(.traits = SIGNS, .width = WIDTH_PAIR),
+           SRC_B(.traits = SIGNS, .width = WIDTH_PAIR),
+           SOURCE(C, C, .traits = SIGNS, .width = WIDTH_QUAD))},
     {ISA_MOVM, 0x23a, NO_LAYOUTS, PARTS(TEXT(".16.MT88"), RESULT, REG_A(PLAIN))},
 
     {ISA_SHFL, 0xf89, NO_LAYOUTS, SHUFFLE(FIXED_LANE, FIXED_BOUNDS)},
@@ -104,7 +108,8 @@ const struct isa_form isa_warp_forms[] = {
     {ISA_S2R, 0x919, NO_LAYOUTS, PARTS(RESULT, SPECIAL)},
     {ISA_S2UR, 0x9c3, NO_LAYOUTS, PARTS(RESULT, SPECIAL), .uniform = true},
     {ISA_CS2R, 0x805, NO_LAYOUTS,
-     PARTS(CHOICE(type, FIELD_SPECIAL_PAIR, CHOICES({ISA_TYPE_U64, 1, ""}, {ISA_TYPE_U32, 0, ".32"})),
+     PARTS(CHOICE(type, FIELD_SPECIAL_PAIR,
+                  CHOICES({ISA_TYPE_U64, 1, ""}, {ISA_TYPE_U32, 0, ".32"})),
            WIDE_RESULT(WIDTH_OF_TYPE), SPECIAL)},
     {ISA_R2UR, 0x3c2, NO_LAYOUTS, PARTS(PU(TRAIT_QUIET), UNIFORM_RESULT(PLAIN), REG_A(PLAIN))},
     {0},

@@ -64,7 +64,7 @@ enum isa_class {
     X(FADD, FMA)       /* d = a + b. [rounding; ftz; saturate] */ \
     X(FMUL, FMA)       /* d = a * b. [rounding; ftz; fmz; saturate; scale] */ \
     X(FFMA, FMA)       /* d = a * b + c. [rounding; ftz; fmz; saturate] */ \
-    X(FMNMX, ALU)      /* d = pp ? min(a, b) : max(a, b). [ftz; nan] */ \
+    X(FMNMX, ALU)      /* d = pp ? min(a, b) : max(a, b). [ftz; nan; xor_sign] */ \
     X(FSEL, ALU)       /* d = pp ? a : b. [ftz] */ \
     X(FSETP, ALU)      /* as ISETP. [compare; combine; ftz] */ \
     X(FSET, ALU)       /* d = (a compare b) combine pp ? 1.0f : 0. [compare; combine; ftz] */ \
@@ -75,11 +75,11 @@ enum isa_class {
     X(DMUL, FP64)      /* d = a * b. [rounding] */ \
     X(DFMA, FP64)      /* d = a * b + c. [rounding] */ \
     X(DSETP, FP64)     /* as FSETP; ISA_COMPARE_MIN and _MAX serve fmin and fmax */ \
-    /* Packed halves. Sources also take `select`. [type F16 or BF16] */ \
-    X(HADD2, HALF)     /* d = a + b. [ftz; saturate; type F32: one fp32 result, of the low lane] */ \
+    /* Packed halves. Sources also take `select`. [type F16; BF16 in HFMA2 and HMNMX2] */ \
+    X(HADD2, HALF)     /* d = a + b. [ftz; saturate; type F32: the low lane, as fp32] */ \
     X(HMUL2, HALF)     /* d = a * b. [ftz; fmz; saturate] */ \
     X(HFMA2, HALF)     /* d = a * b + c. [ftz; fmz; saturate; relu; mma: on the tensor pipe] */ \
-    X(HMNMX2, HALF)    /* d = pp ? min(a, b) : max(a, b). [ftz; nan] */ \
+    X(HMNMX2, HALF)    /* d = pp ? min(a, b) : max(a, b). [ftz; nan; xor_sign] */ \
     X(HSETP2, HALF)    /* pu, pv = (a compare b) combine pp, low and high. [both_halves; ftz] */ \
     X(HSET2, HALF)     /* d = the same as two masks. [boolean_float: as 1.0 or 0; ftz] */ \
     /* Conversions. [type of d; source_type; rounding] A narrow source takes `select`. */ \
@@ -101,7 +101,7 @@ enum isa_class {
     X(SHFL, SHARED)    /* d = a of the lane that b picks; pu = in range. c holds the clamp and the \
                           segment mask. Both b and c may be immediates. [mode SHUFFLE_*] */ \
     X(VOTE, ALU)       /* d = the ballot of pp; pu = the verdict. [mode ALL, ANY or EQUAL] */ \
-    X(MATCH, XU)       /* d = the lanes whose a is equal; pu. [mode ALL or ANY; type U32 or U64] */ \
+    X(MATCH, XU)       /* d = the lanes whose a is equal; pu. [mode ALL, ANY; type U32, U64] */ \
     X(REDUX, XU)       /* uniform d = a reduced. [mode ADD to XOR; type U32 or S32] */ \
     X(MOVM, SHARED)    /* d = the 8 x 8 matrix a of 16-bit elements, transposed */ \
     /* Special and uniform registers. */ \
@@ -146,7 +146,7 @@ enum isa_class {
     X(LDGDEPBAR, GLOBAL) /* commits a group of copies, counted on the write barrier */ \
     X(ARRIVES, GLOBAL) /* arrives at the mbarrier at shared [a] when the copies so far are done */ \
     X(RED, GLOBAL)     /* [a] = [a] mode b. [mode ADD to XOR; type, with signs and floats] */ \
-    X(ATOMG, GLOBAL)   /* the same, and d = the old value. COMPARE_SWAP stores c where it finds b */ \
+    X(ATOMG, GLOBAL)   /* the same, and d = the old value. COMPARE_SWAP stores c over b */ \
     X(ATOM, GLOBAL)    /* the same, generic; pu = whether the address space could do it */ \
     X(ATOMS, SHARED)   /* the same, shared. COMPARE_STORE gives d = 1 if it stored, else 0 */ \
     X(QSPC, GLOBAL)    /* pu = whether generic [a] lies in a space. [mode SPACE_*] */ \
@@ -163,7 +163,7 @@ enum isa_class {
     X(LEPC, CS2R)      /* the 64-bit d = this instruction's address */ \
     X(EXIT, CONTROL) \
     X(BPT, CONTROL)    /* traps, with the immediate a */ \
-    X(BSSY, CONTROL)   /* the convergence barrier d = the active lanes, which rejoin at target a */ \
+    X(BSSY, CONTROL)   /* convergence barrier d = the active lanes, which rejoin at target a */ \
     X(BSYNC, CONTROL)  /* waits at the convergence barrier a */ \
     X(BREAK, CONTROL)  /* takes the lanes where pp holds out of the convergence barrier a */ \
     X(BMOV, XU)        /* d = a, where one of them is a convergence barrier. [clear] */ \

@@ -31,7 +31,8 @@ static const char *const storage_names[STORAGES] = {"register", "predicate", "gu
     [ISA_CLASS_##writer] = { \
         [ISA_CLASS_ALU] = (alu), [ISA_CLASS_FMA] = (fma), [ISA_CLASS_WIDE] = (wide), \
         [ISA_CLASS_HALF] = (half), [ISA_CLASS_TENSOR] = (tensor), [ISA_CLASS_XU] = (xu), \
-        [ISA_CLASS_GLOBAL] = (memory), [ISA_CLASS_SHARED] = (memory), [ISA_CLASS_CONTROL] = (control)}
+        [ISA_CLASS_GLOBAL] = (memory), [ISA_CLASS_SHARED] = (memory), \
+        [ISA_CLASS_CONTROL] = (control)}
 
 static const struct distances published = {{
     [SM86_REGISTER] = {
@@ -52,6 +53,9 @@ static const struct distances published = {{
     },
 }};
 
+#define MMA_BF16 "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+#define MMA_TF32 "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+
 /* A probe is a producer, which leaves x (with the pair w) or p, and then one consumer of it. */
 static const char *const value_producers[] = {
     "lop3.b32 x, a, b, c, 0x6a;",
@@ -60,8 +64,8 @@ static const char *const value_producers[] = {
     "mul.wide.u32 w, a, b; mov.b64 {y, x}, w; st.volatile.global.u32 [at + 56], y;",
     "fma.rn.f16x2 x, a, b, c;",
     "mov.u64 w, %clock64; mov.b64 {y, x}, w;",
-    "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {y, x, u, v}, {a, b, c, d}, {a, b}, {a, b, c, d};",
-    "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {y, x, u, v}, {a, b, c, d}, {a, b}, {a, b, c, d};",
+    MMA_BF16 "{y, x, u, v}, {a, b, c, d}, {a, b}, {a, b, c, d};",
+    MMA_TF32 "{y, x, u, v}, {a, b, c, d}, {a, b}, {a, b, c, d};",
 };
 static const char *const value_consumers[] = {
     "prmt.b32 r, x, e, f;",
@@ -69,7 +73,7 @@ static const char *const value_consumers[] = {
     "mul.hi.u32 r, x, e;",
     "mad.lo.cc.u32 g, e, f, y; madc.hi.u32 r, e, f, x;",
     "fma.rn.f16x2 r, x, e, f;",
-    "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {r, e, f, g}, {h, e, f, g}, {y, x}, {h, e, f, g};",
+    MMA_BF16 "{r, e, f, g}, {h, e, f, g}, {y, x}, {h, e, f, g};",
     "popc.b32 r, x; st.volatile.global.u32 [at + 60], x;", /* so that x is not overwritten */
     "st.volatile.global.u32 [at], x;",
     "st.volatile.shared.u32 [e], x;",
@@ -92,7 +96,8 @@ static const char *const predicate_consumers[] = {
 /* The inputs of the producer come last, so that nothing else is left to fill the gap. */
 static const char from_global[] =
     "ld.param.u64 at, [data]; mov.u32 r, %tid.x; mad.wide.u32 at, r, 64, at;"
-    "ld.volatile.global.v4.u32 {h, e, f, g}, [at + 16]; ld.volatile.global.v2.u32 {y, r}, [at + 32];"
+    "ld.volatile.global.v4.u32 {h, e, f, g}, [at + 16];"
+    "ld.volatile.global.v2.u32 {y, r}, [at + 32];"
     "ld.volatile.global.v4.u32 {a, b, c, d}, [at];";
 
 /* ptxas makes the ULDC itself, as early as it can, so these consumers come right after an exit. */
