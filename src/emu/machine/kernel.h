@@ -44,12 +44,14 @@ struct register_filter {
     _Alignas(32) uint64_t words[4];
 };
 
-/* Variable-latency instructions finish in order within one of these. */
+/* Where a variable-latency instruction waits its turn. */
 enum queue {
     QUEUE_GLOBAL = 1,
     QUEUE_SHARED = 2,
     QUEUE_XU = 4,
-    QUEUE_FP64 = 8
+    QUEUE_FP64 = 8,
+    QUEUE_OTHER = 16, /* special registers, constants by index, and the like */
+    QUEUES_IN_ORDER = QUEUE_SHARED | QUEUE_XU | QUEUE_FP64
 };
 
 struct warp;

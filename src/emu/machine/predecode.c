@@ -79,11 +79,21 @@ static uint8_t barrier_mask(uint8_t barrier)
     return barrier < ISA_SCOREBOARD_BARRIERS ? 1U << barrier : 0;
 }
 
+static enum queue queue_of(const struct isa_instruction *instruction)
+{
+    static const enum isa_opcode others[] = {ISA_S2R,   ISA_S2UR, ISA_R2UR, ISA_REDUX,
+                                             ISA_MATCH, ISA_LDC,  ISA_BMOV, ISA_B2R};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (instruction->opcode == others[i])
+            return QUEUE_OTHER;
+    return classes[isa_class_of(instruction)].queue;
+}
+
 static void describe_dependences(struct op *op, const struct access_list *accesses)
 {
     const struct isa_control *control = &op->instruction->control;
     op->pipe = classes[isa_class_of(op->instruction)].pipe;
-    op->queue = classes[isa_class_of(op->instruction)].queue;
+    op->queue = queue_of(op->instruction);
     op->wait_mask = control->wait_mask;
     op->write_barrier_mask = barrier_mask(control->write_barrier);
     op->read_barrier_mask = barrier_mask(control->read_barrier);

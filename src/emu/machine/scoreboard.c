@@ -1,7 +1,8 @@
 /* The scoreboard barriers. Results are computed at issue, so this is where a missing wait shows.
  *
- * A wait covers the instructions that count on its barriers, and the earlier ones of the same
- * queue, since a queue finishes in order. All memory instructions read their sources in order. */
+ * A wait covers the instructions that count on its barriers. It also covers the earlier ones of the
+ * same queue as far as ptxas is known to trust that: their sources, and their results unless those
+ * come from global memory or the like. All memory instructions read their sources in one order. */
 #include "emu/machine/races.h"
 
 #include <string.h>
@@ -20,19 +21,22 @@ static void land(struct scoreboard *board, unsigned barrier_mask, unsigned spare
     int kept = board->count;
     for (int i = board->count - 1; i >= 0; i--) {
         struct flight flight = board->flights[i];
-        if ((flight.write_barrier_mask | flight.read_barrier_mask) & barrier_mask) {
-            if (spared) {
-                spared--;
-            } else {
-                done_reading |= reading_in_order_with(flight.queue);
-                finished |= flight.write_barrier_mask & barrier_mask ? flight.queue : 0;
-            }
+        bool is_counted = (flight.write_barrier_mask | flight.read_barrier_mask) & barrier_mask;
+        bool is_done = false;
+        if (is_counted && spared) {
+            spared--;
+        } else if (is_counted) {
+            is_done = flight.write_barrier_mask & barrier_mask;
+            finished |= is_done ? flight.queue : 0;
+            done_reading |= reading_in_order_with(flight.queue);
         }
+        if (flight.queue & finished && (flight.queue & QUEUES_IN_ORDER || !flight.write_barrier_mask))
+            is_done = true;
         if (flight.queue & done_reading) {
             flight.reading = false;
             flight.read_barrier_mask = 0;
         }
-        if (flight.queue & finished || (!flight.reading && !flight.op->writes))
+        if (is_done || (!flight.reading && !flight.op->writes))
             continue;
         filter_add(&awaited, &flight.op->written);
         if (flight.reading)
@@ -84,7 +88,7 @@ static const char *hazard_between(const struct flight *flight, const struct isa_
 {
     if (before->written && !now->written)
         return "is read before the scoreboard wait for its result from";
-    if (before->written && op->queue != flight->queue)
+    if (before->written && !(op->queue & flight->queue & QUEUES_IN_ORDER))
         return "is overwritten before the scoreboard wait for its result from";
     if (now->written && flight->reading && access_is_held(before) &&
         !(op->queue & reading_in_order_with(flight->queue)))
