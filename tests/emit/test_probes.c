@@ -1,0 +1,7 @@
+/* The probes, as our cubins. */
+#include "emit/probes.h"
+
+int main(void)
+{
+    return probes_run(NULL);
+}
