@@ -142,7 +142,7 @@ static sm86t_status run_rounds(struct mir *mir, bool only_thin_out)
 {
     for (bool again = true; again;) {
         struct scratch scratch = {0};
-        again = allocate_or_spill(mir, only_thin_out, &scratch) && !only_thin_out;
+        again = allocate_or_spill(mir, only_thin_out, &scratch);
         scratch_free(&scratch);
     }
     return mir_status(mir);
