@@ -22,12 +22,17 @@ static void copy(struct kb *b, const kb_val *in, kb_val *out)
 {
     (void)b;
     out[0] = in[0];
-    out[1] = in[0];
 }
 
 static void add(struct kb *b, const kb_val *in, kb_val *out)
 {
     out[0] = kb_add(b, in[0], in[1]);
+}
+
+static void add_backward(struct kb *b, const kb_val *in, kb_val *out)
+{
+    copy(b, in, &out[0]);
+    copy(b, in, &out[1]);
 }
 
 static void mul(struct kb *b, const kb_val *in, kb_val *out)
@@ -136,7 +141,7 @@ static const struct formula {
 } formulas[ELEMENTWISE_FORMULAS] = {
     [ELEMENTWISE_COPY] = {"copy", copy, {"x"}, {"y"}},
     [ELEMENTWISE_ADD] = {"add", add, {"a", "b"}, {"y"}},
-    [ELEMENTWISE_ADD_BACKWARD] = {"add-backward", copy, {"d_y"}, {"d_a", "d_b"}},
+    [ELEMENTWISE_ADD_BACKWARD] = {"add-backward", add_backward, {"d_y"}, {"d_a", "d_b"}},
     [ELEMENTWISE_MUL] = {"mul", mul, {"a", "b"}, {"y"}},
     [ELEMENTWISE_MUL_BACKWARD] = {"mul-backward", mul_backward, {"d_y", "a", "b"}, {"d_a", "d_b"}},
     [ELEMENTWISE_GELU_ERF] = {"gelu-erf", gelu_erf, {"x"}, {"y"}},
@@ -159,6 +164,17 @@ static const struct formula {
                                      {"d_y", "gate", "up"},
                                      {"d_gate", "d_up"}},
 };
+
+void elementwise_apply(struct kb *b, enum elementwise_formula formula, const kb_val *in,
+                       kb_val *out)
+{
+    formulas[formula].apply(b, in, out);
+}
+
+const char *elementwise_formula_name(enum elementwise_formula formula)
+{
+    return formulas[formula].kernel;
+}
 
 struct spec {
     const struct formula *formula;

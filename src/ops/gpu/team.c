@@ -10,7 +10,8 @@ enum {
     SHARED_WORDS = 4,    /* a thread's neighbouring words in shared memory: more would conflict */
     MOST_THREADS = 256,  /* the largest block in which a thread may have every register */
     LOOP_STRIP = 32,     /* elements in a strip of a row that is too wide to keep */
-    LINE_ELEMENTS = 32 /* a team's access covers this many or the whole row: a cache line of f32 */
+    LINE_ELEMENTS = 32,  /* a cache line of f32 */
+    LINE_PACKS = 8       /* a cache line of the widest accesses */
 };
 
 static bool is_kept(int64_t width)
@@ -18,15 +19,18 @@ static bool is_kept(int64_t width)
     return width <= MOST_THREADS * GPU_STRIP_MOST;
 }
 
-/* The fewest threads that can hold the row: each costs a fixed number of instructions. */
+/* The fewest threads that can hold the row, since each costs a fixed number of instructions; but
+ * enough that each access of the team covers a cache line. */
 static int team_threads(const struct gpu_team_spec *spec)
 {
     int pack = gpu_pack(&spec->operands, spec->width);
+    int64_t line = min_i64(spec->width, max_i64(LINE_ELEMENTS, LINE_PACKS * pack));
     int strip = spec->sums_columns ? SUMMING_STRIP : GPU_STRIP_MOST;
     int threads = 1;
-    while (threads * pack < min_i64(spec->width, LINE_ELEMENTS))
+    while (threads * pack < line || (threads < MOST_THREADS && threads * strip < spec->width))
         threads *= 2;
-    while (threads < MOST_THREADS && threads * strip < spec->width)
+    /* Sums take registers, so a team that has them spreads out as long as it needs no barrier. */
+    if (spec->sums_columns && threads < KB_WARP && threads * strip / 2 < spec->width)
         threads *= 2;
     return threads;
 }
