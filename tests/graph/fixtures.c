@@ -126,7 +126,7 @@ sm86t_status model_add_parameters(sm86t_store *store, sm86t_dtype dtype)
         PARAMETER(dtype, "mixer", 2, SM86T_PARAMETER_FROZEN, {MODEL_WIDTH, MODEL_WIDTH}, 0, 0.5F),
         PARAMETER(.name = "head", .tied_to = "table"),
     };
-    for (int i = 0; i < LENGTH(parameters); i++)
+    for (int i = (int)sm86t_store_count(store); i < LENGTH(parameters); i++)
         RETURN_IF_FAILED(sm86t_store_add(store, parameters[i]));
     return SM86T_OK;
 }

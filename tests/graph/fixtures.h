@@ -54,6 +54,7 @@ struct model {
     sm86t_value tokens, labels, loss;
 };
 
+/* Adds those that the store does not have yet. */
 sm86t_status model_add_parameters(sm86t_store *store, sm86t_dtype dtype);
 sm86t_status model_set_optimizer(sm86t_store *store);
 

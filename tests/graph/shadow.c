@@ -103,23 +103,37 @@ struct view *shadow_slice(struct shadow *shadow, const struct view *view, uint32
     return slice;
 }
 
+static int input_count(const struct trial *trial)
+{
+    int count = 0;
+    while (!(trial->arrays[count].rule->traits & OUT))
+        count++;
+    return count;
+}
+
+void shadow_record(struct shadow *shadow, const struct trial *trial, struct view **operands)
+{
+    sm86t_value values[MOST_OPERANDS] = {0};
+    int inputs = input_count(trial);
+    for (int i = 0; i < inputs; i++)
+        values[i] = operands[i] ? operands[i]->value : 0;
+    assert_ok(sm86t_graph_op(shadow->graph, values + inputs, (uint32_t)(trial->count - inputs),
+                             trial->rule->contract, values, (uint32_t)inputs,
+                             &trial->declared.attributes));
+    for (int i = inputs; i < trial->count; i++)
+        operands[i]->value = values[i];
+}
+
 struct view *shadow_op(struct shadow *shadow, struct step step)
 {
     struct trial trial;
-    sm86t_value values[MOST_OPERANDS] = {0};
-    int inputs = 0;
     trial_draw(&trial, rule_named(step.declared.contract), &step.declared, shadow->dtype, NULL);
-    for (; !(trial.arrays[inputs].rule->traits & OUT); inputs++)
-        values[inputs] = step.operands[inputs] ? step.operands[inputs]->value : 0;
-    assert_ok(sm86t_graph_op(shadow->graph, values + inputs, (uint32_t)(trial.count - inputs),
-                             step.declared.contract, values, (uint32_t)inputs,
-                             &trial.declared.attributes));
-    for (int i = inputs; i < trial.count; i++) {
-        struct shape shape = {(uint32_t)trial.arrays[i].rank};
-        memcpy(shape.sizes, trial.arrays[i].shape, sizeof trial.arrays[i].shape);
-        step.operands[i] = add_storage(shadow, FROM_OP, trial.arrays[i].dtype, shape);
-        step.operands[i]->value = values[i];
-    }
+    int inputs = input_count(&trial);
+    for (int i = inputs; i < trial.count; i++)
+        step.operands[i] =
+            add_storage(shadow, FROM_OP, trial.arrays[i].dtype, shape_of(&trial.arrays[i]));
+    if (!shadow->on_host_only)
+        shadow_record(shadow, &trial, step.operands);
     trial_free(&trial);
     assert_true(shadow->step_count < MOST_STEPS);
     shadow->steps[shadow->step_count++] = step;
@@ -157,6 +171,7 @@ static void evaluate(const struct shadow *shadow, const struct step *step,
     trial_draw(&trial, rule, &step->declared, shadow->dtype, NULL);
     for (struct array *array = trial.arrays; array < trial.arrays + trial.count; array++) {
         const struct view *view = view_named(step, array->rule->name, &is_gradient);
+        array->present = view != NULL;
         for (int i = 0; view && !(array->rule->traits & OUT) && i < view->count; i++)
             array->values[i] =
                 (is_gradient ? view->storage->gradient : view->storage->values)[view->elements[i]];

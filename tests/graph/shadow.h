@@ -8,9 +8,9 @@
 
 enum {
     MOST_ELEMENTS = 256,
-    MOST_STORAGES = 96,
-    MOST_VIEWS = 384,
-    MOST_STEPS = 24
+    MOST_STORAGES = 128,
+    MOST_VIEWS = 512,
+    MOST_STEPS = 40
 };
 
 enum origin {
@@ -47,6 +47,7 @@ struct shadow {
     sm86t_store *store;
     sm86t_graph *graph;
     sm86t_dtype dtype;
+    bool on_host_only; /* ops are left out of the graph, for shadow_record to stand in for */
     int storage_count, view_count, step_count;
     struct storage storages[MOST_STORAGES];
     struct view views[MOST_VIEWS];
@@ -65,7 +66,11 @@ struct view *shadow_reshape(struct shadow *shadow, const struct view *view, stru
 struct view *shadow_slice(struct shadow *shadow, const struct view *view, uint32_t axis,
                           int64_t start, int64_t count);
 
-/* Records the step, whose inputs are set, and returns its first output. */
+/* Records the trial's op in the graph alone, and gives its outputs' values to their views. */
+void shadow_record(struct shadow *shadow, const struct trial *trial, struct view **operands);
+
+/* Records the step, whose inputs are set. Returns its first output, whose storage the others'
+ * follow. */
 struct view *shadow_op(struct shadow *shadow, struct step step);
 
 void shadow_forward(struct shadow *shadow);

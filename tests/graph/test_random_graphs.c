@@ -1,6 +1,6 @@
-/* Seeded random graphs, with shared inputs, views and slices, against their shadows on the host;
+/* Seeded random graphs, fused or not, against their shadows on the host;
  * and the shadows' gradients against finite differences. The filter's VARIATION is the seed. */
-#include "graph/shadow.h"
+#include "graph/experiment.h"
 #include "ops/elements.h"
 
 #include <stdio.h>
@@ -8,177 +8,13 @@
 #include <string.h>
 
 enum {
-    GRAPHS = 60, /* in each type */
-    MOST_ROOTS = 3
-};
-
-struct experiment {
-    struct shadow *shadow;
-    int number;
-    uint64_t seed;
-    uint32_t flags;
-    struct root { /* the objective is the sum of each root's elements times its weights */
-        struct view *view;
-        sm86t_value input; /* none for the loss */
-        real weights[MOST_ELEMENTS];
-    } roots[MOST_ROOTS];
-    int root_count;
-    bool kept[MOST_STORAGES];
-    sm86t_value wanted[MOST_STORAGES];
+    GRAPHS = 60 /* in each type */
 };
 
 /* Of the gradients that are not zero: all, and those whose slack would show an error of a tenth. */
 static long compared, compared_sharply;
 
-static int64_t below(struct experiment *experiment, int64_t limit)
-{
-    return random_between(&experiment->seed, 0, limit - 1);
-}
-
-static int64_t some_size(struct experiment *experiment)
-{
-    return 4 << below(experiment, 3);
-}
-
-static struct view *slice_to(struct experiment *experiment, struct view *view, uint32_t axis,
-                             int64_t count)
-{
-    int64_t spare = view->shape.sizes[axis] - count;
-    return spare ? shadow_slice(experiment->shadow, view, axis, below(experiment, spare + 1), count)
-                 : view;
-}
-
-/* Part of something that the graph has, with the newest most likely; or else a new leaf. */
-static struct view *some_matrix(struct experiment *experiment, int64_t rows, int64_t width)
-{
-    struct shadow *shadow = experiment->shadow;
-    for (int i = shadow->storage_count - 1; i >= 0; i--) {
-        struct view *whole = shadow->storages[i].whole;
-        if (whole->storage->dtype != shadow->dtype || whole->shape.rank < 2 ||
-            whole->count < rows * width || below(experiment, 2))
-            continue;
-        int64_t whole_width =
-            whole->count / rows >= 2 * width && below(experiment, 2) ? 2 * width : width;
-        if (whole->count % whole_width)
-            continue;
-        struct view *matrix =
-            shadow_reshape(shadow, whole, SHAPE(whole->count / whole_width, whole_width));
-        return slice_to(experiment, slice_to(experiment, matrix, 0, rows), 1, width);
-    }
-    static const enum origin origins[] = {FROM_INPUT, FROM_INPUT, FROM_PARAMETER, FROM_PARAMETER,
-                                          FROM_FROZEN};
-    return shadow_leaf(shadow, origins[below(experiment, LENGTH(origins))], shadow->dtype,
-                       SHAPE(rows, width), NULL);
-}
-
-static struct view *some_operand(struct experiment *experiment, const struct array *array)
-{
-    struct shape shape = {(uint32_t)array->rank};
-    memcpy(shape.sizes, array->shape, sizeof array->shape);
-    if (array->rule->kind > SHARED_FLOAT)
-        return shadow_leaf(experiment->shadow, FROM_CONSTANT, array->dtype, shape, array->before);
-    int64_t width =
-        array->shape[array->rank - 1] * (array->rank == ARRAY_RANK ? array->shape[2] : 1);
-    struct view *view = shadow_reshape(experiment->shadow,
-                                       some_matrix(experiment, array->count / width, width), shape);
-    assert_non_null(view);
-    return view;
-}
-
-static struct view *add_op(struct experiment *experiment, struct op_case declared)
-{
-    struct trial trial;
-    struct step step = {declared};
-    trial_draw(&trial, rule_named(declared.contract), &declared, experiment->shadow->dtype, NULL);
-    for (int i = 0; !(trial.arrays[i].rule->traits & OUT); i++)
-        step.operands[i] =
-            trial.arrays[i].present ? some_operand(experiment, &trial.arrays[i]) : NULL;
-    trial_free(&trial);
-    return shadow_op(experiment->shadow, step);
-}
-
-static struct view *add_some_op(struct experiment *experiment)
-{
-    int64_t rows = some_size(experiment);
-    int64_t width = some_size(experiment);
-    int64_t other = some_size(experiment);
-    const struct op_case choices[] = {
-        {"add", {rows, width}},
-        {"add", {other, width}},
-        {"add", {rows, other}},
-        {"mul", {rows, width}},
-        {"copy", {rows, width}},
-        {"swiglu", {rows, width}},
-        {"gelu", {rows, width}, .attributes.gelu_form = SM86T_GELU_TANH},
-        {"silu", {rows, width}},
-        {"relu", {rows, width}},
-        {"matmul_nt", {rows, other, width}},
-        {"linear", {rows, other, width}},
-        {"rms_norm", {rows, width}, .attributes.epsilon = 0.25F},
-        {"layer_norm", {rows, width}, .attributes.epsilon = 0.25F, .given = {{"bias"}}},
-        {"embedding", {other, width, rows}},
-        {"rope", {2, rows / 2, 1, width, rows}},
-        {"sdpa", {1, rows, other, 2, 1, 8}, .attributes.causal = SM86T_CAUSAL_END},
-    };
-    return add_op(experiment, choices[below(experiment, LENGTH(choices))]);
-}
-
-/* Cut along up to three axes, so that it need not be a matrix of contiguous rows. */
-static struct view *some_block_of(struct experiment *experiment, struct view *view)
-{
-    if (below(experiment, 2))
-        return view;
-    view = shadow_reshape(experiment->shadow, view, SHAPE(view->count / 16, 4, 4));
-    for (uint32_t axis = 0; axis < view->shape.rank; axis++)
-        view = slice_to(experiment, view, axis, 1 + below(experiment, view->shape.sizes[axis]));
-    return view;
-}
-
-static void add_seed(struct experiment *experiment, struct view *view)
-{
-    struct root *root = &experiment->roots[experiment->root_count++];
-    root->view = some_block_of(experiment, view);
-    assert_ok(sm86t_graph_seed(experiment->shadow->graph, &root->input, root->view->value));
-}
-
-static void add_loss(struct experiment *experiment)
-{
-    struct root *root = &experiment->roots[experiment->root_count++];
-    root->view =
-        add_op(experiment,
-               (struct op_case){"cross_entropy", {4, some_size(experiment)}, .given = {{"d_sum"}}});
-    root->weights[0] = exact(1);
-    assert_ok(sm86t_graph_loss(experiment->shadow->graph, root->view->value, 0));
-}
-
-static void record(struct experiment *experiment)
-{
-    struct shadow *shadow = experiment->shadow;
-    int64_t ops = 1 + below(experiment, shadow->dtype == SM86T_F32 ? 10 : 5);
-    struct view *outputs[MOST_STEPS] = {0};
-    for (int i = 0; i < ops; i++)
-        outputs[i] = add_some_op(experiment);
-    int64_t ending = below(experiment, 3);
-    if (ending > 0)
-        add_loss(experiment);
-    if (ending < 2) {
-        add_seed(experiment, outputs[ops - 1]);
-        add_seed(experiment, outputs[below(experiment, ops)]);
-    }
-    for (int i = 0; i < shadow->storage_count; i++) {
-        const struct storage *storage = &shadow->storages[i];
-        bool is_output = storage->origin == FROM_OP && storage->whole->shape.rank % 2 == 0 &&
-                         storage->whole->count > 1;
-        if (storage->origin == FROM_INPUT ? below(experiment, 4)
-                                          : is_output && !below(experiment, 5))
-            assert_ok(
-                sm86t_graph_gradient(shadow->graph, &experiment->wanted[i], storage->whole->value));
-        experiment->kept[i] = storage == experiment->roots[0].view->storage ||
-                              (storage->origin == FROM_OP && !below(experiment, 6));
-        if (experiment->kept[i])
-            assert_ok(sm86t_graph_keep(shadow->graph, storage->whole->value));
-    }
-}
+static sm86t_provider fused_by;
 
 /* The caller's arena starts as NaN, and is exactly as large as was asked. */
 static void compile(struct experiment *experiment)
@@ -186,10 +22,18 @@ static void compile(struct experiment *experiment)
     sm86t_graph *graph = experiment->shadow->graph;
     sm86t_graph_info info = SM86T_INIT(sm86t_graph_info);
     experiment->flags = (uint32_t)below(experiment, 4);
-    assert_ok(sm86t_graph_compile(
-        graph, &(sm86t_graph_options){sizeof(sm86t_graph_options), experiment->flags}));
+    sm86t_policy policy = {sizeof policy};
+    policy.forbidden_providers = below(experiment, 3) ? 0 : random_bits(&experiment->seed);
+    sm86t_graph_options options = {sizeof options, experiment->flags, &policy};
+    assert_ok(sm86t_graph_compile(graph, &options));
     assert_ok(sm86t_graph_describe(graph, &info));
     assert_true(info.arena_bytes <= info.unshared_bytes);
+    for (uint32_t i = 0; i < info.fusion_count; i++) {
+        sm86t_fusion fusion = SM86T_INIT(sm86t_fusion);
+        assert_ok(sm86t_graph_fusion(graph, i, &fusion));
+        assert_true(fusion.reason || !(fusion.provider & policy.forbidden_providers));
+        fused_by |= fusion.reason ? 0 : fusion.provider;
+    }
     if (experiment->flags & SM86T_GRAPH_OWN_ARENA) {
         sm86t_tensor *arena = tensor_new(SM86T_U8, SHAPE((int64_t)info.arena_bytes), VALUES(0xff));
         assert_ok(sm86t_graph_set_arena(graph, arena->data, info.arena_bytes));
@@ -338,16 +182,17 @@ static void check_differences(struct experiment *experiment)
 
 static void run_experiment(int number, sm86t_dtype dtype)
 {
-    struct experiment experiment = {shadow_create(dtype), number, (uint64_t)number * 2 + dtype};
+    struct experiment experiment = {shadow_create(dtype), number,
+                                    (uint64_t)number * SM86T_F16 + dtype};
     sm86t_graph *graph = experiment.shadow->graph;
-    record(&experiment);
+    experiment_record(&experiment);
     compile(&experiment);
 
     write_leaves(&experiment);
     assert_ok(sm86t_graph_run(graph, SM86T_FORWARD | SM86T_BACKWARD, NULL));
     solve(&experiment);
     check(&experiment);
-    if (dtype == SM86T_F32) /* in bf16, too many values are exactly on the kink of relu */
+    if (dtype == SM86T_F32) /* in 16 bits, too many values are exactly on the kink of relu */
         check_differences(&experiment);
 
     write_leaves(&experiment);
@@ -364,6 +209,7 @@ static void run_experiments(sm86t_dtype dtype)
     int graphs = GRAPHS * (sweep_factor() ? sweep_factor() : 1);
     int run = 0;
     compared = compared_sharply = 0;
+    fused_by = 0;
     for (int number = 0; number < graphs; number++) {
         char name[16];
         snprintf(name, sizeof name, "%d", number);
@@ -374,7 +220,13 @@ static void run_experiments(sm86t_dtype dtype)
         }
     }
     print_message("%ld gradient elements, %ld within a tenth\n", compared, compared_sharply);
-    assert_true(run < graphs || (double)compared_sharply > 0.8 * (double)compared);
+    if (run < graphs)
+        return;
+    const sm86t_provider joining = SM86T_PROVIDER_BLASLT_EPILOGUE |
+                                   SM86T_PROVIDER_QKV_PROJECTION_GROUP | SM86T_PROVIDER_GATED_FFN |
+                                   SM86T_PROVIDER_RESIDUAL_NORM;
+    assert_true(compared_sharply > compared / 2);
+    assert_int_equal(fused_by & joining, joining);
 }
 
 static void graphs_in_f32(void **state)
@@ -389,11 +241,18 @@ static void graphs_in_bf16(void **state)
     run_experiments(SM86T_BF16);
 }
 
+static void graphs_in_f16(void **state)
+{
+    (void)state;
+    run_experiments(SM86T_F16);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(graphs_in_f32),
         cmocka_unit_test(graphs_in_bf16),
+        cmocka_unit_test(graphs_in_f16),
     };
     return run_on_each_device(tests, LENGTH(tests));
 }

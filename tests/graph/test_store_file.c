@@ -21,7 +21,7 @@ static sm86t_store *model_store(uint64_t seed, sm86t_dtype dtype, int steps)
 static void training_resumes_bit_for_bit(void **state)
 {
     (void)state;
-    for (sm86t_dtype dtype = SM86T_F32; dtype <= SM86T_BF16; dtype++) {
+    for (sm86t_dtype dtype = SM86T_F32; dtype <= SM86T_F16; dtype++) {
         sm86t_store *unbroken = model_store(1, dtype, 5);
         assert_ok(sm86t_store_save(unbroken, path, NULL));
         uint64_t saved = store_digest(unbroken);

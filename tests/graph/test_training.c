@@ -16,8 +16,8 @@ static sm86t_store *model_store(sm86t_dtype dtype)
 static void the_model_learns_and_repeats_itself(void **state)
 {
     (void)state;
-    static uint64_t on_previous_device[SM86T_BF16 + 1];
-    for (sm86t_dtype dtype = SM86T_F32; dtype <= SM86T_BF16; dtype++) {
+    static uint64_t on_previous_device[SM86T_F16 + 1];
+    for (sm86t_dtype dtype = SM86T_F32; dtype <= SM86T_F16; dtype++) {
         sm86t_store *store = model_store(dtype);
         model_train(store, 0, 1);
         assert_true(store_report(store).loss > 2);

@@ -57,6 +57,13 @@ int run_on_each_device(const struct CMUnitTest *tests, int count)
     return failed;
 }
 
+struct shape shape_of(const struct array *array)
+{
+    struct shape shape = {(uint32_t)array->rank};
+    memcpy(shape.sizes, array->shape, sizeof array->shape);
+    return shape;
+}
+
 sm86t_tensor tensor_shaped(sm86t_dtype dtype, struct shape shape)
 {
     sm86t_tensor tensor = {sizeof tensor, dtype, .rank = shape.rank};

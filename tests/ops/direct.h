@@ -38,6 +38,8 @@ extern struct test_device *this_device;
 /* Runs the tests that the filter admits on each device, and returns the number that failed. */
 int run_on_each_device(const struct CMUnitTest *tests, int count);
 
+struct shape shape_of(const struct array *array);
+
 /* A dense description with no data. */
 sm86t_tensor tensor_shaped(sm86t_dtype dtype, struct shape shape);
 int64_t tensor_count(const sm86t_tensor *tensor);

@@ -7,7 +7,7 @@
 static void a_query_that_sees_no_key_gives_zeros(void **state)
 {
     (void)state;
-    for (sm86t_dtype dtype = SM86T_F32; dtype <= SM86T_BF16; dtype++) {
+    for (sm86t_dtype dtype = SM86T_F32; dtype <= SM86T_F16; dtype++) {
         struct shape shape = SHAPE(1, 2, 1, 2);
         sm86t_tensor *q = tensor_new(dtype, shape, VALUES(2, 0, 5, 7));
         sm86t_tensor *k = tensor_new(dtype, shape, VALUES(0, 1, 0, -1));
