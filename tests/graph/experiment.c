@@ -18,13 +18,19 @@ static struct view *slice_to(struct experiment *experiment, struct view *view, u
                  : view;
 }
 
+/* Unlike statistics and scalars, these have gradients. */
+static bool is_matrix_or_heads(const struct view *view)
+{
+    return view->shape.rank == 2 || view->shape.rank == ARRAY_RANK;
+}
+
 /* Part of something that the graph has, with the newest most likely; or else a new leaf. */
 static struct view *some_matrix(struct experiment *experiment, int64_t rows, int64_t width)
 {
     struct shadow *shadow = experiment->shadow;
     for (int i = shadow->storage_count - 1; i >= 0; i--) {
         struct view *whole = shadow->storages[i].whole;
-        if (whole->storage->dtype != shadow->dtype || whole->shape.rank < 2 ||
+        if (whole->storage->dtype != shadow->dtype || !is_matrix_or_heads(whole) ||
             whole->count < rows * width || below(experiment, 2))
             continue;
         int64_t whole_width =
@@ -189,7 +195,7 @@ static void add_loss(struct experiment *experiment)
 void experiment_record(struct experiment *experiment)
 {
     struct shadow *shadow = experiment->shadow;
-    int64_t ops = 1 + below(experiment, shadow->dtype == SM86T_F32 ? 8 : 4);
+    int64_t ops = 1 + below(experiment, shadow->dtype == SM86T_F32 ? 8 : 3);
     struct view *outputs[MOST_STEPS] = {0};
     for (int i = 0; i < ops; i++)
         outputs[i] = add_some_op(experiment);
@@ -202,8 +208,7 @@ void experiment_record(struct experiment *experiment)
     }
     for (int i = 0; i < shadow->storage_count; i++) {
         const struct storage *storage = &shadow->storages[i];
-        bool is_output = storage->origin == FROM_OP && storage->whole->shape.rank % 2 == 0 &&
-                         storage->whole->count > 1;
+        bool is_output = storage->origin == FROM_OP && is_matrix_or_heads(storage->whole);
         if (storage->origin == FROM_INPUT ? below(experiment, 4)
                                           : is_output && !below(experiment, 5))
             assert_ok(

@@ -34,8 +34,41 @@ static void report(struct entry *entry, const char *device, sm86t_dtype dtype,
                     sm86t_dtype_name(dtype), variation, explanation, fault);
 }
 
+static bool has_a_choice_of_types(const struct op_rule *rule)
+{
+    for (int i = 0; i < rule_operand_count(rule); i++) {
+        if (rule->operands[i].kind <= ANY_INDEX)
+            return true;
+    }
+    return false;
+}
+
+enum reach {
+    NOWHERE,
+    ON_THE_CPU,
+    EVERYWHERE
+};
+
+/* Each trial on a GPU emits its kernels afresh, and the references of large cases are slow. So an
+ * unfiltered run takes a fixed sample, in which the types take turns, and leaves the rest to the
+ * sweep. Number 0 is the plain variation. */
+static enum reach reach_of(const struct entry *entry, const struct op_rule *rule, sm86t_dtype dtype,
+                           const struct variations *variations, int number)
+{
+    enum effort effort = entry->declared.effort;
+    uint64_t seed = seed_of(seed_of(0, entry->name), variations->list[number].name);
+    bool has_turn =
+        random_between(&seed, SM86T_F32, SM86T_F16) == dtype || !has_a_choice_of_types(rule);
+    if (sweep_factor() || filter_is_set() ||
+        (number == 0 && (dtype != SM86T_F16 || effort == THOROUGH)))
+        return EVERYWHERE;
+    if (has_turn && (effort != SAMPLED || number == variations->count - 1))
+        return EVERYWHERE;
+    return effort == LARGE ? NOWHERE : ON_THE_CPU;
+}
+
 static void run_variation(struct entry *entry, const struct op_rule *rule, sm86t_dtype dtype,
-                          const struct variation *variation)
+                          const struct variation *variation, enum reach reach)
 {
     struct trial trial;
     char explanation[512];
@@ -43,6 +76,8 @@ static void run_variation(struct entry *entry, const struct op_rule *rule, sm86t
     variation_explain(explanation, sizeof explanation, rule, variation);
     uint64_t previous = 0;
     for (struct test_device *device = test_devices(); device->handle; device++) {
+        if (reach == ON_THE_CPU && !device->is_cpu)
+            continue;
         struct stage stage;
         if (!stage_perform(&stage, &trial, device))
             report(entry, device->name, dtype, variation->name, explanation, stage.fault);
@@ -55,15 +90,6 @@ static void run_variation(struct entry *entry, const struct op_rule *rule, sm86t
     trial_free(&trial);
 }
 
-static bool has_a_choice_of_types(const struct op_rule *rule)
-{
-    for (int i = 0; i < rule_operand_count(rule); i++) {
-        if (rule->operands[i].kind <= ANY_INDEX)
-            return true;
-    }
-    return false;
-}
-
 static void run_rule(struct entry *entry, const struct op_rule *rule)
 {
     for (sm86t_dtype dtype = SM86T_F32; dtype <= SM86T_F16; dtype++) {
@@ -73,8 +99,9 @@ static void run_rule(struct entry *entry, const struct op_rule *rule)
         struct variations variations;
         variations_list(&variations, rule, &entry->declared, dtype);
         for (int i = 0; i < variations.count; i++) {
-            if (filter_admits(FILTER_VARIATION, variations.list[i].name))
-                run_variation(entry, rule, dtype, &variations.list[i]);
+            enum reach reach = reach_of(entry, rule, dtype, &variations, i);
+            if (reach != NOWHERE && filter_admits(FILTER_VARIATION, variations.list[i].name))
+                run_variation(entry, rule, dtype, &variations.list[i], reach);
         }
     }
 }

@@ -3,6 +3,9 @@
 
 #include "support/test.h"
 
+#include <sm86train/emu.h>
+
+#include <dlfcn.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -110,6 +113,18 @@ struct test_device *test_devices(void)
     opened = true;
     atexit(close_devices);
     return devices;
+}
+
+void test_device_shuffle(const struct test_device *device, bool shuffled)
+{
+    if (strcmp(device->name, "emu") != 0)
+        return;
+    void *emulator = dlopen("libsm86emu.so.1", RTLD_NOW | RTLD_NOLOAD);
+    assert_non_null(emulator);
+    __typeof__(sm86emu_set) *set;
+    *(void **)&set = dlsym(emulator, "sm86emu_set");
+    set(SM86EMU_BLOCK_ORDER, shuffled ? SM86EMU_ORDER_SCATTERED : SM86EMU_ORDER_FORWARD);
+    dlclose(emulator);
 }
 
 void test_device_reopen(struct test_device *device)

@@ -40,6 +40,9 @@ struct test_device {
  */
 struct test_device *test_devices(void);
 
+/* Makes the emulator run blocks and warps in another order, as a card may; or undoes that. */
+void test_device_shuffle(const struct test_device *device, bool shuffled);
+
 /* After a launch has failed, a GPU's context is of no more use. */
 void test_device_reopen(struct test_device *device);
 

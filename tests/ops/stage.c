@@ -331,8 +331,10 @@ bool stage_perform(struct stage *stage, struct trial *trial, struct test_device 
     bool good = stage_open(stage, trial, device) && stage_run(stage) && stage_check(stage);
     if (good && trial->variation.run_twice) {
         uint64_t first = stage->digest;
+        test_device_shuffle(device, true);
         good = stage_run(stage) && stage_check(stage) &&
                (stage->digest == first || FAULT(stage, "a second run gave other bits"));
+        test_device_shuffle(device, false);
     }
     stage_close(stage);
     return good;

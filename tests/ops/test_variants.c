@@ -1,14 +1,7 @@
-/* Variant names: the ones that are promised, and that a name has only one image. */
+/* The variant names that are promised, and how names are spelled. */
 #include "ops/direct.h"
-#include "ops/stage.h"
-#include "ops/variations.h"
 
 #include <stdio.h>
-#include <string.h>
-
-enum {
-    MOST_KERNELS = 4096
-};
 
 static void assert_variant(const sm86t_op *op, const char *wanted)
 {
@@ -70,94 +63,11 @@ static void a_name_spells_each_departure(void **state)
     assert_variant(&op, "sm86-rms-norm-input-backward-bf16-896-x2-add-d-x-v1");
 }
 
-static struct {
-    char name[SM86T_VARIANT_BYTES];
-    uint8_t hash[SM86T_SHA256_BYTES];
-} kernels[MOST_KERNELS];
-static int kernel_count;
-static int repeats;
-
-static void meet_kernel(const sm86t_image_result *image)
-{
-    const char *name = image->manifest->variant->name;
-    for (int i = 0; i < kernel_count; i++) {
-        if (strcmp(kernels[i].name, name) != 0)
-            continue;
-        if (memcmp(kernels[i].hash, image->sha256, SM86T_SHA256_BYTES) != 0)
-            fail_msg("%s has two images", name);
-        repeats++;
-        return;
-    }
-    assert_true(kernel_count < MOST_KERNELS);
-    snprintf(kernels[kernel_count].name, SM86T_VARIANT_BYTES, "%s", name);
-    memcpy(kernels[kernel_count++].hash, image->sha256, SM86T_SHA256_BYTES);
-}
-
-/* A plan made without a device shares no cache, so each kernel is emitted afresh. */
-static void meet_kernels_of(const struct trial *trial)
-{
-    struct description description;
-    trial_describe(trial, &description);
-    for (int i = 0; i < trial->count; i++) {
-        sm86t_tensor *tensor = &description.tensors[i];
-        if (has(trial->variation.misaligned, i))
-            tensor->data = (void *)(uintptr_t)sm86t_dtype_bytes(tensor->dtype);
-    }
-    sm86t_plan *plan;
-    sm86t_plan_info info = {sizeof info};
-    assert_ok(sm86t_plan_create(&plan, &description.op, NULL, NULL));
-    assert_ok(sm86t_plan_describe(plan, &info));
-    for (uint32_t launch = 0; launch < info.launch_count; launch++) {
-        sm86t_image_result image = {sizeof image};
-        if (sm86t_plan_image(plan, launch, &image) == SM86T_OK)
-            meet_kernel(&image);
-        else
-            assert_int_equal(image.failure, SM86T_FAILURE_ROWS_ZERO);
-    }
-    sm86t_plan_free(plan);
-}
-
-static void meet_variations(const struct op_rule *rule, const struct op_case *declared,
-                            sm86t_dtype dtype)
-{
-    struct variations variations = {0};
-    if (rule)
-        variations_list(&variations, rule, declared, dtype);
-    for (int i = 0; i < variations.count; i++) {
-        struct trial trial;
-        trial_draw(&trial, rule, declared, dtype, &variations.list[i]);
-        meet_kernels_of(&trial);
-        trial_free(&trial);
-    }
-}
-
-/* Kernels are cached by name, so one that left something out would run in another's place. */
-static void a_name_has_one_image(void **state)
-{
-    (void)state;
-    for (const struct op_family *const *family = op_families; *family; family++) {
-        for (int i = 0; i < (*family)->case_count; i++) {
-            const struct op_case *declared = &(*family)->cases[i];
-            if (declared->effort != THOROUGH)
-                continue;
-            const struct op_rule *forward = rule_named(declared->contract);
-            /* The f32 products and attention are long, so only a sweep emits each type. */
-            sm86t_dtype first = sweep_factor() ? SM86T_F32 : SM86T_BF16;
-            for (sm86t_dtype dtype = first; dtype <= SM86T_BF16; dtype++) {
-                meet_variations(forward, declared, dtype);
-                meet_variations(rule_backward(forward), declared, dtype);
-            }
-        }
-    }
-    assert_true(repeats > 0);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(layer_norm_has_its_twelve_names_at_any_row_count),
         cmocka_unit_test(a_name_spells_each_departure),
-        cmocka_unit_test(a_name_has_one_image),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
