@@ -5,7 +5,7 @@ build/test_support.a: $(patsubst %,build/obj/tests/cpu/vector_probe_simd.%.o, \
 
 # `make test-simde` runs the AVX-512 kernels on a processor with only AVX2. They are built on
 # SIMDe's intrinsics (libsimde-dev), so it checks their logic, but not their machine code.
-SIMD_CFLAGS_simde := -DSIMD_AVX512 -mavx2 -mfma -Itests/cpu/simde -Wno-psabi -O1 -g0
+SIMD_CFLAGS_simde := -DSIMD_AVX512 -mavx2 -mfma -mf16c -Itests/cpu/simde -Wno-psabi -O1 -g0
 $(eval $(call simd_rule,simde))
 
 SIMDE_OBJECTS := $(CORE_OBJECTS:.avx512.o=.simde.o) build/obj/tests/cpu/vector_probe_simd.simde.o

@@ -9,8 +9,9 @@
 #include <math.h>
 
 enum {
-    SAMPLES = 200003, /* which leaves a tail */
-    BF16_VALUES = 1 << 16,
+    SAMPLES = 200003,     /* which leaves a tail */
+    VECTOR_AND_TAIL = 18, /* the tail takes the scalar path */
+    SIGN = 0x8000,
 };
 
 static const struct vector_probe *const probes[] = {
@@ -95,6 +96,11 @@ static void functions_are_as_accurate_as_they_claim(void **state)
     }
 }
 
+static bool is_same(float got, float wanted)
+{
+    return isnan(wanted) ? isnan(got) : f32_bits(got) == f32_bits(wanted);
+}
+
 static void functions_are_exact_at_their_limits(void **state)
 {
     const struct vector_probe *probe = probe_for(state);
@@ -106,30 +112,77 @@ static void functions_are_exact_at_their_limits(void **state)
         probe->evaluate(claim->function, y, x, COUNT_OF(x));
         for (size_t i = 0; i < COUNT_OF(x); i++) {
             float wanted = (float)claim->reference(x[i]);
-            if (isnan(wanted) ? !isnan(y[i]) : f32_bits(y[i]) != f32_bits(wanted))
+            if (!is_same(y[i], wanted))
                 fail_msg("%s(%g) is %g, not %g", claim->name, x[i], y[i], wanted);
         }
     }
 }
 
-static void bf16_converts_as_the_scalar_code_does(void **state)
+static const struct format {
+    sm86t_dtype dtype;
+    int mantissa_bits;
+    int exponent_bias;
+} formats[] = {{SM86T_BF16, 7, 127}, {SM86T_F16, 10, 15}};
+
+/* By the definition of the format, but with infinity as if it were the next number. */
+static double value_of(const struct format *format, int bits)
+{
+    int exponent = bits >> format->mantissa_bits;
+    int mantissa =
+        bits % (1 << format->mantissa_bits) + (exponent ? 1 << format->mantissa_bits : 0);
+    return ldexp(mantissa,
+                 (exponent ? exponent : 1) - format->exponent_bias - format->mantissa_bits);
+}
+
+static void check_narrowing(const struct vector_probe *probe, sm86t_dtype dtype, float x,
+                            int wanted)
+{
+    float wide[VECTOR_AND_TAIL];
+    uint16_t narrow[VECTOR_AND_TAIL];
+    for (int i = 0; i < VECTOR_AND_TAIL; i++)
+        wide[i] = i % 2 ? -x : x;
+    probe->narrow(dtype, narrow, wide, VECTOR_AND_TAIL);
+    for (int i = 0; i < VECTOR_AND_TAIL; i++) {
+        if (narrow[i] != (i % 2 && !isnan(x) ? wanted | SIGN : wanted))
+            fail_msg("%a became %#x in %s", wide[i], narrow[i], sm86t_dtype_name(dtype));
+    }
+}
+
+static void check_widening(const struct vector_probe *probe, sm86t_dtype dtype, int bits,
+                           float wanted)
+{
+    uint16_t narrow[VECTOR_AND_TAIL];
+    float wide[VECTOR_AND_TAIL];
+    for (int i = 0; i < VECTOR_AND_TAIL; i++)
+        narrow[i] = (uint16_t)(i % 2 ? bits | SIGN : bits);
+    probe->widen(dtype, wide, narrow, VECTOR_AND_TAIL);
+    for (int i = 0; i < VECTOR_AND_TAIL; i++) {
+        if (!is_same(wide[i], i % 2 ? -wanted : wanted))
+            fail_msg("%#x in %s became %a", narrow[i], sm86t_dtype_name(dtype), wide[i]);
+    }
+}
+
+static void every_16_bit_value_converts_and_ties_go_to_even(void **state)
 {
     const struct vector_probe *probe = probe_for(state);
-    static const uint32_t low_halves[] = {0, 1, 0x7fff, 0x8000, 0x8001, 0xffff};
-    static float wide[BF16_VALUES];
-    static uint16_t narrow[BF16_VALUES];
-    for (size_t low = 0; low < COUNT_OF(low_halves); low++) {
-        for (uint32_t i = 0; i < BF16_VALUES; i++)
-            wide[i] = f32_from_bits(i * BF16_VALUES + low_halves[low]);
-        probe->narrow(narrow, wide, BF16_VALUES);
-        for (uint32_t i = 0; i < BF16_VALUES; i++)
-            assert_int_equal(narrow[i], bf16_from_f32(wide[i]));
+    for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++) {
+        int infinity = (2 * format->exponent_bias + 1) << format->mantissa_bits;
+        for (int bits = 0; bits < infinity; bits++) {
+            float value = (float)value_of(format, bits);
+            float tie = (float)((value + value_of(format, bits + 1)) / 2);
+            check_widening(probe, format->dtype, bits, value);
+            check_narrowing(probe, format->dtype, value, bits);
+            check_narrowing(probe, format->dtype, nextafterf(tie, 0), bits);
+            check_narrowing(probe, format->dtype, tie, bits + bits % 2);
+            check_narrowing(probe, format->dtype, nextafterf(tie, INFINITY), bits + 1);
+        }
+        check_widening(probe, format->dtype, infinity, INFINITY);
+        check_widening(probe, format->dtype, infinity + 1, NAN);
+        check_narrowing(probe, format->dtype, FLT_MAX, infinity);
+        check_narrowing(probe, format->dtype, INFINITY, infinity);
+        check_narrowing(probe, format->dtype, NAN, SIGN - 1);
+        check_narrowing(probe, format->dtype, f32_from_bits(f32_bits(INFINITY) + 1), SIGN - 1);
     }
-    for (uint32_t i = 0; i < BF16_VALUES; i++)
-        narrow[i] = (uint16_t)i;
-    probe->widen(wide, narrow, BF16_VALUES);
-    for (uint32_t i = 0; i < BF16_VALUES; i++)
-        assert_int_equal(f32_bits(wide[i]), i * BF16_VALUES);
 }
 
 /* clang-format off */
@@ -143,7 +196,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ON_EACH_SET(functions_are_as_accurate_as_they_claim),
         ON_EACH_SET(functions_are_exact_at_their_limits),
-        ON_EACH_SET(bf16_converts_as_the_scalar_code_does),
+        ON_EACH_SET(every_16_bit_value_converts_and_ties_go_to_even),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -27,14 +27,14 @@ static void evaluate(enum probe_function function, float *to, const float *from,
                   functions[function](row_load(row_of_floats(from, count), at)));
 }
 
-static void narrow(uint16_t *to, const float *from, int64_t count)
+static void narrow(sm86t_dtype dtype, uint16_t *to, const float *from, int64_t count)
 {
-    row_copy((struct row){(char *)to, count, .is_bf16 = true}, row_of_floats(from, count));
+    row_copy((struct row){(char *)to, count, dtype}, row_of_floats(from, count));
 }
 
-static void widen(float *to, const uint16_t *from, int64_t count)
+static void widen(sm86t_dtype dtype, float *to, const uint16_t *from, int64_t count)
 {
-    row_copy(row_of_floats(to, count), (struct row){(char *)from, count, .is_bf16 = true});
+    row_copy(row_of_floats(to, count), (struct row){(char *)from, count, dtype});
 }
 
 const struct vector_probe SIMD_NAME(vector_probe) = {evaluate, narrow, widen};

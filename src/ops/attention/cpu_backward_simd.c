@@ -180,10 +180,10 @@ static void backward_task(void *context, int64_t task, int worker)
     struct sdpa_block block;
     sdpa_block_start(&block, sdpa, unit, &scratch);
     struct gradients gradients = {0};
-    gradients.d_y_rows = sdpa_take(&scratch, sdpa_rows_floats(sdpa, SDPA_COLUMNS));
-    gradients.d_y_transposed = sdpa_take(&scratch, sdpa_transposed_floats(sdpa));
-    gradients.d_q_transposed = sdpa_take(&scratch, sdpa_transposed_floats(sdpa));
-    gradients.d_scores = sdpa_take(&scratch, SDPA_KEYS * SDPA_PITCH);
+    gradients.d_y_rows = cpu_take(&scratch, sdpa_rows_floats(sdpa, SDPA_COLUMNS));
+    gradients.d_y_transposed = cpu_take(&scratch, sdpa_transposed_floats(sdpa));
+    gradients.d_q_transposed = cpu_take(&scratch, sdpa_transposed_floats(sdpa));
+    gradients.d_scores = cpu_take(&scratch, SDPA_KEYS * SDPA_PITCH);
     gradients.d_k_rows =
         backward->key_sums + (backward->parts > 1 ? task : worker) * key_sums_floats(sdpa);
     gradients.d_v_rows = gradients.d_k_rows + sdpa_rows_floats(sdpa, sdpa->keys);

@@ -101,13 +101,6 @@ static inline int64_t sdpa_transposed_floats(const struct sdpa *sdpa)
     return sdpa->padded_depth * SDPA_PITCH;
 }
 
-/* Hands out the next floats of a worker's scratch. */
-static inline float *sdpa_take(float **scratch, int64_t floats)
-{
-    *scratch += floats;
-    return *scratch - floats;
-}
-
 /* `q` is the number of that input, which k and v follow. */
 #define sdpa_describe SIMD_NAME(sdpa_describe)
 struct sdpa sdpa_describe(const struct op_problem *problem, const struct op_call *call, int q,

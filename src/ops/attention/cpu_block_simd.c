@@ -42,11 +42,11 @@ void sdpa_block_start(struct sdpa_block *block, const struct sdpa *sdpa, int64_t
     block->sdpa = sdpa;
     block->batch = unit / sdpa->key_heads;
     block->key_head = unit % sdpa->key_heads;
-    block->q_rows = sdpa_take(scratch, sdpa_rows_floats(sdpa, SDPA_COLUMNS));
-    block->q_transposed = sdpa_take(scratch, sdpa_transposed_floats(sdpa));
-    block->k_rows = sdpa_take(scratch, sdpa_rows_floats(sdpa, SDPA_KEYS));
-    block->v_rows = sdpa_take(scratch, sdpa_rows_floats(sdpa, SDPA_KEYS));
-    block->scores = sdpa_take(scratch, SDPA_KEYS * SDPA_PITCH);
+    block->q_rows = cpu_take(scratch, sdpa_rows_floats(sdpa, SDPA_COLUMNS));
+    block->q_transposed = cpu_take(scratch, sdpa_transposed_floats(sdpa));
+    block->k_rows = cpu_take(scratch, sdpa_rows_floats(sdpa, SDPA_KEYS));
+    block->v_rows = cpu_take(scratch, sdpa_rows_floats(sdpa, SDPA_KEYS));
+    block->scores = cpu_take(scratch, SDPA_KEYS * SDPA_PITCH);
 }
 
 void sdpa_load_columns(const struct sdpa_block *block, struct sdpa_tensor tensor, float factor,

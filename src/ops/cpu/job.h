@@ -20,6 +20,11 @@ VEC_INLINE struct row job_output_row(const struct job *job, int output, int64_t 
     return row_of(&job->problem->outputs[output], job->call->outputs[output], index);
 }
 
+static inline bool job_has_output(const struct job *job, int output)
+{
+    return operand_present(&job->problem->outputs[output]);
+}
+
 /* An element of an i32 or i64 input. */
 static inline int64_t job_integer(const struct job *job, int input, int64_t offset)
 {

@@ -1,4 +1,4 @@
-/* A row of f32 or bf16 values, read and written a vector at a time and never past its end. */
+/* A row of floats of any type, read and written a vector at a time and never past its end. */
 #ifndef OPS_CPU_ROW_H
 #define OPS_CPU_ROW_H
 
@@ -8,14 +8,15 @@
 
 enum {
     ROW_LINE_BYTES = 64,
-    ROW_CHAINS = 4, /* sums that run side by side, to hide the latency of an addition */
+    ROW_PREFETCH_DISTANCE = 8, /* in rows */
+    ROW_CHAINS = 4,            /* sums that run side by side, to hide the latency of an addition */
     ROW_SUM_BLOCK = 64 * ROW_CHAINS * VEC_LANES, /* keeps the error of a long sum small */
 };
 
 struct row {
     char *data; /* NULL if the operand was left out */
     int64_t width;
-    bool is_bf16;
+    sm86t_dtype dtype;
     bool accumulate;
 };
 
@@ -24,12 +25,12 @@ struct row {
 
 VEC_INLINE struct row row_of_floats(const float *data, int64_t width)
 {
-    return (struct row){(char *)data, width};
+    return (struct row){(char *)data, width, SM86T_F32};
 }
 
 VEC_INLINE int64_t row_bytes(struct row row, int64_t elements)
 {
-    return elements * (int64_t)(row.is_bf16 ? sizeof(uint16_t) : sizeof(float));
+    return elements * (int64_t)(row.dtype == SM86T_F32 ? sizeof(float) : sizeof(uint16_t));
 }
 
 VEC_INLINE char *row_address(struct row row, int64_t at)
@@ -39,14 +40,14 @@ VEC_INLINE char *row_address(struct row row, int64_t at)
 
 VEC_INLINE struct row row_slice(struct row row, int64_t at, int64_t width)
 {
-    return (struct row){row.data ? row_address(row, at) : NULL, width, row.is_bf16, row.accumulate};
+    return (struct row){row.data ? row_address(row, at) : NULL, width, row.dtype, row.accumulate};
 }
 
 /* The `width` elements of an operand that start at element `offset`. */
 VEC_INLINE struct row row_within(const struct operand *operand, const void *data, int64_t offset,
                                  int64_t width)
 {
-    struct row all = {(char *)data, 0, operand->dtype == SM86T_BF16, operand->accumulate};
+    struct row all = {(char *)data, 0, operand->dtype, operand->accumulate};
     return row_slice(all, offset, width);
 }
 
@@ -58,13 +59,16 @@ VEC_INLINE struct row row_of(const struct operand *operand, const void *data, in
 VEC_INLINE float row_element(struct row row, int64_t at)
 {
     const void *address = row_address(row, at);
-    return row.is_bf16 ? bf16_to_f32(*(const uint16_t *)address) : *(const float *)address;
+    if (row.dtype == SM86T_F32)
+        return *(const float *)address;
+    uint16_t bits = *(const uint16_t *)address;
+    return row.dtype == SM86T_BF16 ? bf16_to_f32(bits) : f16_to_f32(bits);
 }
 
 #define row_load_tail SIMD_NAME(row_load_tail)
 #define row_store_tail SIMD_NAME(row_store_tail)
-__attribute__((cold, pure)) vec row_load_tail(const void *from, int64_t count, bool is_bf16);
-__attribute__((cold)) void row_store_tail(void *to, int64_t count, bool is_bf16, vec value);
+__attribute__((cold, pure)) vec row_load_tail(const void *from, int64_t count, sm86t_dtype dtype);
+__attribute__((cold)) void row_store_tail(void *to, int64_t count, sm86t_dtype dtype, vec value);
 
 VEC_INLINE bool row_is_tail(int64_t width, int64_t at)
 {
@@ -75,10 +79,11 @@ VEC_INLINE bool row_is_tail(int64_t width, int64_t at)
 VEC_INLINE vec row_load(struct row row, int64_t at)
 {
     if (row_is_tail(row.width, at))
-        return row_load_tail(row_address(row, at), row.width - at, row.is_bf16);
-    if (row.is_bf16)
-        return vec_load_bf16((const uint16_t *)row.data + at);
-    return vec_load((const float *)row.data + at);
+        return row_load_tail(row_address(row, at), row.width - at, row.dtype);
+    if (row.dtype == SM86T_F32)
+        return vec_load((const float *)row.data + at);
+    const uint16_t *from = (const uint16_t *)row.data + at;
+    return row.dtype == SM86T_BF16 ? vec_load_bf16(from) : vec_load_f16(from);
 }
 
 /* Adds to what is there if the row accumulates, and then rounds. */
@@ -87,11 +92,22 @@ VEC_INLINE void row_store(struct row row, int64_t at, vec value)
     if (row.accumulate)
         value += row_load(row, at);
     if (row_is_tail(row.width, at))
-        row_store_tail(row_address(row, at), row.width - at, row.is_bf16, value);
-    else if (row.is_bf16)
+        row_store_tail(row_address(row, at), row.width - at, row.dtype, value);
+    else if (row.dtype == SM86T_F32)
+        vec_store((float *)row.data + at, value);
+    else if (row.dtype == SM86T_BF16)
         vec_store_bf16((uint16_t *)row.data + at, value);
     else
-        vec_store((float *)row.data + at, value);
+        vec_store_f16((uint16_t *)row.data + at, value);
+}
+
+/* The value as it would be after storing it in that type. */
+VEC_INLINE vec row_round(sm86t_dtype dtype, vec value)
+{
+    float stored[VEC_LANES];
+    struct row row = {(char *)stored, VEC_LANES, dtype};
+    row_store(row, 0, value);
+    return row_load(row, 0);
 }
 
 /* Puts `padding` in the lanes that are past the end. */

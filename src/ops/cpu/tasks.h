@@ -68,4 +68,11 @@ static inline int64_t cpu_aligned_part_start(int64_t count, int64_t unit, int64_
     return min_i64(count, unit * cpu_part_start(divide_up(count, unit), parts, part));
 }
 
+/* Hands out the next floats of a worker's scratch. */
+static inline float *cpu_take(float **scratch, int64_t floats)
+{
+    *scratch += floats;
+    return *scratch - floats;
+}
+
 #endif

@@ -1,11 +1,11 @@
 /* Looking up rows on the CPU. The backward op lists the places where each id was used, so that one
  * thread adds up each row of the table, in order. */
 #include "ops/cpu/job.h"
+#include "ops/cpu/row_total.h"
 #include "ops/embedding/embedding.h"
 
 enum {
-    NO_USE = -1,
-    SUM_WIDTH = 1024
+    NO_USE = -1
 };
 
 static void forward_rows(const void *context, int64_t begin, int64_t end)
@@ -44,16 +44,14 @@ static size_t backward_workspace(const struct op_problem *problem, int threads)
 
 static void add_uses(const struct uses *uses, int64_t id, struct row d_table)
 {
-    for (int64_t start = 0; start < d_table.width; start += SUM_WIDTH) {
-        _Alignas(vec) float sums[SUM_WIDTH];
-        int64_t width = min_i64(SUM_WIDTH, d_table.width - start);
-        struct row sum = row_of_floats(sums, width);
+    for (int64_t start = 0; start < d_table.width; start += ROW_TOTAL_WIDTH) {
+        int64_t width = min_i64(ROW_TOTAL_WIDTH, d_table.width - start);
+        struct row_total total = {0};
         for (int32_t use = uses->first[id]; use != NO_USE; use = uses->next[use]) {
-            row_copy(sum, row_slice(job_input_row(&uses->job, EMBEDDING_BACKWARD_D_Y, use), start,
-                                    width));
-            sum.accumulate = true;
+            struct row d_y = job_input_row(&uses->job, EMBEDDING_BACKWARD_D_Y, use);
+            row_total_add(&total, row_slice(d_y, start, width));
         }
-        row_copy(row_slice(d_table, start, width), sum);
+        row_total_store(&total, row_slice(d_table, start, width));
     }
 }
 

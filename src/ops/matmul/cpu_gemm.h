@@ -4,33 +4,60 @@
 
 #include "ops/cpu/row.h"
 
+enum {
+    GEMM_MOST_TERMS = 3,
+    GEMM_MOST_SUMS = 2,
+};
+
 struct gemm_matrix {
     struct row first; /* its width is not used */
     int64_t stride;
     bool is_transposed; /* the stored rows are the columns of the factor */
 };
 
-/* c [rows, columns] = a [rows, depth] b [depth, columns] + bias, added to c if that accumulates. */
-struct gemm {
-    int64_t rows;
-    int64_t columns;
+/* a [rows, depth] times b [depth, columns]. */
+struct gemm_term {
     int64_t depth;
     struct gemm_matrix a;
     struct gemm_matrix b;
-    struct gemm_matrix c; /* never transposed */
-    struct row bias;
+};
 
-    /* Each task makes one block of c. How it is cut changes no bit of the result. */
+/* c = bias + the terms, added to c if that accumulates, and rounded once. */
+struct gemm_sum {
+    struct gemm_term terms[GEMM_MOST_TERMS]; /* those that are not needed have no depth */
+    struct row bias;
+    struct gemm_matrix c; /* never transposed */
+    bool is_transient;    /* c has only a type, and its values go only to the epilogue */
+};
+
+/* Takes a finished piece of each sum, which starts at that row and column and is still in cache. */
+typedef void gemm_epilogue(const void *context, const struct row *sums, int64_t row,
+                           int64_t column);
+
+/* Sums of one shape, of which a task makes the same block. */
+struct gemm {
+    int64_t rows;
+    int64_t columns;
+    int sum_count;
+    struct gemm_sum sums[GEMM_MOST_SUMS];
+    gemm_epilogue *epilogue; /* may be NULL */
+    const void *context;
+
+    /* How the sums are cut into blocks, which changes no bit of them. */
     int64_t row_parts;
     int64_t column_parts;
 };
 
-/* The floats that a task needs. It reads only the sizes and types, and does not fall as a size
- * grows. */
+/* The floats that a task needs. It reads only the sizes and types, and does not fall as the rows or
+ * a depth grow. */
 #define gemm_scratch_floats SIMD_NAME(gemm_scratch_floats)
 int64_t gemm_scratch_floats(const struct gemm *gemm);
 
-/* Cuts c into blocks for this many threads, and counts the tasks. */
+/* The work of all the tasks, for cpu_run_tasks. */
+#define gemm_cost SIMD_NAME(gemm_cost)
+double gemm_cost(const struct gemm *gemm);
+
+/* Cuts the sums into blocks for this many threads, and counts the tasks. */
 #define gemm_cut SIMD_NAME(gemm_cut)
 int64_t gemm_cut(struct gemm *gemm, int threads);
 

@@ -116,6 +116,7 @@ const struct op_contract add_rms_norm_contract = {
     .fused_by = SM86T_PROVIDER_RESIDUAL_NORM,
     .parts = {{"add", "a b", "sum"}, {"rms_norm", "sum weight", "y rstd"}},
     .plan_gpu = norm_plan_gpu,
+    .cpu = CPU_KERNELS(norm_cpu),
     .samples = residual_samples,
 };
 
@@ -131,5 +132,6 @@ const struct op_contract add_layer_norm_contract = {
     .fused_by = SM86T_PROVIDER_RESIDUAL_NORM,
     .parts = {{"add", "a b", "sum"}, {"layer_norm", "sum weight bias", "y mean rstd"}},
     .plan_gpu = norm_plan_gpu,
+    .cpu = CPU_KERNELS(norm_cpu),
     .samples = residual_samples,
 };

@@ -1,5 +1,7 @@
 /* RMSNorm and LayerNorm on the CPU. RMSNorm is LayerNorm with a mean of zero. */
+#include "ops/contract.h"
 #include "ops/cpu/job.h"
+#include "ops/elementwise/cpu_formulas.h"
 #include "ops/norm/norm.h"
 
 enum {
@@ -10,6 +12,7 @@ enum {
 /* One row, with what is known of it so far. */
 struct norm_row {
     struct row x;
+    struct row addend; /* of x, where their sum is not written */
     struct row weight;
     struct row d_y;
     float mean;
@@ -19,7 +22,10 @@ struct norm_row {
 VEC_INLINE vec deviation(const void *context, int64_t at)
 {
     const struct norm_row *row = context;
-    return row_load(row->x, at) - row->mean;
+    vec x = row_load(row->x, at);
+    if (row->addend.data)
+        x = row_round(row->x.dtype, x + row_load(row->addend, at));
+    return x - row->mean;
 }
 
 VEC_INLINE vec squared_deviation(const void *context, int64_t at)
@@ -49,29 +55,47 @@ VEC_INLINE float mean_of(row_term *term, const struct norm_row *row)
     return row_sum(row->x.width, term, row) / (float)row->x.width;
 }
 
+/* Adds the residual. `shift` is 1 if there is one, and moves on the operands that follow x and y.
+ */
+VEC_INLINE struct norm_row forward_row(const struct job *job, int64_t index, int shift)
+{
+    int64_t width = job->problem->extents.width;
+    struct row x = job_input_row(job, NORM_X, index);
+    struct row addend = {0};
+    if (shift)
+        addend = job_input_row(job, NORM_X + shift, index);
+    if (shift && job_has_output(job, NORM_Y + shift)) {
+        struct row sum = job_output_row(job, NORM_Y + shift, index);
+        formula_functions[ELEMENTWISE_ADD](&sum, (struct row[]){x, addend});
+        x = sum;
+        addend.data = NULL;
+    }
+    return (struct norm_row){row_slice(x, 0, width), row_slice(addend, 0, width),
+                             row_slice(job_input_row(job, NORM_WEIGHT + shift, 0), 0, width)};
+}
+
 static void forward_rows(const void *context, int64_t begin, int64_t end)
 {
     const struct job *job = context;
-    bool is_centred = norm_is_centred(job->problem);
-    int rstd_output = norm_rstd_output(job->problem);
-    int64_t width = job->problem->extents.width;
-    struct row bias = row_slice(job_input_row(job, NORM_BIAS, 0), 0, width);
+    const struct op_problem *problem = job->problem;
+    int shift = problem->contract->fused_by == SM86T_PROVIDER_RESIDUAL_NORM;
+    bool is_centred = norm_is_centred(problem);
+    int64_t width = problem->extents.width;
+    struct row bias = row_slice(job_input_row(job, NORM_BIAS + shift, 0), 0, width);
     for (int64_t index = begin; index < end; index++) {
         struct row y = row_slice(job_output_row(job, NORM_Y, index), 0, width);
-        struct norm_row row = {.x = row_slice(job_input_row(job, NORM_X, index), 0, width),
-                               .weight = row_slice(job_input_row(job, NORM_WEIGHT, 0), 0, width)};
+        struct norm_row row = forward_row(job, index, shift);
         if (is_centred) {
             /* The second pass wins back the digits that a large mean costs the first. */
             for (int pass = 0; pass < 2; pass++)
                 row.mean += mean_of(deviation, &row);
-            job_put_float(job, NORM_MEAN, index, row.mean);
+            job_put_float(job, NORM_MEAN + shift, index, row.mean);
         }
-        row.rstd =
-            1.0f / sqrtf(mean_of(squared_deviation, &row) + job->problem->attributes.epsilon);
-        job_put_float(job, rstd_output, index, row.rstd);
+        row.rstd = 1.0f / sqrtf(mean_of(squared_deviation, &row) + problem->attributes.epsilon);
+        job_put_float(job, NORM_MEAN + shift + is_centred, index, row.rstd);
         FOR_EACH_VECTOR(at, width) {
-            vec shift = bias.data ? row_load(bias, at) : vec_zero();
-            row_store(y, at, vec_fma(normalised(&row, at), row_load(row.weight, at), shift));
+            vec offset = bias.data ? row_load(bias, at) : vec_zero();
+            row_store(y, at, vec_fma(normalised(&row, at), row_load(row.weight, at), offset));
         }
     }
 }

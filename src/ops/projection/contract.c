@@ -72,6 +72,7 @@ const struct op_contract qkv_projection_contract = {
     .parts = {{PRODUCT, "x q_weight q_bias", "q"},
               {PRODUCT, "x k_weight k_bias", "k"},
               {PRODUCT, "x v_weight v_bias", "v"}},
+    .cpu = CPU_KERNELS(projection_group_cpu),
     .samples = group_samples,
 };
 
@@ -87,6 +88,7 @@ const struct op_contract qkv_projection_backward_contract = {
     .parts = {{PRODUCT_BACKWARD, "d_v x v_weight", "d_x d_v_weight d_v_bias"},
               {PRODUCT_BACKWARD, "d_k x k_weight", "d_x d_k_weight d_k_bias"},
               {PRODUCT_BACKWARD, "d_q x q_weight", "d_x d_q_weight d_q_bias"}},
+    .cpu = CPU_KERNELS(projection_group_backward_cpu),
     .samples = group_samples,
 };
 
@@ -99,6 +101,7 @@ const struct op_contract gated_linear_contract = {
     .parts = {{PRODUCT, "x gate_weight gate_bias", "gate"},
               {PRODUCT, "x up_weight up_bias", "up"},
               {"swiglu", "gate up", "y"}},
+    .cpu = CPU_KERNELS(projection_activated_cpu),
     .samples = gated_samples,
 };
 
@@ -112,6 +115,7 @@ const struct op_contract gate_up_backward_contract = {
     .is_backward = true,
     .parts = {{PRODUCT_BACKWARD, "d_up x up_weight", "d_x d_up_weight d_up_bias"},
               {PRODUCT_BACKWARD, "d_gate x gate_weight", "d_x d_gate_weight d_gate_bias"}},
+    .cpu = CPU_KERNELS(projection_group_backward_cpu),
     .samples = gated_samples,
 };
 
@@ -125,6 +129,7 @@ const struct op_contract swiglu_linear_backward_contract = {
     .is_backward = true,
     .parts = {{PRODUCT_BACKWARD, "d_y x weight", "d_x d_weight d_bias"},
               {"swiglu_backward", "d_x gate up", "d_gate d_up"}},
+    .cpu = CPU_KERNELS(projection_folded_cpu),
     .samples = gated_samples,
 };
 
@@ -137,6 +142,7 @@ const struct op_contract linear_activation_contract = {
     .attributes = ATTRIBUTE_ACTIVATION | ATTRIBUTE_GELU,
     .refine = require_activation,
     .parts = {{PRODUCT, "x weight bias", "pre"}, {"gelu silu relu", "pre", "y"}},
+    .cpu = CPU_KERNELS(projection_activated_cpu),
     .samples = activation_samples,
 };
 
@@ -150,5 +156,6 @@ const struct op_contract activation_linear_backward_contract = {
     .is_backward = true,
     .parts = {{PRODUCT_BACKWARD, "d_y x weight", "d_x d_weight d_bias"},
               {"gelu_backward silu_backward relu_backward", "d_x pre", "d_pre"}},
+    .cpu = CPU_KERNELS(projection_folded_cpu),
     .samples = activation_samples,
 };

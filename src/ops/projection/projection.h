@@ -40,4 +40,9 @@ enum {
 /* 2 for swiglu_linear_backward, and 1 for activation_linear_backward. */
 int projection_pre_count(const struct op_problem *problem);
 
+CPU_DECLARE(projection_group_cpu);
+CPU_DECLARE(projection_group_backward_cpu);
+CPU_DECLARE(projection_activated_cpu);
+CPU_DECLARE(projection_folded_cpu);
+
 #endif

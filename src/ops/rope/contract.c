@@ -112,6 +112,7 @@ const struct op_contract rope_qk_backward_contract = {
     .parts = {{"rope_backward", "d_y_k table positions", "d_k"},
               {"rope_backward", "d_y_q table positions", "d_q"}},
     .plan_gpu = rope_plan_gpu,
+    .cpu = CPU_KERNELS(rope_cpu),
     .samples = pair_samples,
 };
 
@@ -124,5 +125,6 @@ const struct op_contract rope_qk_contract = {
     .fused_by = SM86T_PROVIDER_QKV_PROJECTION_GROUP,
     .parts = {{"rope", "q table positions", "y_q"}, {"rope", "k table positions", "y_k"}},
     .plan_gpu = rope_plan_gpu,
+    .cpu = CPU_KERNELS(rope_cpu),
     .samples = pair_samples,
 };

@@ -1,4 +1,5 @@
 /* Rotary positions on the CPU. A vector of angles is loaded once, and turns every head. */
+#include "ops/contract.h"
 #include "ops/cpu/job.h"
 #include "ops/rope/rope.h"
 
@@ -61,53 +62,71 @@ static int64_t token_offset(const struct operand *operand, int64_t batch, int64_
     return batch * operand->strides[BATCH] + time * operand->strides[TOKEN];
 }
 
-static void turn_token(const struct job *job, int64_t batch, int64_t time)
+/* An op turns one tensor or two. They are its first inputs and its outputs. */
+struct rope {
+    struct job job;
+    int tensors;
+    int table;
+    int positions;
+    float direction;
+};
+
+/* No angles means a position out of range. */
+static void turn_token(const struct rope *rope, int tensor, int64_t batch, int64_t time,
+                       struct row angles)
 {
-    const struct op_problem *problem = job->problem;
-    const struct operand *x = &problem->inputs[ROPE_X];
-    const struct operand *y = &problem->outputs[ROPE_Y];
+    const struct op_problem *problem = rope->job.problem;
+    const struct operand *x = &problem->inputs[tensor];
+    const struct operand *y = &problem->outputs[tensor];
     int64_t width = problem->extents.depth;
     struct token token = {
-        .x = row_within(x, job->call->inputs[ROPE_X], token_offset(x, batch, time), width),
-        .y = row_within(y, job->call->outputs[ROPE_Y], token_offset(y, batch, time), width),
+        .x = row_within(x, rope->job.call->inputs[tensor], token_offset(x, batch, time), width),
+        .y = row_within(y, rope->job.call->outputs[tensor], token_offset(y, batch, time), width),
         .x_head_stride = x->strides[HEAD],
         .y_head_stride = y->strides[HEAD],
-        .heads = problem->extents.heads,
-        .direction = rope_is_backward(problem) ? -1.0f : 1.0f,
+        .heads = x->shape[HEAD],
+        .cosines = row_slice(angles, 0, width / 2),
+        .sines = row_slice(angles, width / 2, width / 2),
+        .direction = rope->direction,
     };
-    int64_t position = time;
-    if (job->call->inputs[ROPE_POSITIONS])
-        position = job_integer(job, ROPE_POSITIONS,
-                               token_offset(&problem->inputs[ROPE_POSITIONS], batch, time));
-    if (!job_check_index(job, position, problem->inputs[ROPE_TABLE].rows)) {
+    if (!angles.data) {
         for (int64_t head = 0; head < token.heads; head++)
             row_clear(row_slice(token.y, head * token.y_head_stride, width));
-        return;
-    }
-    struct row angles = job_input_row(job, ROPE_TABLE, position);
-    token.cosines = row_slice(angles, 0, width / 2);
-    token.sines = row_slice(angles, width / 2, width / 2);
-    if (problem->attributes.rope_pairing == SM86T_ROPE_ADJACENT)
+    } else if (problem->attributes.rope_pairing == SM86T_ROPE_ADJACENT) {
         turn_adjacent(&token);
-    else
+    } else {
         turn_halves(&token);
+    }
 }
 
 static void turn_tokens(const void *context, int64_t begin, int64_t end)
 {
-    const struct job *job = context;
+    const struct rope *rope = context;
+    const struct job *job = &rope->job;
     int64_t length = job->problem->extents.queries;
-    for (int64_t index = begin; index < end; index++)
-        turn_token(job, index / length, index % length);
+    for (int64_t index = begin; index < end; index++) {
+        int64_t time = index % length;
+        int64_t position =
+            job->call->inputs[rope->positions] ? job_integer(job, rope->positions, index) : time;
+        struct row angles = {0};
+        if (job_check_index(job, position, job->problem->inputs[rope->table].rows))
+            angles = job_input_row(job, rope->table, position);
+        for (int tensor = 0; tensor < rope->tensors; tensor++) {
+            if (job_has_output(job, tensor))
+                turn_token(rope, tensor, index / length, time, angles);
+        }
+    }
 }
 
 static void rope_run(const struct op_problem *problem, const struct op_call *call,
                      struct pool *pool)
 {
     const sm86t_extents *extents = &problem->extents;
-    if (call->outputs[ROPE_Y])
-        cpu_run_ranges(pool, call->rows * extents->queries, extents->heads * extents->depth,
-                       turn_tokens, &(struct job){problem, call});
+    int tensors = contract_output_count(problem->contract);
+    struct rope rope = {
+        {problem, call}, tensors, tensors, tensors + 1, rope_is_backward(problem) ? -1.0f : 1.0f};
+    cpu_run_ranges(pool, call->rows * extents->queries, extents->heads * extents->depth,
+                   turn_tokens, &rope);
 }
 
 CPU_DEFINE(rope_cpu, NULL, rope_run);

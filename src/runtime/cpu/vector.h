@@ -72,6 +72,12 @@ VEC_INLINE void vec_store_bf16(void *to, vec value)
     vec_narrow(to, (uvec)vec_select(vec_is_nan(value), nan, (vec)rounded));
 }
 
+/* Gives the bits of f16_from_f32. */
+VEC_INLINE void vec_store_f16(void *to, vec value)
+{
+    vec_round_to_f16(to, vec_select(vec_is_nan(value), (vec)((ivec){0} + INT32_MAX), value));
+}
+
 /* 0, 1, 2 and so on. */
 VEC_INLINE ivec vec_lane_numbers(void)
 {

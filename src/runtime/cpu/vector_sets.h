@@ -5,13 +5,14 @@
  *   vec_max, vec_min(a, b)     b if either is NaN
  *   vec_zip_low, _high(a, b)   a0 b0 a1 b1, or a2 b2 a3 b3, in each quad
  *   vec_load_quads(p, stride)  quad i from p + i * stride
- *   vec_widen, vec_narrow      between 16-bit values in memory and the low halves of lanes */
+ *   vec_widen, vec_narrow      between 16-bit values in memory and the low halves of lanes
+ *   vec_load_f16, vec_round_to_f16   the same, converting to nearest even */
 #ifndef RUNTIME_CPU_VECTOR_SETS_H
 #define RUNTIME_CPU_VECTOR_SETS_H
 
+#include "base/numbers.h"
+
 #include <math.h>
-#include <stdint.h>
-#include <string.h>
 
 #if defined(SIMD_AVX512)
 #define VEC_LANES 16
@@ -72,6 +73,16 @@ VEC_INLINE void vec_narrow(void *to, uvec lanes)
     _mm256_storeu_si256(to, _mm512_cvtepi32_epi16((__m512i)lanes));
 }
 
+VEC_INLINE vec vec_load_f16(const void *from)
+{
+    return _mm512_cvtph_ps(_mm256_loadu_si256(from));
+}
+
+VEC_INLINE void vec_round_to_f16(void *to, vec value)
+{
+    _mm256_storeu_si256(to, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
 #elif defined(SIMD_AVX2)
 
 VEC_INLINE vec vec_load_quads(const float *from, int64_t stride)
@@ -89,6 +100,16 @@ VEC_INLINE void vec_narrow(void *to, uvec lanes)
 {
     __m128i low = _mm256_castsi256_si128((__m256i)lanes);
     _mm_storeu_si128(to, _mm_packus_epi32(low, _mm256_extracti128_si256((__m256i)lanes, 1)));
+}
+
+VEC_INLINE vec vec_load_f16(const void *from)
+{
+    return _mm256_cvtph_ps(_mm_loadu_si128(from));
+}
+
+VEC_INLINE void vec_round_to_f16(void *to, vec value)
+{
+    _mm_storeu_si128(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
 #else
@@ -153,6 +174,20 @@ VEC_INLINE void vec_narrow(void *to, uvec lanes)
 {
     vec_halves halves = __builtin_convertvector(lanes, vec_halves);
     memcpy(to, &halves, sizeof halves);
+}
+
+/* These two are long, and so not inlined. */
+static __attribute__((noinline, unused)) vec vec_load_f16(const void *from)
+{
+    const uint16_t *bits = from;
+    return (vec){f16_to_f32(bits[0]), f16_to_f32(bits[1]), f16_to_f32(bits[2]),
+                 f16_to_f32(bits[3])};
+}
+
+static __attribute__((noinline, unused)) void vec_round_to_f16(void *to, vec value)
+{
+    for (int lane = 0; lane < VEC_LANES; lane++)
+        ((uint16_t *)to)[lane] = f16_from_f32(value[lane]);
 }
 
 #endif

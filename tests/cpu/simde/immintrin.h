@@ -34,4 +34,18 @@
 #define _mm512_cvtepu16_epi32(halves) __builtin_convertvector((__v16hu)(halves), __v16su)
 #define _mm512_cvtepi32_epi16(lanes) ((__m256i) __builtin_convertvector((__v16su)(lanes), __v16hu))
 
+/* It lacks these too, so they are made of two conversions of half the width. */
+#define _mm512_cvtph_ps simde_stand_in_cvtph_ps
+#define _mm512_cvtps_ph(lanes, rounding) \
+    _mm256_set_m128i(_mm256_cvtps_ph(simde__m512_to_private(lanes).m256[1], rounding), \
+                     _mm256_cvtps_ph(simde__m512_to_private(lanes).m256[0], rounding))
+
+static inline __m512 simde_stand_in_cvtph_ps(__m256i halves)
+{
+    simde__m512_private lanes;
+    lanes.m256[0] = _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 0));
+    lanes.m256[1] = _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1));
+    return simde__m512_from_private(lanes);
+}
+
 #endif

@@ -1,0 +1,100 @@
+/* The fused products on the CPU. An activation is applied to each band of rows as it is finished,
+ * and the products of a group share one batch of tasks. */
+#include "ops/elementwise/cpu_formulas.h"
+#include "ops/matmul/cpu_products.h"
+#include "ops/projection/projection.h"
+
+struct activation {
+    enum elementwise_formula forward;
+    enum elementwise_formula backward;
+};
+
+/* An op that names no activation is gated. */
+static struct activation activation_of(const struct op_problem *problem)
+{
+    static const struct activation named[] = {
+        [0] = {ELEMENTWISE_SWIGLU, ELEMENTWISE_SWIGLU_BACKWARD},
+        [SM86T_ACTIVATION_RELU] = {ELEMENTWISE_RELU, ELEMENTWISE_RELU_BACKWARD},
+        [SM86T_ACTIVATION_GELU] = {ELEMENTWISE_GELU_ERF, ELEMENTWISE_GELU_ERF_BACKWARD},
+        [SM86T_ACTIVATION_SILU] = {ELEMENTWISE_SILU, ELEMENTWISE_SILU_BACKWARD},
+    };
+    if (problem->attributes.gelu_form == SM86T_GELU_TANH)
+        return (struct activation){ELEMENTWISE_GELU_TANH, ELEMENTWISE_GELU_TANH_BACKWARD};
+    return named[problem->attributes.activation];
+}
+
+static void add_projection(const struct job *job, struct gemm *gemm, int index, int output)
+{
+    int weight = PROJECTION_FIRST_WEIGHT + index;
+    products_add_forward(job, gemm, PROJECTION_X, weight, weight + projection_count(job->problem),
+                         output);
+}
+
+static void group(struct products *products)
+{
+    const struct job *job = &products->job;
+    for (int i = 0; i < projection_count(job->problem); i++)
+        add_projection(job, products_start(products, job->problem->outputs[i].width, NULL), i, i);
+}
+
+PRODUCTS_DEFINE(projection_group_cpu, group);
+
+static void group_backward(struct products *products)
+{
+    const struct job *job = &products->job;
+    int count = projection_count(job->problem);
+    int x = count; /* after the gradients, and before the weights */
+    if (job_has_output(job, PROJECTION_D_X)) {
+        struct gemm *gemm = products_start(products, job->problem->extents.depth, NULL);
+        products_add_d_x(job, gemm, 0, x + 1, count, PROJECTION_D_X);
+    }
+    for (int i = 0; i < count; i++) {
+        int d_weight = PROJECTION_FIRST_D_WEIGHT + i;
+        products_add_d_parameters(products, i, x, d_weight, d_weight + count);
+    }
+}
+
+PRODUCTS_DEFINE(projection_group_backward_cpu, group_backward);
+
+static void activate(const void *context, const struct row *sums, int64_t row, int64_t column)
+{
+    const struct job *job = context;
+    struct row y = row_slice(job_output_row(job, PROJECTION_Y, row), column, sums[0].width);
+    formula_functions[activation_of(job->problem).forward](&y, sums);
+}
+
+static void activated(struct products *products)
+{
+    const struct job *job = &products->job;
+    struct gemm *gemm = products_start(products, job->problem->extents.width, activate);
+    for (int i = 0; i < projection_count(job->problem); i++)
+        add_projection(job, gemm, i, PROJECTION_FIRST_PRE + i);
+}
+
+PRODUCTS_DEFINE(projection_activated_cpu, activated);
+
+static void differentiate(const void *context, const struct row *d_x, int64_t row, int64_t column)
+{
+    const struct job *job = context;
+    struct row inputs[FORMULA_MOST_INPUTS] = {*d_x};
+    struct row outputs[FORMULA_MOST_OUTPUTS];
+    for (int i = 0; i < projection_pre_count(job->problem); i++) {
+        inputs[1 + i] =
+            row_slice(job_input_row(job, FOLDED_FIRST_PRE + i, row), column, d_x->width);
+        outputs[i] = row_slice(job_output_row(job, i, row), column, d_x->width);
+    }
+    formula_functions[activation_of(job->problem).backward](outputs, inputs);
+}
+
+static void folded(struct products *products)
+{
+    const struct job *job = &products->job;
+    int d_weight = projection_pre_count(job->problem); /* after the one or two other gradients */
+    if (job_has_output(job, 0) || job_has_output(job, d_weight - 1)) {
+        struct gemm *gemm = products_start(products, job->problem->extents.depth, differentiate);
+        products_add_d_x(job, gemm, FOLDED_D_Y, FOLDED_WEIGHT, 1, PRODUCTS_TRANSIENT);
+    }
+    products_add_d_parameters(products, FOLDED_D_Y, FOLDED_X, d_weight, d_weight + 1);
+}
+
+PRODUCTS_DEFINE(projection_folded_cpu, folded);
