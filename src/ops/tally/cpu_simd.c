@@ -1,4 +1,5 @@
 /* tally on the CPU. */
+#include "ops/cpu/tasks.h"
 #include "ops/tally/tally.h"
 
 static void run(const struct op_problem *problem, const struct op_call *call, struct pool *pool)
@@ -16,4 +17,4 @@ static void run(const struct op_problem *problem, const struct op_call *call, st
     *total_count = problem->outputs[TALLY_COUNT].accumulate ? *total_count + count : count;
 }
 
-const struct cpu_kernel SIMD_NAME(tally_cpu) = {.run = run};
+CPU_DEFINE(tally_cpu, NULL, run);
