@@ -9,7 +9,8 @@ enum {
     BATCH = 50
 };
 
-static void check_batch(const char *ptxas, uint64_t first_seed, int count)
+/* Returns how many runs disagreed. */
+static int check_batch(const char *ptxas, uint64_t first_seed, int count)
 {
     static struct script_memory expected;
     struct script *scripts[BATCH];
@@ -20,15 +21,17 @@ static void check_batch(const char *ptxas, uint64_t first_seed, int count)
     }
     char *cubin = emitted_assemble(ptxas, programs, count);
     void *twins = emitted_load(cubin);
+    int wrong = 0;
     for (int i = 0; i < count; i++) {
         script_interpret(scripts[i], &expected);
-        script_check(scripts[i], programs[i], NULL, &expected);
-        script_check(scripts[i], programs[i], twins, &expected);
+        wrong += !script_agrees(scripts[i], programs[i], NULL, &expected);
+        wrong += !script_agrees(scripts[i], programs[i], twins, &expected);
         program_free(programs[i]);
         free(scripts[i]);
     }
     emitted_unload(twins);
     free(cubin);
+    return wrong;
 }
 
 static void random_kernels_agree_with_their_twins(void **state)
@@ -36,8 +39,10 @@ static void random_kernels_agree_with_their_twins(void **state)
     (void)state;
     const char *ptxas = require_tool("cuda12", "ptxas");
     int64_t count = (int64_t)script_count(300);
+    int wrong = 0;
     for (int64_t done = 0; done < count; done += BATCH)
-        check_batch(ptxas, script_first_seed() + done, (int)min_i64(BATCH, count - done));
+        wrong += check_batch(ptxas, script_first_seed() + done, (int)min_i64(BATCH, count - done));
+    assert_int_equal(wrong, 0);
 }
 
 int main(void)

@@ -95,9 +95,10 @@ struct script *script_generate(uint64_t seed);
 void script_interpret(const struct script *script, struct script_memory *memory);
 struct program *script_compile(const struct script *script);
 
-/* Runs the kernel in `module`, or with NULL the program's own cubin, and compares all memory. */
-void script_check(const struct script *script, const struct program *program, void *module,
-                  const struct script_memory *expected);
+/* Runs the kernel in `module`, or with NULL the program's own cubin, and compares all memory.
+ * Says what differs, so that a long run can go on. */
+bool script_agrees(const struct script *script, const struct program *program, void *module,
+                   const struct script_memory *expected);
 
 /* SM86TRAIN_RANDOM_PROGRAMS and SM86TRAIN_RANDOM_SEED, or else `usual` and 1. */
 uint64_t script_count(uint64_t usual);

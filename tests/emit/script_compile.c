@@ -294,8 +294,22 @@ struct program *script_compile(const struct script *script)
     return emitted_finish(b);
 }
 
-void script_check(const struct script *script, const struct program *program, void *module,
-                  const struct script_memory *expected)
+static void print_first_difference(const struct script_memory *got,
+                                   const struct script_memory *expected)
+{
+    for (int thread = 0; thread < SCRIPT_BLOCKS * SCRIPT_THREADS; thread++) {
+        for (int i = 0; i < SCRIPT_MOST_VARIABLES; i++) {
+            if (got->results[thread][i] != expected->results[thread][i]) {
+                print_error("  in thread %d, variable %d is %#" PRIx64 ", not %#" PRIx64 "\n",
+                            thread, i, got->results[thread][i], expected->results[thread][i]);
+                return;
+            }
+        }
+    }
+}
+
+bool script_agrees(const struct script *script, const struct program *program, void *module,
+                   const struct script_memory *expected)
 {
     static struct script_memory memory;
     memory = script->start;
@@ -309,13 +323,10 @@ void script_check(const struct script *script, const struct program *program, vo
         emitted_run_in(module, program, SCRIPT_BLOCKS, arguments);
     else
         emitted_run(program, SCRIPT_BLOCKS, arguments);
-    const char *whose = module ? "the twin" : "our cubin";
-    for (int thread = 0; thread < SCRIPT_BLOCKS * SCRIPT_THREADS; thread++)
-        for (int i = 0; i < script->variable_count; i++)
-            if (memory.results[thread][i] != expected->results[thread][i])
-                fail_msg("%s of %s: thread %d, variable %d is %#" PRIx64 ", not %#" PRIx64, whose,
-                         program->name, thread, i, memory.results[thread][i],
-                         expected->results[thread][i]);
-    if (memcmp(&memory, expected, sizeof memory) != 0)
-        fail_msg("%s of %s leaves the wrong bytes in memory", whose, program->name);
+    if (memcmp(&memory, expected, sizeof memory) == 0)
+        return true;
+    print_error("%s of %s leaves the wrong bytes in memory\n", module ? "the twin" : "our cubin",
+                program->name);
+    print_first_difference(&memory, expected);
+    return false;
 }

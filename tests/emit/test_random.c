@@ -13,7 +13,7 @@ static void random_kernels_agree_with_the_host(void **state)
         struct script *script = script_generate(seed);
         struct program *program = script_compile(script);
         script_interpret(script, &expected);
-        script_check(script, program, NULL, &expected);
+        assert_true(script_agrees(script, program, NULL, &expected));
         program_free(program);
         free(script);
     }

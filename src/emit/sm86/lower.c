@@ -58,28 +58,34 @@ bool lower_can_fuse(const struct lowering *l, uint32_t id, enum ir_op op)
            l->blocks[id] == current_block(l);
 }
 
-static uint32_t load_constant(struct lowering *l, struct mir_operand constant)
+/* Registers that hold an immediate, or one or two words of the constant bank. */
+static struct mir_operand load_constant(struct lowering *l, struct mir_operand constant)
 {
     uint32_t home = l->hoist && l->loop_depth ? l->frames[l->depth].preheader : current_block(l);
-    for (int i = 0; i < LOWER_CACHED_CONSTANTS; i++)
-        if (l->cache[i].block == home && l->cache[i].constant.kind == constant.kind &&
-            l->cache[i].constant.value == constant.value)
-            return l->cache[i].unit;
-    struct mir_instruction copy = mir_copy(mir_new_registers(l->mir, 1), constant);
-    mir_append(l->mir, &l->mir->blocks[home], &copy);
-    int entry = l->next_cached++ % LOWER_CACHED_CONSTANTS;
-    l->cache[entry].constant = constant;
-    l->cache[entry].unit = copy.d.unit;
-    l->cache[entry].block = home;
-    return copy.d.unit;
+    int count = constant.count ? constant.count : 1;
+    for (int i = 0; i < LOWER_CACHED_CONSTANTS; i++) {
+        const struct lower_cached *cached = &l->cache[i];
+        if (cached->block == home && cached->kind == constant.kind &&
+            cached->value == constant.value && cached->registers.count == count)
+            return cached->registers;
+    }
+    struct mir_operand registers = mir_new_registers(l->mir, count);
+    for (int i = 0; i < count; i++) {
+        struct mir_instruction copy = mir_copy(lower_word_of(registers, i),
+                                               count > 1 ? lower_word_of(constant, i) : constant);
+        mir_append(l->mir, &l->mir->blocks[home], &copy);
+    }
+    l->cache[l->next_cached++ % LOWER_CACHED_CONSTANTS] =
+        (struct lower_cached){constant.kind, constant.value, home, registers};
+    return registers;
 }
 
 struct mir_operand lower_in_register(struct lowering *l, struct mir_operand operand)
 {
     if (operand.kind == ISA_KIND_REGISTER)
         return operand;
-    struct mir_operand plain = {operand.kind, operand.count, .value = operand.value};
-    struct mir_operand loaded = mir_register(load_constant(l, plain), 1);
+    struct mir_operand loaded =
+        load_constant(l, (struct mir_operand){operand.kind, operand.count, .value = operand.value});
     loaded.negate = operand.negate;
     loaded.absolute = operand.absolute;
     return loaded;
@@ -107,7 +113,8 @@ struct mir_operand lower_gather(struct lowering *l, const struct mir_operand *wo
 struct mir_operand lower_pair(struct lowering *l, uint32_t id)
 {
     const struct lowered *value = &l->values[id];
-    return value->whole.unit ? value->whole : lower_gather(l, value->words, 2);
+    return value->whole.kind == ISA_KIND_NONE ? lower_gather(l, value->words, 2)
+                                              : lower_in_register(l, value->whole);
 }
 
 /* ---- Values that need little or no work ---- */

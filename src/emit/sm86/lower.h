@@ -21,6 +21,14 @@ struct lower_frame {
     uint32_t preheader; /* the block before the innermost loop, if there is a loop */
 };
 
+/* A constant that some block has put in registers. */
+struct lower_cached {
+    uint8_t kind;
+    uint32_t value;
+    uint32_t block;
+    struct mir_operand registers;
+};
+
 struct lowering {
     const struct ir *ir;
     const struct program *program;
@@ -33,10 +41,7 @@ struct lowering {
     int depth, loop_depth, split_depth, barrier_depth;
     bool gathered; /* the whole warp is known to be here, though a branch may have split it */
 
-    struct {
-        struct mir_operand constant;
-        uint32_t unit, block;
-    } cache[LOWER_CACHED_CONSTANTS];
+    struct lower_cached cache[LOWER_CACHED_CONSTANTS];
     int next_cached;
 };
 
