@@ -279,6 +279,8 @@ static sm86t_device *prepare_device_and_folders(const struct settings *settings)
     if (settings->trace)
         check(sm86t_lm_prepare_folder(settings->trace));
     printf("device: %s (%s)\n", info.name, info.description);
+    if (info.note)
+        printf("note: %s\n", info.note);
     return device;
 }
 

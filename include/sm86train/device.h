@@ -49,9 +49,12 @@ typedef struct sm86t_target {
     sm86t_vector_set vector_set; /* of the CPU device */
 } sm86t_target;
 
+typedef struct sm86t_requirements sm86t_requirements; /* in admission.h */
+
 typedef struct sm86t_device_options {
     uint32_t size;
     uint32_t threads; /* for the CPU device; default: the cores that this process may use */
+    const sm86t_requirements *requirements; /* default: what any program needs */
 } sm86t_device_options;
 
 /* The strings and the target belong to the device. */
@@ -67,15 +70,23 @@ typedef struct sm86t_device_info {
     uint64_t ptx_launches;
     uint64_t cpu_kernels;
     uint64_t replays; /* launches of a whole CUDA graph; its kernels are counted above */
+    /* Why a GPU runs PTX after all, or why "auto" came to the CPU; otherwise NULL. */
+    const char *note;
+    uint32_t driver_version; /* of CUDA, as 1000 * major + 10 * minor; 0 for the CPU */
+    uint32_t reserved;
 } sm86t_device_info;
 
 /* Opens "cpu", "emu", "cuda:N" ("cuda" is "cuda:0") or "auto". NULL is "auto": the device that
- * SM86TRAIN_DEVICE names, else the first usable GPU, else the CPU. `options` may be NULL.
+ * SM86TRAIN_DEVICE names, else the first admitted GPU, else the CPU. `options` may be NULL.
+ *
+ * Opening a GPU runs a few small kernels against the CPU. If its machine code is refused or gives a
+ * wrong result, it runs PTX instead, and its description has a note of why.
  *
  * SM86TRAIN_CODEGEN=ptx makes a GPU run PTX. SM86TRAIN_VECTOR (portable, avx2 or avx512) holds
  * the CPU device to a narrower instruction set.
  *
- * Fails with SM86T_ERROR_INVALID for an unknown name, or SM86T_ERROR_NO_DEVICE. */
+ * Fails with SM86T_ERROR_INVALID for an unknown name, or SM86T_ERROR_NO_DEVICE if there is no
+ * such device or it is refused. */
 SM86T_API sm86t_status sm86t_device_open(sm86t_device **out, const char *name,
                                          const sm86t_device_options *options);
 

@@ -3,6 +3,7 @@
 #ifndef SM86TRAIN_SM86TRAIN_H
 #define SM86TRAIN_SM86TRAIN_H
 
+#include <sm86train/admission.h>
 #include <sm86train/call.h>
 #include <sm86train/device.h>
 #include <sm86train/graph.h>

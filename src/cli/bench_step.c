@@ -135,6 +135,8 @@ static void run(const struct cli_arguments *arguments)
     cli_check(sm86t_device_describe(device, &info));
     printf("device: %s (%s)%s\n", info.name, info.description,
            info.is_emulated ? ": these times are the emulator's, not a card's" : "");
+    if (info.note)
+        printf("note: %s\n", info.note);
 
     struct bench bench = {
         .vocabulary = model.vocabulary,

@@ -5,6 +5,8 @@
 #include "base/sized.h"
 #include "runtime/kind.h"
 
+#include <stdio.h>
+
 bool device_is_inherited(const sm86t_device *device)
 {
     return device->process != fork_process_id();
@@ -109,6 +111,23 @@ void device_count(sm86t_device *device, enum device_counter counter, uint64_t co
         device->counts[counter] += count;
 }
 
+void device_reset_counts(sm86t_device *device)
+{
+    for (int counter = 0; counter < DEVICE_COUNTERS; counter++)
+        device->counts[counter] = 0;
+}
+
+void device_set_note(sm86t_device *device, const char *note)
+{
+    snprintf(device->note, sizeof device->note, "%s", note);
+}
+
+sm86t_status device_observe(sm86t_device *device, struct device_facts *facts)
+{
+    *facts = (struct device_facts){0};
+    return device->kind->observe(device, facts);
+}
+
 sm86t_status sm86t_device_describe(const sm86t_device *device, sm86t_device_info *info)
 {
     REQUIRE(device, "the device is NULL");
@@ -116,6 +135,8 @@ sm86t_status sm86t_device_describe(const sm86t_device *device, sm86t_device_info
         .is_emulated = device->is_emulated,
         .name = device->name,
         .description = device->description,
+        .note = device->note[0] ? device->note : NULL,
+        .driver_version = device->driver_version,
         .target = &device->target,
         .memory_bytes = device->memory_bytes,
         .cubin_launches = device->counts[DEVICE_CUBIN_LAUNCHES],

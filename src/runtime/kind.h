@@ -2,8 +2,9 @@
 #ifndef RUNTIME_KIND_H
 #define RUNTIME_KIND_H
 
+#include "base/error.h"
 #include "base/lock.h"
-#include "runtime/device.h"
+#include "runtime/open.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -20,6 +21,7 @@ struct device_kind {
     sm86t_status (*copy)(sm86t_device *device, void *destination, const void *source,
                          uint64_t bytes, sm86t_stream stream);
     sm86t_status (*clear)(sm86t_device *device, void *memory, uint64_t bytes, sm86t_stream stream);
+    sm86t_status (*observe)(sm86t_device *device, struct device_facts *facts);
     /* NULL if nothing is ever queued. */
     sm86t_status (*wait_idle)(sm86t_device *device);
     /* Gives up what the kind holds, but not the struct. */
@@ -34,9 +36,11 @@ struct sm86t_device {
     char name[32];
     char description[256];
     uint64_t memory_bytes;
+    uint32_t driver_version;
     bool is_emulated;
 
     atomic_uint_fast64_t counts[DEVICE_COUNTERS];
+    char note[ERROR_MESSAGE_BYTES];
     atomic_int holders;
     int64_t process;
     uint32_t *index_flag;

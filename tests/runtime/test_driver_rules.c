@@ -270,10 +270,9 @@ static void the_card_decides_the_backends(void **state)
         assert_string_equal(device->name, "cuda:1");
         sm86t_device_free(device);
     }
-    sm86t_device *device = NULL;
-    script.capability = 75;
-    assert_refused(cuda_open(&device, &driver, 0), SM86T_ERROR_NO_DEVICE,
-                   "Card 0 has compute capability 7.5, and 8.0 or later is needed");
+    sm86t_device *device = open_card(75);
+    assert_int_equal(device->target.backends, 0);
+    sm86t_device_free(device);
     assert_refused(cuda_open(&device, &driver, 2), SM86T_ERROR_NO_DEVICE, "finds 2 GPUs");
     assert_int_equal(script.retains, 0);
 }

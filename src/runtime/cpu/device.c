@@ -1,5 +1,6 @@
 /* The CPU device: host memory and a pool of threads. Every call is done when it returns. */
 #include "base/error.h"
+#include "base/free_memory.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/pool.h"
@@ -54,6 +55,13 @@ static sm86t_status clear(sm86t_device *device, void *memory, uint64_t bytes, sm
     return SM86T_OK;
 }
 
+static sm86t_status observe(sm86t_device *device, struct device_facts *facts)
+{
+    (void)device;
+    facts->free_bytes = free_memory_bytes();
+    return SM86T_OK;
+}
+
 static void close_cpu(sm86t_device *device)
 {
     struct cpu_device *cpu = (struct cpu_device *)device;
@@ -69,6 +77,7 @@ static const struct device_kind cpu_kind = {
     .download = copy,
     .copy = copy,
     .clear = clear,
+    .observe = observe,
     .close = close_cpu,
 };
 

@@ -49,7 +49,7 @@
     X(CUDA_ERROR_STUB_LIBRARY, 34,                                                                 \
       "libcuda.so.1 is the toolkit's stub, not a driver: take its folder off the library path")    \
     X(CUDA_ERROR_DEVICE_UNAVAILABLE, 46, "the GPU is busy, or reserved for another process")       \
-    X(CUDA_ERROR_NO_DEVICE, 100, "the driver finds no GPU, or CUDA_VISIBLE_DEVICES hides them")    \
+    X(CUDA_ERROR_NO_DEVICE, 100, "the driver finds no GPU: see nvidia-smi, CUDA_VISIBLE_DEVICES")  \
     X(CUDA_ERROR_INVALID_DEVICE, 101, "there is no such GPU")                                      \
     X(CUDA_ERROR_INVALID_IMAGE, 200, "the driver refused the kernel's image")                      \
     X(CUDA_ERROR_INVALID_CONTEXT, 201, "the context is not valid")                                 \
@@ -84,7 +84,7 @@
     X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906, "the default stream was used during a capture")     \
     X(CUDA_ERROR_UNKNOWN, 999, "the driver gives no reason")
 
-#define CUDA_STICKY ", and this process can no longer use the GPU"
+#define CUDA_STICKY ": restart the program to use the GPU again"
 
 /* X(symbol, its type in cudaTypedefs.h, parameters). cuda.h renames functions by macro, which a
  * look-up at run time does not see, so each symbol is exact. All are in drivers from CUDA 11.0. */

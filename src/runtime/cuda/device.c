@@ -1,4 +1,4 @@
-/* Admits and opens a GPU, and moves its memory. */
+/* Opens a GPU, and moves its memory. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/system.h"
@@ -9,7 +9,7 @@
 
 enum {
     OLDEST_CAPABILITY = 80, /* bf16, cp.async and our PTX's target */
-    CARD_NAME_BYTES = 128
+    MEBIBYTE = 1 << 20
 };
 
 static CUdeviceptr address_of(const void *memory)
@@ -24,6 +24,13 @@ static sm86t_status allocate(sm86t_device *device, void **out, uint64_t bytes)
     CUdeviceptr address = 0;
     sm86t_status status = CUDA_CALL(visit.driver, cuMemAlloc_v2, &address, bytes);
     *out = (void *)(uintptr_t)address;
+    size_t free_bytes;
+    size_t total_bytes;
+    if (status == SM86T_ERROR_OUT_OF_MEMORY &&
+        visit.driver->cuMemGetInfo_v2(&free_bytes, &total_bytes) == CUDA_SUCCESS)
+        error_set("only %zu MiB of its %zu are free: close other programs on it, or use a smaller "
+                  "model or batch",
+                  free_bytes / MEBIBYTE, total_bytes / MEBIBYTE);
     return cuda_leave(&visit, status);
 }
 
@@ -84,6 +91,28 @@ static sm86t_status wait_idle(sm86t_device *device)
     return cuda_leave(&visit, cuda_check(visit.driver->cuCtxSynchronize(), "cuCtxSynchronize"));
 }
 
+static sm86t_status ask(const struct cuda_device *gpu, uint32_t *out, CUdevice_attribute attribute)
+{
+    int value = 0;
+    TRY(CUDA_CALL(gpu->driver, cuDeviceGetAttribute, &value, attribute, gpu->handle));
+    *out = (uint32_t)value;
+    return SM86T_OK;
+}
+
+static sm86t_status observe(sm86t_device *device, struct device_facts *facts)
+{
+    const struct cuda_device *gpu = (const struct cuda_device *)device;
+    TRY(ask(gpu, &facts->largest_grid_x, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X));
+    TRY(ask(gpu, &facts->has_unified_addressing, CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING));
+    struct cuda_visit visit;
+    size_t free_bytes;
+    size_t total_bytes;
+    TRY(cuda_enter(&visit, device));
+    TRY(cuda_leave(&visit, CUDA_CALL(gpu->driver, cuMemGetInfo_v2, &free_bytes, &total_bytes)));
+    facts->free_bytes = free_bytes;
+    return SM86T_OK;
+}
+
 static void close_gpu(sm86t_device *device)
 {
     struct cuda_device *gpu = (struct cuda_device *)device;
@@ -101,25 +130,18 @@ const struct device_kind cuda_kind = {
     .copy = copy,
     .clear = clear,
     .wait_idle = wait_idle,
+    .observe = observe,
     .close = close_gpu,
 };
 
-static sm86t_status ask(const struct cuda_device *gpu, uint32_t *out, CUdevice_attribute attribute)
-{
-    int value = 0;
-    TRY(CUDA_CALL(gpu->driver, cuDeviceGetAttribute, &value, attribute, gpu->handle));
-    *out = (uint32_t)value;
-    return SM86T_OK;
-}
-
-static sm86t_status observe(struct cuda_device *gpu, int ordinal, char card[CARD_NAME_BYTES])
+static sm86t_status identify(struct cuda_device *gpu, int ordinal)
 {
     sm86t_target *target = &gpu->common.target;
     uint32_t major;
     uint32_t minor;
     size_t memory_bytes;
     TRY(CUDA_CALL(gpu->driver, cuDeviceGet, &gpu->handle, ordinal));
-    TRY(CUDA_CALL(gpu->driver, cuDeviceGetName, card, CARD_NAME_BYTES - 1, gpu->handle));
+    TRY(CUDA_CALL(gpu->driver, cuDeviceGetName, gpu->card, sizeof gpu->card - 1, gpu->handle));
     TRY(CUDA_CALL(gpu->driver, cuDeviceTotalMem_v2, &memory_bytes, gpu->handle));
     TRY(ask(gpu, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR));
     TRY(ask(gpu, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
@@ -137,44 +159,49 @@ static bool runs_our_cubins(uint32_t capability)
     return capability == 86 || capability == 89;
 }
 
-static sm86t_status choose_backends(sm86t_target *target, const char *card)
+static sm86t_status choose_backends(sm86t_target *target)
 {
-    uint32_t capability = target->compute_capability;
-    if (capability < OLDEST_CAPABILITY)
-        return failure(SM86T_ERROR_NO_DEVICE,
-                       "%s has compute capability %u.%u, and 8.0 or later is needed", card,
-                       capability / 10, capability % 10);
     const char *codegen = system_environment("SM86TRAIN_CODEGEN");
     REQUIRE(!codegen || strcmp(codegen, "ptx") == 0,
             "SM86TRAIN_CODEGEN is \"%s\", but must be ptx or unset", codegen);
-    target->backends = SM86T_BACKEND_PTX;
-    if (!codegen && runs_our_cubins(capability))
+    if (target->compute_capability >= OLDEST_CAPABILITY)
+        target->backends = SM86T_BACKEND_PTX;
+    if (!codegen && runs_our_cubins(target->compute_capability))
         target->backends |= SM86T_BACKEND_SM86;
     return SM86T_OK;
 }
 
-static void describe(struct cuda_device *gpu, int ordinal, const char *card)
+static void describe(struct cuda_device *gpu)
 {
-    sm86t_device *device = &gpu->common;
-    const sm86t_target *target = &device->target;
-    device->is_emulated = gpu->driver->is_emulator;
-    if (device->is_emulated)
-        snprintf(device->name, sizeof device->name, "emu");
-    else
-        snprintf(device->name, sizeof device->name, "cuda:%d", ordinal);
-    snprintf(device->description, sizeof device->description, "%s, compute %u.%u, running %s", card,
-             target->compute_capability / 10, target->compute_capability % 10,
-             target->backends & SM86T_BACKEND_SM86 ? "SM86 machine code" : "PTX");
+    const sm86t_target *target = &gpu->common.target;
+    const char *running = target->backends & SM86T_BACKEND_PTX ? ", running PTX" : "";
+    if (target->backends & SM86T_BACKEND_SM86)
+        running = ", running SM86 machine code";
+    snprintf(gpu->common.description, sizeof gpu->common.description, "%s, compute %u.%u%s",
+             gpu->card, target->compute_capability / 10, target->compute_capability % 10, running);
+}
+
+void device_give_up_cubins(sm86t_device *device)
+{
+    device->target.backends &= ~(sm86t_backend)SM86T_BACKEND_SM86;
+    describe((struct cuda_device *)device);
 }
 
 /* A GPU that cannot be asked, or has no room for a context, is as good as none. */
-static sm86t_status admit(struct cuda_device *gpu, int ordinal)
+static sm86t_status attach(struct cuda_device *gpu, int ordinal)
 {
-    char card[CARD_NAME_BYTES] = "";
-    if (observe(gpu, ordinal, card) != SM86T_OK)
+    sm86t_device *device = &gpu->common;
+    if (identify(gpu, ordinal) != SM86T_OK)
         return SM86T_ERROR_NO_DEVICE;
-    TRY(choose_backends(&gpu->common.target, card));
-    describe(gpu, ordinal, card);
+    TRY(choose_backends(&device->target));
+    describe(gpu);
+    device->driver_version = (uint32_t)gpu->driver->version;
+    device->is_emulated = gpu->driver->is_emulator;
+    if (device->is_emulated && ordinal == 0)
+        snprintf(device->name, sizeof device->name, "emu");
+    else
+        snprintf(device->name, sizeof device->name, "%s:%d", device->is_emulated ? "emu" : "cuda",
+                 ordinal);
     if (CUDA_CALL(gpu->driver, cuDevicePrimaryCtxRetain, &gpu->context, gpu->handle) != SM86T_OK)
         return SM86T_ERROR_NO_DEVICE;
     return SM86T_OK;
@@ -190,7 +217,7 @@ sm86t_status cuda_open(sm86t_device **out, const struct cuda_driver *driver, int
         return failure_out_of_memory();
     gpu->common.kind = &cuda_kind;
     gpu->driver = driver;
-    sm86t_status status = admit(gpu, ordinal);
+    sm86t_status status = attach(gpu, ordinal);
     if (status != SM86T_OK) {
         memory_free(gpu);
         return status;

@@ -17,7 +17,8 @@ static const struct {
     void *(*open)(const char *name);
     const char *if_missing;
 } libraries[] = {
-    [CUDA_LIBRARY_NVIDIA] = {"libcuda.so.1", system_library_open, "no NVIDIA driver is installed"},
+    [CUDA_LIBRARY_NVIDIA] = {"libcuda.so.1", system_library_open,
+                             "there is no NVIDIA driver, so install one or use the cpu device"},
     [CUDA_LIBRARY_EMULATOR] = {"libsm86emu.so.1", system_library_open_beside,
                                "the emulator is not installed"},
 };
@@ -83,7 +84,7 @@ static sm86t_status start(struct cuda_driver *driver, enum cuda_library library)
     TRY(CUDA_CALL(driver, cuDriverGetVersion, &driver->version));
     if (driver->version < OLDEST_DRIVER)
         return failure(SM86T_ERROR_NO_DEVICE,
-                       "the driver is for CUDA %d.%d, and 11.1 or later is needed",
+                       "the driver is for CUDA %d.%d, and 11.1 or later is needed: update it",
                        driver->version / 1000, driver->version % 1000 / 10);
     TRY(CUDA_CALL(driver, cuDeviceGetCount, &driver->device_count));
     driver->process = fork_process_id();

@@ -9,6 +9,7 @@ struct cuda_device {
     sm86t_device common;
     const struct cuda_driver *driver;
     CUdevice handle;
+    char card[128];    /* its name */
     CUcontext context; /* the primary one, which the CUDA runtime and PyTorch share */
     struct lock functions_lock;
     struct device_function *functions;
@@ -16,7 +17,7 @@ struct cuda_device {
 
 extern const struct device_kind cuda_kind;
 
-/* Fails with SM86T_ERROR_NO_DEVICE if there is no such GPU, or if it cannot run our kernels. */
+/* Fails with SM86T_ERROR_NO_DEVICE if there is no such GPU, or if it gives us no context. */
 sm86t_status cuda_open(sm86t_device **out, const struct cuda_driver *driver, int ordinal);
 
 /* A stay in the device's context. A thread may arrive with any context or none, and must leave
