@@ -21,7 +21,7 @@ static const uint8_t reader_of[ISA_CLASS_COUNT] = {
     [ISA_CLASS_CS2R] = BY_ALU,        [ISA_CLASS_TENSOR] = BY_TENSOR,
     [ISA_CLASS_UNIFORM] = BY_UNIFORM, [ISA_CLASS_UNIFORM_MOVE] = BY_UNIFORM_MOVE,
     [ISA_CLASS_CONTROL] = BY_XU,      [ISA_CLASS_XU] = BY_XU,
-    [ISA_CLASS_FP64] = BY_FP64,         [ISA_CLASS_GLOBAL] = BY_MEMORY,
+    [ISA_CLASS_FP64] = BY_FP64,       [ISA_CLASS_GLOBAL] = BY_MEMORY,
     [ISA_CLASS_SHARED] = BY_MEMORY,
 };
 
@@ -109,8 +109,9 @@ static int write_to_read(struct register_use write, struct register_use read)
 static int read_to_write(enum isa_class reader, enum isa_class writer, struct register_use read)
 {
     if (read.access->kind == ISA_KIND_UNIFORM)
-        return reader == ISA_CLASS_UNIFORM && writer == ISA_CLASS_UNIFORM_MOVE ? UNIFORM_READ_TO_MOVE
-                                                                               : 1;
+        return reader == ISA_CLASS_UNIFORM && writer == ISA_CLASS_UNIFORM_MOVE
+                   ? UNIFORM_READ_TO_MOVE
+                   : 1;
     if (read.access->kind != ISA_KIND_REGISTER)
         return 1;
     if (reader == ISA_CLASS_TENSOR)
@@ -133,7 +134,8 @@ static int write_to_write(enum isa_class first, enum isa_class second, struct re
         return 1;
     if (first == ISA_CLASS_UNIFORM)
         return UNIFORM_WRITE_TO_VARIABLE;
-    return write.access->kind == ISA_KIND_PREDICATE ? PREDICATE_WRITE_TO_VARIABLE : WRITE_TO_VARIABLE;
+    return write.access->kind == ISA_KIND_PREDICATE ? PREDICATE_WRITE_TO_VARIABLE
+                                                    : WRITE_TO_VARIABLE;
 }
 
 int latency_between(struct register_use first, struct register_use second)

@@ -30,7 +30,8 @@ static void land(struct scoreboard *board, unsigned barrier_mask, unsigned spare
             finished |= is_done ? flight.queue : 0;
             done_reading |= reading_in_order_with(flight.queue);
         }
-        if (flight.queue & finished && (flight.queue & QUEUES_IN_ORDER || !flight.write_barrier_mask))
+        if (flight.queue & finished &&
+            (flight.queue & QUEUES_IN_ORDER || !flight.write_barrier_mask))
             is_done = true;
         if (flight.queue & done_reading) {
             flight.reading = false;

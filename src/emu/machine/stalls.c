@@ -138,7 +138,8 @@ static void visit_callers(struct walk *walk, const struct op *from, struct trail
 static bool drains(const struct op *op)
 {
     return op->instruction->control.stall == 0 &&
-           (op->instruction->opcode == ISA_ERRBAR || op->instruction->opcode == ISA_DMMA || op->pipe == SM86EMU_PIPE_TENSOR);
+           (op->instruction->opcode == ISA_ERRBAR || op->instruction->opcode == ISA_DMMA ||
+            op->pipe == SM86EMU_PIPE_TENSOR);
 }
 
 static void leave(struct walk *walk, size_t index, struct trail trail)

@@ -229,7 +229,8 @@ static void narrow_sums(union row packed[2], const union row sums[4])
 {
     for (int h = 0; h < 2; h++) {
         FOR_LANES(l)
-            packed[h].u[l] = (uint32_t)f16_from_f32(sums[2 * h].f[l]) | (uint32_t)f16_from_f32(sums[2 * h + 1].f[l]) << 16;
+            packed[h].u[l] = (uint32_t)f16_from_f32(sums[2 * h].f[l]) |
+                             (uint32_t)f16_from_f32(sums[2 * h + 1].f[l]) << 16;
     }
 }
 
