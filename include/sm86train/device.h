@@ -41,12 +41,13 @@ enum {
 /* All that planning needs to know of a device. The defaults describe an RTX 3090. */
 typedef struct sm86t_target {
     uint32_t size;
-    sm86t_backend backends;      /* those that it can run; default SM86 and PTX */
-    uint32_t compute_capability; /* 10 * major + minor; default 86 */
-    uint32_t multiprocessors;    /* default 82 */
-    uint32_t shared_bytes;       /* the most that a block may use; default 101376 */
-    uint32_t threads;            /* of the CPU device; default 1 */
-    sm86t_vector_set vector_set; /* of the CPU device */
+    sm86t_backend backends;           /* those that it can run; default SM86 and PTX */
+    uint32_t compute_capability;      /* 10 * major + minor; default 86 */
+    uint32_t multiprocessors;         /* default 82 */
+    uint32_t shared_bytes;            /* the most that a block may use; default 101376 */
+    uint32_t threads;                 /* of the CPU device; default 1 */
+    sm86t_vector_set vector_set;      /* of the CPU device */
+    sm86t_backend preferred_backends; /* tried first, whatever the size of the op */
 } sm86t_target;
 
 typedef struct sm86t_requirements sm86t_requirements; /* in admission.h */
@@ -70,6 +71,7 @@ typedef struct sm86t_device_info {
     uint64_t ptx_launches;
     uint64_t cpu_kernels;
     uint64_t replays; /* launches of a whole CUDA graph; its kernels are counted above */
+    uint64_t cublaslt_calls;
     /* Why a GPU runs PTX after all, or why "auto" came to the CPU; otherwise NULL. */
     const char *note;
     uint32_t driver_version; /* of CUDA, as 1000 * major + 10 * minor; 0 for the CPU */
@@ -84,6 +86,9 @@ typedef struct sm86t_device_info {
  *
  * SM86TRAIN_CODEGEN=ptx makes a GPU run PTX. SM86TRAIN_VECTOR (portable, avx2 or avx512) holds
  * the CPU device to a narrower instruction set.
+ *
+ * Large products go to cuBLASLt if it is found, or if SM86TRAIN_CUBLASLT gives its path.
+ * SM86TRAIN_MATMUL=cublaslt sends it those of any size, and SM86TRAIN_MATMUL=own none.
  *
  * Fails with SM86T_ERROR_INVALID for an unknown name, or SM86T_ERROR_NO_DEVICE if there is no
  * such device or it is refused. */

@@ -20,7 +20,8 @@ typedef uint32_t sm86t_value;
 
 enum {
     SM86T_GRAPH_ACCUMULATE = 1, /* backward adds to the store's gradients, loss and count */
-    SM86T_GRAPH_OWN_ARENA = 2   /* the caller gives the arena, with sm86t_graph_set_arena */
+    SM86T_GRAPH_OWN_ARENA = 2,  /* the caller gives the arena, with sm86t_graph_set_arena */
+    SM86T_GRAPH_NO_REPLAY = 4   /* every kernel is launched on its own, and no CUDA graph is made */
 };
 
 typedef struct sm86t_graph_options {
@@ -126,11 +127,13 @@ SM86T_API sm86t_status sm86t_graph_fusion(const sm86t_graph *graph, uint32_t ind
 SM86T_API sm86t_status sm86t_graph_view(const sm86t_graph *graph, sm86t_value value,
                                         sm86t_tensor *view);
 
-/* Queues a copy of a whole input from the host. It holds until it is written again. */
+/* Queues a copy of a whole input from the host. It holds until it is written again. The source
+ * may be reused at once, and on a GPU the transfer overlaps the work that is already queued. */
 SM86T_API sm86t_status sm86t_graph_write(sm86t_graph *graph, sm86t_value input, const void *source,
                                          uint64_t bytes, sm86t_stream stream);
 
-/* Queues the phases, in order. */
+/* Queues the phases, in order. On a GPU, the first run of each set of phases also records it as one
+ * CUDA graph, which later runs replay. On a stream that is capturing, they join that capture. */
 SM86T_API sm86t_status sm86t_graph_run(sm86t_graph *graph, sm86t_phase phases, sm86t_stream stream);
 
 /* Waits for the stream, as sm86t_device_synchronize does, and copies a whole dense kept value. */

@@ -1,3 +1,4 @@
+/* clang-format off */
 /* The ops: their contracts, their attributes, and the role table that lists them.
  *
  * An op is named by its contract. Below, `?` marks an operand that may be left out, `+` an output
@@ -20,6 +21,7 @@
  *   gelu(x) -> y                              gelu_backward(d_y, x) -> d_x       [gelu_form]
  *   silu(x) -> y                              silu_backward(d_y, x) -> d_x
  *   relu(x) -> y, which keeps NaN             relu_backward(d_y, x) -> d_x
+ *                                             which is d_y unless x <= 0, so also at NaN
  *   swiglu(gate, up) -> y = silu(gate) * up   swiglu_backward(d_y, gate, up) -> d_gate, d_up
  *
  * Products. x [..., K], weight [N, K], bias [N], y [..., N]. x, weight and d_y share a type.
@@ -28,11 +30,11 @@
  *   linear(x, weight, bias) -> y+             y = x weight^T + bias
  *   linear_backward(d_y, x, weight) -> d_x, d_weight, d_bias
  *
- * Norms over the last dimension [epsilon]. x [..., C], weight and bias [C], mean and rstd f32
- * [...]. rms_norm(x, weight) -> y, rstd?           y = x rstd weight; rstd = (mean(x^2) +
- * epsilon)^-1/2 rms_norm_backward(d_y, x, weight, rstd) -> d_x, d_weight layer_norm(x, weight,
- * bias?) -> y, mean?, rstd?        y = (x - mean) rstd weight + bias layer_norm_backward(d_y, x,
- * weight, mean, rstd) -> d_x, d_weight, d_bias
+ * Norms over the last dimension [epsilon]. x [..., C]; weight, bias [C]; mean, rstd f32 [...].
+ *   rms_norm(x, weight) -> y, rstd?           y = x rstd weight; rstd = (mean(x^2) + epsilon)^-1/2
+ *   rms_norm_backward(d_y, x, weight, rstd) -> d_x, d_weight
+ *   layer_norm(x, weight, bias?) -> y, mean?, rstd?        y = (x - mean) rstd weight + bias
+ *   layer_norm_backward(d_y, x, weight, mean, rstd) -> d_x, d_weight, d_bias
  *
  * Attention [scale, causal, window, dropout]. Its rows are the batch, B. q and y [B, Tq, H, D];
  * k and v [B, Tk, G, D], where G divides H and query head h reads head h / (H / G). The first three
@@ -40,6 +42,7 @@
  * [B, H, Tq], is the log of each softmax's denominator. mask is [B, H, Tq, Tk] with any strides,
  * and any of its dimensions may be 1: a bool mask is true where a key is seen, and a float mask is
  * added to the scaled scores. A query that sees no key gives y = 0 and lse = -infinity.
+ * In a 16-bit type, the softmax's weights and the scores' gradients may be rounded to that type.
  * Not built yet, and refused by name: documents, random, window and dropout.
  *   sdpa(q, k, v, mask?, documents?, random?) -> y, lse?   y = softmax(scale q k^T + mask) v
  *   sdpa_backward(d_y, q, k, v, y, lse, mask?, documents?, random?) -> d_q, d_k, d_v
@@ -77,6 +80,7 @@
  *
  * Selection. x [..., V], index i32 or i64 [...]. The first of equal values wins; NaN is greatest.
  *   argmax(x) -> index
+ *   pack_signs(x) -> mask       x [..., 8], mask u8 [...]. Bit i is set unless x[..., i] <= 0.
  *
  * Fused ops. Each computes what its parts do one after another, and has their operands and rules;
  * a graph joins them by itself. A value that passes between parts is rounded to the type of x (for
@@ -98,7 +102,11 @@
  *   activation_linear_backward(d_y, x, weight, pre) -> d_pre, d_weight, d_bias
  *       The backward op of a product whose x was f(pre).
  * Where several products give d_x, it is one FP32 sum, rounded once.
+ *
+ * cuBLASLt, where it serves a product, orders its sums in its own way. In its epilogues `pre` is
+ * not rounded before it is used, and ReLU turns NaN into 0.
  */
+/* clang-format on */
 #ifndef SM86TRAIN_OPS_H
 #define SM86TRAIN_OPS_H
 

@@ -52,9 +52,22 @@ typedef struct sm86t_plan_info {
     uint64_t workspace_bytes;
     uint32_t launch_count; /* of emitted kernels: a CPU plan has none */
     uint32_t declined_count;
+    uint32_t step_count;
+    uint32_t reserved;
 } sm86t_plan_info;
 
-/* A candidate that resolution passed over: a backend or a provider. */
+/* One thing that a plan does when it runs. */
+typedef struct sm86t_step {
+    uint32_t size;
+    sm86t_backend backend;
+    const char *name; /* a kernel's variant, cuBLASLt's epilogue, or on the CPU the contract */
+    int32_t launch;   /* its index among the emitted kernels; -1 if it has no image */
+    uint32_t reserved;
+} sm86t_step;
+
+/* A candidate that resolution passed over: a backend, a provider, or with both set, one of
+ * cuBLASLt's epilogues. cuBLASLt's own refusals join the list when it is prepared, and as it runs.
+ */
 typedef struct sm86t_declined {
     uint32_t size;
     sm86t_backend backend;
@@ -77,6 +90,8 @@ SM86T_API sm86t_status sm86t_plan_describe(const sm86t_plan *plan, sm86t_plan_in
 /* An output's type, shape and strides. One that was left out has SM86T_DTYPE_DEFAULT. */
 SM86T_API sm86t_status sm86t_plan_output(const sm86t_plan *plan, uint32_t index,
                                          sm86t_tensor *output);
+
+SM86T_API sm86t_status sm86t_plan_step(const sm86t_plan *plan, uint32_t index, sm86t_step *step);
 
 SM86T_API sm86t_status sm86t_plan_declined(const sm86t_plan *plan, uint32_t index,
                                            sm86t_declined *declined);

@@ -26,6 +26,16 @@ void error_prefix(const char *format, ...)
     error_set("%s: %s", context, last_message);
 }
 
+void error_save(char message[ERROR_MESSAGE_BYTES])
+{
+    memcpy(message, last_message, strlen(last_message) + 1);
+}
+
+void error_restore(const char *message)
+{
+    memcpy(last_message, message, strlen(message) + 1);
+}
+
 const char *sm86t_last_error(void)
 {
     return last_message;

@@ -24,6 +24,10 @@ enum {
 void error_set(const char *format, ...) PRINTF_LIKE(1, 2);
 void error_prefix(const char *format, ...) PRINTF_LIKE(1, 2);
 
+/* Around work that tries things which may fail, in a call that as a whole succeeds. */
+void error_save(char message[ERROR_MESSAGE_BYTES]);
+void error_restore(const char *message);
+
 /* Sets the message and gives `status`. Macros, so that analysers see which status comes back. */
 #define failure(status, ...) (error_set(__VA_ARGS__), (sm86t_status)(status))
 #define failure_out_of_memory() failure(SM86T_ERROR_OUT_OF_MEMORY, "the host is out of memory")

@@ -41,6 +41,11 @@ void *system_library_open(const char *name)
     return library;
 }
 
+void *system_library_loaded(const char *name)
+{
+    return dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
+}
+
 void *system_library_open_beside(const char *name)
 {
     static const char anchor = 0;

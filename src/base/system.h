@@ -16,7 +16,10 @@ uint64_t system_memory_bytes(void);
 /* Libraries stay loaded, since drivers do not survive being closed. NULL sets the message. */
 void *system_library_open(const char *name);
 
-/* The same, trying first the folder that holds the calling code. */
+/* Only if the process has it already. */
+void *system_library_loaded(const char *name);
+
+/* As system_library_open, trying first the folder that holds the calling code. */
 void *system_library_open_beside(const char *name);
 
 /* Stores the address in the function pointer at `function_pointer`; NULL if there is none. */

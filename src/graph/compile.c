@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "base/sized.h"
 #include "graph/graph.h"
+#include "runtime/device.h"
 
 static sm86t_status plan_steps(sm86t_graph *graph)
 {
@@ -58,6 +59,10 @@ void graph_free_schedule(sm86t_graph *graph)
     memory_free(graph->schedule.steps);
     graph->schedule = (struct schedule){0};
     graph_forget_fusions(graph);
+    device_stage_free(graph->stage);
+    graph->stage = NULL;
+    for (size_t i = 0; i < COUNT_OF(graph->replays); i++)
+        device_replay_free(graph->store->device, graph->replays[i].recording);
 }
 
 sm86t_status sm86t_graph_compile(sm86t_graph *graph, const sm86t_graph_options *options)
@@ -65,8 +70,9 @@ sm86t_status sm86t_graph_compile(sm86t_graph *graph, const sm86t_graph_options *
     TRY(graph_check_recording(graph));
     sm86t_graph_options ours;
     TRY(SIZED_READ(ours, options));
-    REQUIRE(!(ours.flags & ~(SM86T_GRAPH_ACCUMULATE | SM86T_GRAPH_OWN_ARENA)),
-            "the graph's options have unknown flags %#x", ours.flags);
+    REQUIRE(
+        !(ours.flags & ~(SM86T_GRAPH_ACCUMULATE | SM86T_GRAPH_OWN_ARENA | SM86T_GRAPH_NO_REPLAY)),
+        "the graph's options have unknown flags %#x", ours.flags);
     TRY(sized_read(&graph->policy, sizeof graph->policy, ours.policy, "policy"));
     graph->flags = ours.flags;
 

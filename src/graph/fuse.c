@@ -1,6 +1,7 @@
 /* Fusion: finds the parts of each fused op in the role table, and joins them where it may. */
 #include "base/memory.h"
 #include "graph/parts.h"
+#include "runtime/device.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -131,7 +132,23 @@ static sm86t_status settle_outputs(sm86t_graph *graph, const struct match *match
     return SM86T_OK;
 }
 
-static sm86t_status try_plan(const sm86t_graph *graph, const struct node *node)
+static sm86t_status require_own_kernel(const sm86t_graph *graph, const struct node *part)
+{
+    struct op_request request;
+    sm86t_plan *plan;
+    TRY(graph_check_node(graph, part, false, &graph->policy, &request));
+    if (resolve_cublaslt_objection(&request, device_target(graph->store->device)))
+        return SM86T_OK;
+    TRY(plan_create_on(graph->store->device, &plan, &request));
+    sm86t_backend backend = plan->backend;
+    sm86t_plan_free(plan);
+    REQUIRE(backend != SM86T_BACKEND_CUBLASLT,
+            "its products go to cuBLASLt, which cannot join them");
+    return SM86T_OK;
+}
+
+static sm86t_status try_plan(const sm86t_graph *graph, const struct match *match,
+                             const struct node *node)
 {
     struct op_request request;
     sm86t_plan *plan;
@@ -139,7 +156,10 @@ static sm86t_status try_plan(const sm86t_graph *graph, const struct node *node)
     if (node->contract->backward)
         return SM86T_OK;
     TRY(plan_create_on(graph->store->device, &plan, &request));
+    bool uses_cublaslt = plan->backend == SM86T_BACKEND_CUBLASLT;
     sm86t_plan_free(plan);
+    for (int part = 0; !uses_cublaslt && part < match->count; part++)
+        TRY(require_own_kernel(graph, &graph->nodes[match->members[part]]));
     return SM86T_OK;
 }
 
@@ -158,7 +178,7 @@ static sm86t_status join(sm86t_graph *graph, const struct match *match)
 
     struct node node = match_node(graph, match);
     TRY(settle_outputs(graph, match, &node));
-    TRY(try_plan(graph, &node));
+    TRY(try_plan(graph, match, &node));
     for (int part = 0; part < match->count; part++)
         graph->nodes[match->members[part]] = (struct node){0};
     graph->nodes[match->members[place]] = node;
@@ -201,11 +221,12 @@ static sm86t_status fuse_each(sm86t_graph *graph, const struct op_contract *fuse
 sm86t_status graph_fuse(sm86t_graph *graph, bool before_differentiating)
 {
     char message[ERROR_MESSAGE_BYTES]; /* a declined candidate is no failure of the caller's call */
-    snprintf(message, sizeof message, "%s", sm86t_last_error());
+    error_save(message);
     for (uint32_t row = 0; row < contract_count(); row++) {
         const struct op_contract *fused = contract_at(row);
         if (parts_count(fused) && (fused->backward != NULL) == before_differentiating)
             TRY(fuse_each(graph, fused));
     }
-    return sm86t_set_last_error(SM86T_OK, message);
+    error_restore(message);
+    return SM86T_OK;
 }

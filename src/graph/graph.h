@@ -90,6 +90,11 @@ struct schedule {
     int64_t unshared_bytes;
 };
 
+struct replay {
+    struct device_replay *recording;
+    uint64_t optimizer; /* which of the store's optimizers its update is from */
+};
+
 struct sm86t_graph {
     sm86t_store *store;
 
@@ -113,6 +118,8 @@ struct sm86t_graph {
     size_t recorded_values; /* once compiled: those that the caller has been given */
     struct schedule schedule;
     char *arena;
+    struct device_stage *stage;            /* for inputs */
+    struct replay replays[SM86T_STEP + 1]; /* for each set of phases */
     bool has_arena;
     bool has_saved; /* the forward phase has run since the last backward one */
 };
@@ -141,6 +148,7 @@ sm86t_status graph_add_constant(sm86t_graph *graph, sm86t_value *out, struct val
 sm86t_status graph_check_value(const sm86t_graph *graph, sm86t_value value);
 sm86t_status graph_check_recording(const sm86t_graph *graph);
 sm86t_status graph_check_compiled(const sm86t_graph *graph);
+sm86t_status graph_check_ready(const sm86t_graph *graph);
 
 static inline struct storage *graph_storage_of(const sm86t_graph *graph, sm86t_value value)
 {

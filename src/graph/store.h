@@ -73,6 +73,7 @@ struct sm86t_store {
     sm86t_dtype narrow_dtype; /* the one 16-bit type that trained parameters have, or 0 */
 
     struct store_update update;
+    uint64_t optimizers_set;
     bool has_rate;
 };
 

@@ -121,8 +121,10 @@ sm86t_status sm86t_store_set_optimizer(sm86t_store *store, const sm86t_optimizer
     struct store_update update = {0};
     sm86t_status status = plan_update(store, &attributes, ours.max_norm, &update);
     store_free_update(store, status == SM86T_OK ? &store->update : &update);
-    if (status == SM86T_OK)
+    if (status == SM86T_OK) {
         store->update = update;
+        store->optimizers_set++;
+    }
     return status;
 }
 

@@ -106,6 +106,7 @@ struct op_contract {
 
     int variation;               /* the family's own, to tell apart contracts that share kernels */
     gpu_plan_function *plan_gpu; /* a fused op may lack either kind of kernel */
+    route_function *plan_cublaslt;
     const struct cpu_kernel *cpu[CPU_VECTOR_SETS];
     const struct op_sample *samples; /* ends with one whose `operands` is NULL */
 };

@@ -13,6 +13,7 @@
 
 struct kb;
 struct gpu_planner;
+struct router;
 
 enum {
     GPU_MAX_ARGUMENTS = 64,
@@ -64,5 +65,8 @@ const sm86t_target *gpu_target(const struct gpu_planner *planner);
 void gpu_decline(struct gpu_planner *planner, const char *format, ...) PRINTF_LIKE(2, 3);
 
 typedef void gpu_plan_function(struct gpu_planner *planner, const struct op_problem *problem);
+
+/* For ops that cuBLASLt can serve too: see ops/routes/routes.h. */
+typedef void route_function(struct router *router, const struct op_problem *problem);
 
 #endif

@@ -8,6 +8,7 @@
 #include <string.h>
 
 struct launch_report {
+    const struct kernel *kernel;
     sm86t_manifest manifest;
     sm86t_variant variant;
     sm86t_telemetry telemetry;
@@ -40,6 +41,7 @@ static void describe_launch(struct launch_report *report, const sm86t_plan *plan
                             const struct plan_launch *step)
 {
     const struct program *program = step->kernel->program;
+    report->kernel = step->kernel;
     describe_scalars(report, program);
     report->variant = (sm86t_variant){
         .size = sizeof(sm86t_variant), .name = program->name, .entry = program->symbol};
@@ -98,11 +100,8 @@ static sm86t_status make_report(const sm86t_plan *plan, struct plan_launch *step
 static sm86t_status find_report(const sm86t_plan *plan, uint32_t launch,
                                 const struct launch_report **out)
 {
-    REQUIRE(plan, "plan is NULL");
-    REQUIRE(launch < plan->launch_count, "%s: there is no launch %u: the %s plan has %zu",
-            plan->request.problem.contract->name, launch, sm86t_backend_name(plan->backend),
-            plan->launch_count);
-    struct plan_launch *step = &plan->launches[launch];
+    struct plan_launch *step;
+    TRY(plan_find_launch(plan, launch, &plan, &step));
     kernel_cache_lock(plan->kernels);
     sm86t_status status = step->report ? SM86T_OK : make_report(plan, step);
     *out = step->report;
@@ -130,7 +129,7 @@ sm86t_status sm86t_plan_image(const sm86t_plan *plan, uint32_t launch, sm86t_ima
     const struct launch_report *report;
     TRY(find_report(plan, launch, &report));
     const sm86t_telemetry *telemetry = &report->telemetry;
-    const struct kernel *kernel = plan->launches[launch].kernel;
+    const struct kernel *kernel = report->kernel;
     sm86t_image_result ours = {
         .failure = telemetry->failure,
         .instruction =

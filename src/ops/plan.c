@@ -6,7 +6,7 @@
 #include "base/sized.h"
 #include "ops/device_cache.h"
 #include "ops/kernel.h"
-#include "ops/operand.h"
+#include "ops/routes/routing.h"
 #include "runtime/device.h"
 
 #include <stdio.h>
@@ -54,24 +54,60 @@ static const struct cpu_kernel *cpu_kernel_of(const sm86t_plan *plan)
     return plan->request.problem.contract->cpu[plan->target.vector_set];
 }
 
-/* `kernels` may be NULL, for a cache of the plan's own. */
+/* Leaves the op to our own kernels, if they can serve it. */
+static sm86t_status do_without_cublaslt(sm86t_plan *plan, const char *reason)
+{
+    snprintf(plan->cublaslt_objection, sizeof plan->cublaslt_objection, "%.255s", reason);
+    routing_free(plan->routing);
+    plan->routing = NULL;
+    plan->backend = plan->own_backend;
+    if (!plan->backend)
+        return failure(
+            SM86T_ERROR_UNSUPPORTED,
+            "no backend can serve it: the target has %#x, the policy forbids %#x, and %s",
+            plan->target.backends, plan->request.policy.forbidden_backends,
+            plan->cublaslt_objection);
+    return SM86T_OK;
+}
+
+static sm86t_status add_routes(sm86t_plan *plan)
+{
+    const char *objection = resolve_cublaslt_objection(&plan->request, &plan->target);
+    if (!objection) {
+        char message[ERROR_MESSAGE_BYTES];
+        error_save(message);
+        TRY(routing_create(&plan->routing, plan));
+        error_restore(message);
+        objection = routing_objection(plan->routing);
+    }
+    if (objection)
+        return do_without_cublaslt(plan, objection);
+    size_t bytes = plan->routing->scratch_bytes + plan->routing->step_bytes;
+    plan->workspace_bytes = max_i64((int64_t)plan->workspace_bytes, (int64_t)bytes);
+    plan->backend = SM86T_BACKEND_CUBLASLT;
+    return SM86T_OK;
+}
+
+/* Our own kernels are planned even where cuBLASLt is preferred, since it may yet refuse. `kernels`
+ * may be NULL, for a cache of the plan's own. */
 static sm86t_status build(sm86t_plan *plan, const sm86t_target *target,
                           struct kernel_cache *kernels, char variant[SM86T_VARIANT_BYTES])
 {
     TRY(read_target(&plan->target, target));
-    TRY(plan_resolve(plan));
-    if (plan->backend == SM86T_BACKEND_CPU) {
-        const struct cpu_kernel *kernel = cpu_kernel_of(plan);
-        if (kernel->workspace)
-            plan->workspace_bytes = round_up(
-                (int64_t)kernel->workspace(&plan->request.problem, (int)plan->target.threads),
-                MEMORY_ALIGNMENT);
-        return SM86T_OK;
-    }
+    plan->own_backend = resolve_own_backend(&plan->request, &plan->target);
     plan->kernels = kernels ? kernel_cache_retain(kernels) : kernel_cache_create();
     if (!plan->kernels)
         return failure_out_of_memory();
-    return plan_add_launches(plan, variant);
+    if (plan->own_backend == SM86T_BACKEND_CPU) {
+        const struct cpu_kernel *kernel = cpu_kernel_of(plan);
+        size_t bytes = kernel->workspace
+                           ? kernel->workspace(&plan->request.problem, (int)plan->target.threads)
+                           : 0;
+        plan->workspace_bytes = round_up((int64_t)bytes, MEMORY_ALIGNMENT);
+    } else if (plan->own_backend) {
+        TRY(plan_add_launches(plan, variant));
+    }
+    return add_routes(plan);
 }
 
 static sm86t_status create(sm86t_plan **out, const struct op_request *request,
@@ -123,6 +159,7 @@ void sm86t_plan_free(sm86t_plan *plan)
         memory_free(plan->launches[i].report);
     }
     memory_free(plan->launches);
+    routing_free(plan->routing);
     kernel_cache_release(plan->kernels);
     if (plan->holds_device)
         sm86t_device_free(plan->device);
@@ -132,13 +169,13 @@ void sm86t_plan_free(sm86t_plan *plan)
 static sm86t_status load(const sm86t_plan *plan, struct plan_launch *step, sm86t_device *device)
 {
     struct kernel *kernel = step->kernel;
-    bool as_ptx = plan->backend == SM86T_BACKEND_PTX;
+    bool as_ptx = plan->own_backend == SM86T_BACKEND_PTX;
     kernel_cache_lock(plan->kernels);
     sm86t_status status = as_ptx ? kernel_write_texts(kernel) : kernel_check_encoded(kernel);
     kernel_cache_unlock(plan->kernels);
     TRY(status);
     struct device_image image = {
-        .backend = plan->backend,
+        .backend = plan->own_backend,
         .code = as_ptx ? kernel->ptx.data : kernel->cubin.data,
         .entry = kernel->program->symbol,
         .dynamic_shared_bytes = kernel->program->dynamic_shared_bytes,
@@ -146,13 +183,31 @@ static sm86t_status load(const sm86t_plan *plan, struct plan_launch *step, sm86t
     return device_load(device, &step->function, &image);
 }
 
-static sm86t_status prepare(sm86t_plan *plan, sm86t_device *device)
+static sm86t_status prepare_routes(sm86t_plan *plan, sm86t_device *device)
+{
+    if (!plan->routing) { /* the device knows more than its target does of why it has no cuBLASLt */
+        bool is_absent =
+            strcmp(plan->cublaslt_objection, RESOLVE_NO_CUBLASLT) == 0 && lt_absence(device);
+        return is_absent ? do_without_cublaslt(plan, lt_absence(device)) : SM86T_OK;
+    }
+    char message[ERROR_MESSAGE_BYTES];
+    error_save(message);
+    TRY(routing_prepare(plan->routing, device));
+    error_restore(message);
+    const char *objection = routing_objection(plan->routing);
+    if (objection && !plan->own_backend)
+        return failure(SM86T_ERROR_UNSUPPORTED, "only cuBLASLt may serve it, but %s", objection);
+    return objection ? do_without_cublaslt(plan, objection) : SM86T_OK;
+}
+
+sm86t_status plan_prepare(sm86t_plan *plan, sm86t_device *device)
 {
     const sm86t_target *actual = device_target(device);
-    if (!(actual->backends & plan->backend))
+    if (plan->own_backend ? !(actual->backends & plan->own_backend)
+                          : (actual->backends & SM86T_BACKEND_CPU))
         return failure(SM86T_ERROR_UNSUPPORTED,
                        "the plan is for the %s backend, which this device does not run",
-                       sm86t_backend_name(plan->backend));
+                       sm86t_backend_name(plan->own_backend ? plan->own_backend : plan->backend));
     if (plan->backend == SM86T_BACKEND_CPU) {
         if (plan->target.vector_set > actual->vector_set)
             return failure(SM86T_ERROR_UNSUPPORTED,
@@ -165,6 +220,7 @@ static sm86t_status prepare(sm86t_plan *plan, sm86t_device *device)
     }
     for (size_t i = 0; i < plan->launch_count; i++)
         TRY(load(plan, &plan->launches[i], device));
+    TRY(prepare_routes(plan, device));
     plan->device = device;
     return SM86T_OK;
 }
@@ -176,12 +232,19 @@ sm86t_status sm86t_plan_prepare(sm86t_plan *plan, sm86t_device *device)
     if (plan->device == device)
         return SM86T_OK;
     REQUIRE(!plan->device, "%s: the plan is already prepared for another device", name);
-    sm86t_status status = prepare(plan, device);
+    sm86t_status status = plan_prepare(plan, device);
     if (status != SM86T_OK)
         return failure_within(status, "%s", name);
     device_retain(device);
     plan->holds_device = true;
     return SM86T_OK;
+}
+
+sm86t_status plan_create_within(const sm86t_plan *parent, sm86t_plan **out,
+                                const struct op_request *request)
+{
+    char variant[SM86T_VARIANT_BYTES];
+    return create(out, request, &parent->target, parent->kernels, variant);
 }
 
 sm86t_status plan_create_on(sm86t_device *device, sm86t_plan **out,
@@ -192,7 +255,7 @@ sm86t_status plan_create_on(sm86t_device *device, sm86t_plan **out,
     sm86t_plan *plan;
     TRY(device_cache_kernels(device, &kernels));
     TRY(create(&plan, request, device_target(device), kernels, variant));
-    sm86t_status status = prepare(plan, device);
+    sm86t_status status = plan_prepare(plan, device);
     if (status != SM86T_OK) {
         sm86t_plan_free(plan);
         return failure_within(status, "%s", request->problem.contract->name);
@@ -212,13 +275,22 @@ static void run_cpu_job(void *context, struct pool *pool)
     cpu_kernel_of(job->plan)->run(&job->plan->request.problem, job->call, pool);
 }
 
+static sm86t_status queue(const sm86t_plan *plan, const struct op_call *call, sm86t_stream stream)
+{
+    if (plan->routing && call->rows > 0)
+        return routing_run(plan->routing, plan, call, stream);
+    if (plan->own_backend == SM86T_BACKEND_CPU)
+        return device_run_on_cpu(plan->device, run_cpu_job, &(struct cpu_job){plan, call});
+    if (!plan->own_backend)
+        return failure(SM86T_ERROR_UNSUPPORTED,
+                       "cuBLASLt takes no empty product, and the policy forbids our own kernels");
+    return plan_run_launches(plan, call, stream);
+}
+
 sm86t_status plan_queue(const sm86t_plan *plan, struct op_call *call, sm86t_stream stream)
 {
     call->index_flag = device_index_flag(plan->device);
-    sm86t_status status =
-        plan->backend == SM86T_BACKEND_CPU
-            ? device_run_on_cpu(plan->device, run_cpu_job, &(struct cpu_job){plan, call})
-            : plan_run_launches(plan, call, stream);
+    sm86t_status status = queue(plan, call, stream);
     if (status != SM86T_OK)
         return failure_within(status, "%s", plan->request.problem.contract->name);
     return SM86T_OK;
@@ -254,38 +326,4 @@ sm86t_status sm86t_plan_run(const sm86t_plan *plan, const void *const *inputs, v
     if (status != SM86T_OK)
         return failure_within(status, "%s", plan->request.problem.contract->name);
     return plan_queue(plan, &call, stream);
-}
-
-sm86t_status sm86t_plan_describe(const sm86t_plan *plan, sm86t_plan_info *info)
-{
-    REQUIRE(plan, "plan is NULL");
-    sm86t_plan_info ours = {
-        .backend = plan->backend,
-        .provider = plan->provider,
-        .contract = plan->request.problem.contract->name,
-        .rows = plan->request.problem.extents.rows,
-        .workspace_bytes = plan->workspace_bytes,
-        .launch_count = (uint32_t)plan->launch_count,
-        .declined_count = plan->declined_count,
-    };
-    return SIZED_WRITE(info, ours);
-}
-
-sm86t_status sm86t_plan_output(const sm86t_plan *plan, uint32_t index, sm86t_tensor *output)
-{
-    REQUIRE(plan, "plan is NULL");
-    const struct op_problem *problem = &plan->request.problem;
-    uint32_t count = contract_output_count(problem->contract);
-    REQUIRE(index < count, "%s: there is no output %u: it has %u", problem->contract->name, index,
-            count);
-    sm86t_tensor ours = operand_tensor(&problem->outputs[index], NULL);
-    return SIZED_WRITE(output, ours);
-}
-
-sm86t_status sm86t_plan_declined(const sm86t_plan *plan, uint32_t index, sm86t_declined *declined)
-{
-    REQUIRE(plan, "plan is NULL");
-    REQUIRE(index < plan->declined_count, "there is no declined candidate %u: the plan has %u",
-            index, plan->declined_count);
-    return SIZED_WRITE(declined, plan->declined[index]);
 }

@@ -4,10 +4,6 @@
 
 #include "ops/check.h"
 
-enum {
-    PLAN_MAX_DECLINED = 12
-};
-
 struct plan_launch {
     struct gpu_launch launch; /* its spec is the plan's own copy */
     struct kernel *kernel;
@@ -19,10 +15,10 @@ struct plan_launch {
 struct sm86t_plan {
     struct op_request request;
     sm86t_target target;
-    sm86t_backend backend;
-    sm86t_provider provider;
-    sm86t_declined declined[PLAN_MAX_DECLINED];
-    uint32_t declined_count;
+    sm86t_backend backend;     /* cuBLASLt if there is a routing, and otherwise `own_backend` */
+    sm86t_backend own_backend; /* what runs our own kernels; 0 if nothing may */
+    struct routing *routing;
+    char cublaslt_objection[256]; /* why there is no routing */
     size_t workspace_bytes;
 
     struct kernel_cache *kernels;
@@ -33,8 +29,31 @@ struct sm86t_plan {
     bool holds_device;
 };
 
-/* Chooses the plan's backend, and notes why each other candidate was declined. */
-sm86t_status plan_resolve(sm86t_plan *plan);
+struct declined_list {
+    uint32_t count;
+    sm86t_declined at[24];
+};
+
+#define RESOLVE_NO_CUBLASLT "the target does not have cuBLASLt"
+
+/* 0 if none of our own backends can serve the request. */
+sm86t_backend resolve_own_backend(const struct op_request *request, const sm86t_target *target);
+
+/* NULL if cuBLASLt should be tried first. */
+const char *resolve_cublaslt_objection(const struct op_request *request,
+                                       const sm86t_target *target);
+
+sm86t_provider resolve_provider(const sm86t_plan *plan);
+void resolve_list_declined(const sm86t_plan *plan, struct declined_list *list);
+
+/* One of the launches that the plan makes, which may belong to a plan within it. */
+sm86t_status plan_find_launch(const sm86t_plan *plan, uint32_t index, const sm86t_plan **owner,
+                              struct plan_launch **launch);
+
+/* A plan for a part of another's work, which is prepared with it. */
+sm86t_status plan_create_within(const sm86t_plan *parent, sm86t_plan **out,
+                                const struct op_request *request);
+sm86t_status plan_prepare(sm86t_plan *plan, sm86t_device *device);
 
 /* Asks the op's family for its launches. On failure `variant` names the one at fault, if any. */
 sm86t_status plan_add_launches(sm86t_plan *plan, char variant[SM86T_VARIANT_BYTES]);

@@ -1,5 +1,8 @@
 /* Resolution: which provider and backend serve an op, and why the others do not. */
-#include "ops/plan.h"
+#include "ops/routes/routing.h"
+
+/* From here up, in multiply-adds, a product is worth cuBLASLt's dispatch and its lack of fusion. */
+#define LARGE_PRODUCT 0x1p28
 
 static const struct {
     sm86t_provider provider;
@@ -13,15 +16,17 @@ static const struct {
     {SM86T_PROVIDER_ATTENTION, "attention"},
 };
 
-/* In order of preference. */
+/* Those that run our own kernels, the best first. */
 static const struct {
     sm86t_backend backend;
     const char *not_on_target;
-} backends[] = {
+} own_backends[] = {
     {SM86T_BACKEND_SM86, "the target does not run SM86 machine code"},
     {SM86T_BACKEND_PTX, "the target does not run PTX"},
     {SM86T_BACKEND_CPU, "the target is not the CPU, and an op never moves to another device"},
 };
+
+static const char forbidden[] = "the policy forbids it";
 
 const char *sm86t_provider_name(sm86t_provider provider)
 {
@@ -32,66 +37,127 @@ const char *sm86t_provider_name(sm86t_provider provider)
     return NULL;
 }
 
-static void decline(sm86t_plan *plan, sm86t_backend backend, sm86t_provider provider,
-                    const char *reason)
+const char *lt_activation_objection(uint32_t activation, uint32_t gelu_form)
 {
-    plan->declined[plan->declined_count++] =
-        (sm86t_declined){.backend = backend, .provider = provider, .reason = reason};
+    if (activation == SM86T_ACTIVATION_SILU)
+        return "cuBLASLt has no SiLU epilogue";
+    if (activation == SM86T_ACTIVATION_GELU && gelu_form == SM86T_GELU_ERF)
+        return "cuBLASLt's GELU is the tanh form, not the erf form";
+    return NULL;
 }
 
+/* NULL if backend number `index` could serve the request. */
+static const char *own_objection(const struct op_request *request, const sm86t_target *target,
+                                 size_t index)
+{
+    const struct op_contract *contract = request->problem.contract;
+    sm86t_backend backend = own_backends[index].backend;
+    if (!(target->backends & backend))
+        return own_backends[index].not_on_target;
+    if (backend == SM86T_BACKEND_CPU ? !contract->cpu[0] : !contract->plan_gpu)
+        return "the op has no kernel for it";
+    return request->policy.forbidden_backends & backend ? forbidden : NULL;
+}
+
+sm86t_backend resolve_own_backend(const struct op_request *request, const sm86t_target *target)
+{
+    sm86t_backend usable = 0;
+    for (size_t i = 0; i < COUNT_OF(own_backends); i++)
+        usable |= own_objection(request, target, i) ? 0 : own_backends[i].backend;
+    if (usable & target->preferred_backends)
+        usable &= target->preferred_backends;
+    for (size_t i = 0; i < COUNT_OF(own_backends); i++) {
+        if (usable & own_backends[i].backend)
+            return own_backends[i].backend;
+    }
+    return 0;
+}
+
+const char *resolve_cublaslt_objection(const struct op_request *request, const sm86t_target *target)
+{
+    const struct op_problem *problem = &request->problem;
+    double size = (double)problem->extents.elements * (double)problem->extents.depth;
+    if (!problem->contract->plan_cublaslt)
+        return "cuBLASLt has no such op";
+    if (!(target->backends & SM86T_BACKEND_CUBLASLT))
+        return RESOLVE_NO_CUBLASLT;
+    if (request->policy.forbidden_backends & SM86T_BACKEND_CUBLASLT)
+        return forbidden;
+    if (size == 0)
+        return "the product is empty";
+    if (size < LARGE_PRODUCT && !(target->preferred_backends & SM86T_BACKEND_CUBLASLT) &&
+        resolve_own_backend(request, target))
+        return "the product is small, and our own kernel is preferred for those";
+    return NULL;
+}
+
+/* NULL for the provider that serves the plan. */
 static const char *provider_objection(const sm86t_plan *plan, sm86t_provider provider)
 {
     const struct op_problem *problem = &plan->request.problem;
+    const struct op_contract *contract = problem->contract;
+    const char *objection = NULL;
     if (plan->request.policy.forbidden_providers & provider)
-        return "the policy forbids it";
-    if (provider == problem->contract->fused_by)
+        return forbidden;
+    if (provider == contract->fused_by)
         return NULL;
-    if (provider != SM86T_PROVIDER_BLASLT_EPILOGUE)
-        return "an op that is planned alone has no others to join";
-    if (problem->contract->activation == SM86T_ACTIVATION_SILU)
-        return "cuBLASLt has no SiLU epilogue";
-    if (problem->contract->activation == SM86T_ACTIVATION_GELU &&
-        problem->attributes.gelu_form == SM86T_GELU_ERF)
-        return "cuBLASLt's GELU is the tanh form, not the erf form";
-    return "the cuBLASLt backend is not built yet";
+    if (provider == SM86T_PROVIDER_BLASLT_EPILOGUE) {
+        if (plan->backend == SM86T_BACKEND_CUBLASLT && routing_has_epilogue(plan->routing))
+            return NULL;
+        objection = lt_activation_objection(contract->activation, problem->attributes.gelu_form);
+    }
+    return objection ? objection : "an op that is planned alone has no others to join";
 }
 
-/* NULL if backend number `index` can be chosen. */
-static const char *backend_objection(const sm86t_plan *plan, size_t index)
+sm86t_provider resolve_provider(const sm86t_plan *plan)
 {
-    if (!(plan->target.backends & backends[index].backend))
-        return backends[index].not_on_target;
-    const struct op_contract *contract = plan->request.problem.contract;
-    if (backends[index].backend == SM86T_BACKEND_CPU ? !contract->cpu[0] : !contract->plan_gpu)
-        return "the op has no kernel for it";
-    if (plan->request.policy.forbidden_backends & backends[index].backend)
-        return "the policy forbids it";
-    return plan->backend ? "a preferred backend was chosen" : NULL;
-}
-
-sm86t_status plan_resolve(sm86t_plan *plan)
-{
-    _Static_assert(COUNT_OF(providers) + COUNT_OF(backends) <= PLAN_MAX_DECLINED, "room for all");
     for (size_t i = 0; i < COUNT_OF(providers); i++) {
         sm86t_provider provider = providers[i].provider;
-        if (!(plan->request.problem.contract->providers & provider))
-            continue;
-        const char *objection = provider_objection(plan, provider);
-        if (objection)
-            decline(plan, 0, provider, objection);
-        else
-            plan->provider = provider;
+        if ((plan->request.problem.contract->providers & provider) &&
+            !provider_objection(plan, provider))
+            return provider;
     }
-    for (size_t i = 0; i < COUNT_OF(backends); i++) {
-        const char *objection = backend_objection(plan, i);
-        if (objection)
-            decline(plan, backends[i].backend, SM86T_PROVIDER_NONE, objection);
-        else
-            plan->backend = backends[i].backend;
+    return SM86T_PROVIDER_NONE;
+}
+
+static void decline(struct declined_list *list, sm86t_backend backend, sm86t_provider provider,
+                    const char *reason)
+{
+    if (reason && list->count < COUNT_OF(list->at))
+        list->at[list->count++] =
+            (sm86t_declined){.backend = backend, .provider = provider, .reason = reason};
+}
+
+static void decline_routes(const struct routing *routing, struct declined_list *list)
+{
+    for (int i = 0; i < routing->count; i++) {
+        const struct route *route = &routing->routes[i];
+        sm86t_provider provider = route_has_epilogue(route) ? SM86T_PROVIDER_BLASLT_EPILOGUE : 0;
+        if (route->has_product)
+            decline(list, SM86T_BACKEND_CUBLASLT, provider, route_objection(route));
+        for (int op = 0; route_is_chosen(routing, i) && op < route->op_count; op++) {
+            if (route->ops[op].plan->routing)
+                decline_routes(route->ops[op].plan->routing, list);
+        }
     }
-    if (!plan->backend)
-        return failure(SM86T_ERROR_UNSUPPORTED,
-                       "no backend can serve it: the target has %#x, and the policy forbids %#x",
-                       plan->target.backends, plan->request.policy.forbidden_backends);
-    return SM86T_OK;
+}
+
+void resolve_list_declined(const sm86t_plan *plan, struct declined_list *list)
+{
+    list->count = 0;
+    for (size_t i = 0; i < COUNT_OF(providers); i++) {
+        if (plan->request.problem.contract->providers & providers[i].provider)
+            decline(list, 0, providers[i].provider,
+                    provider_objection(plan, providers[i].provider));
+    }
+    if (plan->backend == SM86T_BACKEND_CUBLASLT)
+        decline_routes(plan->routing, list);
+    else
+        decline(list, SM86T_BACKEND_CUBLASLT, SM86T_PROVIDER_NONE, plan->cublaslt_objection);
+    for (size_t i = 0; i < COUNT_OF(own_backends); i++) {
+        const char *objection = own_objection(&plan->request, &plan->target, i);
+        if (own_backends[i].backend != plan->backend)
+            decline(list, own_backends[i].backend, SM86T_PROVIDER_NONE,
+                    objection ? objection : "a preferred backend was chosen");
+    }
 }

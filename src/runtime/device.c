@@ -143,6 +143,7 @@ sm86t_status sm86t_device_describe(const sm86t_device *device, sm86t_device_info
         .ptx_launches = device->counts[DEVICE_PTX_LAUNCHES],
         .cpu_kernels = device->counts[DEVICE_CPU_KERNELS],
         .replays = device->counts[DEVICE_REPLAYS],
+        .cublaslt_calls = device->counts[DEVICE_CUBLASLT_CALLS],
     };
     return SIZED_WRITE(info, ours);
 }

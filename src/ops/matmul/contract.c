@@ -27,6 +27,7 @@ static const struct op_sample samples[] = {
     .outputs = {{"y", ".N", TYPE_FLOAT, OPERAND_ACCUMULATES}}, \
     .extents = {.rows = '.', .width = 'N', .depth = 'K'}, \
     .plan_gpu = matmul_plan_gpu, \
+    .plan_cublaslt = matmul_plan_cublaslt, \
     .cpu = CPU_KERNELS(matmul_cpu), \
     .samples = samples
 
@@ -40,6 +41,7 @@ static const struct op_sample samples[] = {
     .extents = {.rows = '.', .width = 'N', .depth = 'K'}, \
     .is_backward = true, \
     .plan_gpu = matmul_backward_plan_gpu, \
+    .plan_cublaslt = matmul_backward_plan_cublaslt, \
     .cpu = CPU_KERNELS(matmul_backward_cpu)
 /* clang-format on */
 

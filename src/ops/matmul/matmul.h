@@ -27,6 +27,8 @@ enum {
 
 gpu_plan_function matmul_plan_gpu;
 gpu_plan_function matmul_backward_plan_gpu;
+route_function matmul_plan_cublaslt;
+route_function matmul_backward_plan_cublaslt;
 CPU_DECLARE(matmul_cpu);
 CPU_DECLARE(matmul_backward_cpu);
 

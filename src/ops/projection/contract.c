@@ -135,6 +135,7 @@ const struct op_contract swiglu_linear_backward_contract = {
 
 const struct op_contract linear_activation_contract = {
     FUSED("linear_activation", BLASLT_EPILOGUE, 1),
+    .plan_cublaslt = linear_activation_plan_cublaslt,
     .op_type = "activated-matmul",
     .epilogue = "bias",
     .inputs = {FACTOR("x", ".K"), FACTOR("weight", "NK"), BIAS("bias", "N")},
@@ -148,6 +149,7 @@ const struct op_contract linear_activation_contract = {
 
 const struct op_contract activation_linear_backward_contract = {
     FUSED("activation_linear_backward", BLASLT_EPILOGUE, 1),
+    .plan_cublaslt = activation_linear_backward_plan_cublaslt,
     .op_type = "activated-matmul-backward",
     .inputs = {FACTOR("d_y", ".N"), FACTOR("x", ".K"), FACTOR("weight", "NK"), FACTOR("pre", ".K")},
     .outputs = {GRADIENT("pre", ".K"), GRADIENT("weight", "NK"), GRADIENT("bias", "N")},

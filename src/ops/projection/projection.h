@@ -7,6 +7,9 @@
 
 /* Extents: rows is M, depth is K, and width is the first weight's N. Any size may be 0. */
 
+route_function linear_activation_plan_cublaslt;
+route_function activation_linear_backward_plan_cublaslt;
+
 /* The weights of an op: 3 in a QKV group, 2 in a gated pair, and otherwise 1. */
 int projection_count(const struct op_problem *problem);
 

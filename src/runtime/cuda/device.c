@@ -117,6 +117,7 @@ static void close_gpu(sm86t_device *device)
 {
     struct cuda_device *gpu = (struct cuda_device *)device;
     cuda_unload_all(gpu);
+    lt_detach(device);
     if (!device_is_inherited(device))
         gpu->driver->cuDevicePrimaryCtxRelease_v2(gpu->handle);
     lock_destroy(&gpu->functions_lock);
@@ -223,5 +224,12 @@ sm86t_status cuda_open(sm86t_device **out, const struct cuda_driver *driver, int
         return status;
     }
     lock_init(&gpu->functions_lock);
-    return device_finish_opening(out, &gpu->common);
+    sm86t_device *device;
+    TRY(device_finish_opening(&device, &gpu->common));
+    status = lt_attach(device);
+    if (status == SM86T_OK)
+        *out = device;
+    else
+        sm86t_device_free(device);
+    return status;
 }

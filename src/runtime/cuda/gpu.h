@@ -3,6 +3,7 @@
 #define RUNTIME_CUDA_GPU_H
 
 #include "runtime/cuda/driver.h"
+#include "runtime/cuda/lt_api.h"
 #include "runtime/kind.h"
 
 struct cuda_device {
@@ -13,6 +14,7 @@ struct cuda_device {
     CUcontext context; /* the primary one, which the CUDA runtime and PyTorch share */
     struct lock functions_lock;
     struct device_function *functions;
+    struct lt_session lt;
 };
 
 extern const struct device_kind cuda_kind;
