@@ -30,7 +30,7 @@ static struct tile token_tile(const struct flash_spec *spec, int tokens)
         .dtype = spec->input.dtype,
         .rows = tokens,
         .columns = flash_width(spec),
-        .swizzled = true,
+        .swizzle_bytes = TILE_CHUNK_BYTES,
     };
 }
 

@@ -126,11 +126,8 @@ static bool begin_spec(struct gpu_planner *planner, const struct op_problem *pro
         .causal = problem->attributes.causal != SM86T_CAUSAL_NONE,
         .head_size = (int)problem->extents.depth,
     };
-    for (int i = 1; i <= last_input; i++) {
-        struct tile_format format = format_of(&problem->inputs[i]);
-        spec->input.access_bytes = (int)min_i64(spec->input.access_bytes, format.access_bytes);
-        spec->input.far = spec->input.far || format.far;
-    }
+    for (int i = 1; i <= last_input; i++)
+        spec->input = tile_format_for_both(spec->input, format_of(&problem->inputs[i]));
     return true;
 }
 

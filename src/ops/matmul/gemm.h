@@ -1,84 +1,76 @@
-/* The emitted GEMM: [rows, columns] = left [rows, depth] times right [depth, columns], with each
- * factor stored either way round, and an epilogue of the caller's. */
+/* The emitted GEMM, as a planner sees it: [rows, columns] = left [rows, depth] times right
+ * [depth, columns], for one product or a group, with an epilogue of the caller's. */
 #ifndef OPS_MATMUL_GEMM_H
 #define OPS_MATMUL_GEMM_H
 
-#include "ops/tile/product.h"
+#include "ops/tile/sums.h"
 
 enum {
-    GEMM_FACTORS = 2 /* indexed by enum tile_side */
+    GEMM_MEMBERS_MOST = 3,
+    GEMM_PAIR = 2,
+    GEMM_EXTRAS_MOST = 5
 };
 
-struct gemm_sizes {
-    int64_t rows;
-    int64_t columns;
-    int64_t depth;
+/* Each is named as in BLAS. The members of a group have weights of their own, and so lie side by
+ * side along the dimension that is the weights' rows. */
+enum gemm_layout {
+    GEMM_NT, /* x weight^T: members differ in their columns */
+    GEMM_NN, /* d_y weight: in their depths, and they add up to one result */
+    GEMM_TN  /* d_y^T x: in their rows */
 };
 
-/* What one block does. */
-struct gemm_tile {
-    int rows;
-    int columns;
-    int depth; /* of a stage */
-    int warps_down;
-    int warps_across;
-    int stages;
-    bool reads_ahead; /* a step's factors are loaded into registers during the step before */
+enum gemm_slot {
+    GEMM_LEFT,
+    GEMM_RIGHT,
+    GEMM_PAIRED,   /* a second right factor of the same shape, which has sums of its own */
+    GEMM_ROW_SUMS, /* with GEMM_TN, an output: the left factor times a column of ones */
+    GEMM_EXTRA,    /* and up: the epilogue's operands, each of the result's shape or one row */
+    GEMM_SLOTS = GEMM_EXTRA + GEMM_EXTRAS_MOST
 };
 
-/* The depth may be cut into parts, whose sums go to the workspace and are then added in order. */
-struct gemm_schedule {
-    struct gemm_tile tile;
-    int64_t part_depth; /* 0 if it is not cut */
+enum gemm_trait {
+    GEMM_OUTPUT = 1 << 0,
+    GEMM_VECTOR = 1 << 1,
+    GEMM_OWN = 1 << 2 /* member m has operand `index` + m */
 };
 
-struct gemm_schedule gemm_choose(const sm86t_target *target, sm86t_dtype dtype, bool aligned,
-                                 struct gemm_sizes sizes);
-
-int64_t gemm_parts(const struct gemm_schedule *schedule, int64_t depth);
-
-struct gemm_kernel {
-    struct gemm_schedule schedule;
-    struct tile_format formats[GEMM_FACTORS];
-    enum tile_order orders[GEMM_FACTORS];
+struct gemm_operand {
+    const char *name; /* NULL if the slot is unused */
+    int index;        /* among the problem's inputs or outputs */
+    unsigned traits;
 };
 
 /* A block's finished sums. */
 struct gemm_result {
-    struct tile_sums sums;
-    kb_val rows; /* of the whole product */
-    kb_val columns;
-    kb_val row; /* the block's first */
-    kb_val column;
+    struct tile_sums sums[GEMM_PAIR];
+    struct tile_matrix extras[GEMM_EXTRAS_MOST]; /* from the block's tile; any may be left out */
+    sm86t_dtype dtype;                           /* of the factors */
     struct tile_scratch scratch;
 };
 
-/* Gives a matrix of the product's shape its bounds, and starts it at the block's tile. */
-struct tile_matrix gemm_window(struct kb *b, const struct gemm_result *result,
-                               struct tile_matrix matrix);
-
-/* Changes the sums as it likes, and stores them. Its parameters follow the GEMM's. */
 struct gemm_epilogue {
-    void (*finish)(struct kb *b, const struct gemm_result *result, const void *context);
-    const void *context;
+    const char *name; /* with the operands' formats, it must spell all that `finish` depends on */
+    void (*finish)(struct kb *b, const struct gemm_result *result, int variation);
+    int variation;
+    bool needs_scratch; /* enough for all the sums, in the factors' type */
 };
 
-struct gemm_call {
-    struct gemm_sizes sizes;
-    const void *factors[GEMM_FACTORS];
-    int64_t strides[GEMM_FACTORS];
-    void *parts; /* gemm_workspace_bytes of workspace */
+struct gemm {
+    enum gemm_layout layout;
+    int members;
+    struct gemm_operand operands[GEMM_SLOTS];
+    struct gemm_epilogue epilogue;
 };
 
-size_t gemm_workspace_bytes(const struct gemm_schedule *schedule, struct gemm_sizes sizes);
+/* Adds the launches. A group takes one, unless its members' operands differ in type or presence.
+ * A product whose depth is cut takes another. Nothing is done for outputs that were left out. */
+void gemm_add(struct gpu_planner *planner, const struct op_problem *problem,
+              const struct gemm *gemm);
 
-/* If the depth is cut, this launch leaves out the epilogue, and the one below must follow it. */
-void gemm_emit(struct kb *b, const struct gemm_kernel *kernel, struct gemm_epilogue epilogue);
-void gemm_pass(struct gpu_arguments *arguments, const struct gemm_kernel *kernel,
-               const struct gemm_call *call);
-
-void gemm_emit_sum(struct kb *b, struct gemm_epilogue epilogue);
-void gemm_pass_sum(struct gpu_arguments *arguments, const struct gemm_schedule *schedule,
-                   const struct gemm_call *call);
+/* The plain products, for `members` weights. Each argument is the index of the first such operand,
+ * and the others follow it. */
+struct gemm gemm_for_y(int members, int x, int weight, int bias, int y);
+struct gemm gemm_for_d_x(int members, int d_y, int weight, int d_x);
+struct gemm gemm_for_d_weight(int members, int d_y, int x, int d_weight, int d_bias);
 
 #endif

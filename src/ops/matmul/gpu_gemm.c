@@ -1,307 +1,211 @@
-/* The GEMM kernel, and the kernel that adds up its parts when the depth is cut. */
-#include "ops/matmul/gemm.h"
+/* The GEMM's two kernels: the product, and the sum of its parts for when the depth is cut. */
+#include "ops/matmul/gemm_kernel.h"
 
 #include "base/numbers.h"
-#include "ops/tile/grid.h"
-#include "ops/tile/stream.h"
 
 enum {
-    BAND_TILES = 8, /* rows of tiles that run together, about the root of the number of SMs */
-    PART_RUN = OP_VECTOR_BYTES / sizeof(float),
+    F32_RUN = OP_VECTOR_BYTES / sizeof(float),
+    HALF_BYTES = 2,
     SUM_WARPS = 2, /* the block of the second kernel, and its tile */
     SUM_ROWS = SUM_WARPS * TILE_LANES_DOWN,
     SUM_COLUMNS = 64
 };
 
-/* ---- What both kernels share ---- */
+/* ---- The result ---- */
 
-static void locate(struct kb *b, struct gemm_result *result, int tile_rows, int tile_columns)
+/* Gives a matrix of the result's shape its bounds, and starts it at the block's tile. */
+static struct tile_matrix window_of(struct kb *b, const struct gemm_block *block,
+                                    struct tile_matrix matrix)
 {
-    struct tile_cell cell = tile_grid_declare(b);
-    result->rows = kb_param_u32(b, "rows");
-    result->columns = kb_param_u32(b, "columns");
-    result->row = kb_muli(b, cell.line, tile_rows);
-    result->column = kb_muli(b, cell.step, tile_columns);
+    if (!tile_present(matrix.format))
+        return matrix;
+    matrix.rows = tile_given(matrix.stride) ? block->sizes[GEMM_ROWS] : KB_NONE;
+    matrix.columns = block->sizes[GEMM_COLUMNS];
+    return tile_matrix_from(b, matrix, block->row, block->column);
 }
 
-static void pass_location(struct gpu_arguments *arguments, struct gemm_sizes sizes, int tile_rows,
-                          int tile_columns)
-{
-    tile_grid_pass(arguments, divide_up(sizes.rows, tile_rows),
-                   divide_up(sizes.columns, tile_columns), BAND_TILES);
-    gpu_pass_u32(arguments, (uint32_t)sizes.rows);
-    gpu_pass_u32(arguments, (uint32_t)sizes.columns);
-}
-
-struct tile_matrix gemm_window(struct kb *b, const struct gemm_result *result,
-                               struct tile_matrix matrix)
-{
-    matrix.rows = tile_given(matrix.stride) ? result->rows : KB_NONE;
-    matrix.columns = result->columns;
-    return tile_matrix_from(b, matrix, result->row, result->column);
-}
-
-/* The parts lie one below another in the workspace, with their rows padded to whole accesses. */
-static const struct tile_format part_format = {.dtype = SM86T_F32, .access_bytes = OP_VECTOR_BYTES};
-
-static struct tile_matrix part_window(struct kb *b, const struct gemm_result *result,
+static struct tile_matrix part_window(struct kb *b, const struct gemm_block *block,
                                       struct tile_matrix parts, kb_val part)
 {
-    return gemm_window(b, result,
-                       tile_matrix_from(b, parts, kb_mul(b, part, result->rows), KB_NONE));
+    kb_val first_row = kb_mul(b, part, block->sizes[GEMM_ROWS]);
+    return window_of(b, block, tile_matrix_from(b, parts, first_row, KB_NONE));
 }
 
-static void pass_parts(struct gpu_arguments *arguments, const struct gemm_call *call)
+static void reserve_scratch(struct kb *b, struct gemm_result *result, int bytes)
 {
-    tile_matrix_pass(arguments, part_format, call->parts, round_up(call->sizes.columns, PART_RUN));
+    result->scratch.bytes = bytes;
+    if (bytes > 0)
+        result->scratch.address = kb_shared(b, bytes, TILE_LINE_BYTES);
 }
 
-int64_t gemm_parts(const struct gemm_schedule *schedule, int64_t depth)
+static int epilogue_bytes(const struct gemm_kernel *kernel, int rows, int columns)
 {
-    return schedule->part_depth > 0 ? max_i64(1, divide_up(depth, schedule->part_depth)) : 1;
-}
-
-size_t gemm_workspace_bytes(const struct gemm_schedule *schedule, struct gemm_sizes sizes)
-{
-    if (schedule->part_depth == 0)
+    if (!kernel->gemm.epilogue.needs_scratch)
         return 0;
-    int64_t part_floats = sizes.rows * round_up(sizes.columns, PART_RUN);
-    return (size_t)(gemm_parts(schedule, sizes.depth) * part_floats) * sizeof(float);
+    int element_bytes = tile_element_bytes(kernel->formats[GEMM_LEFT].dtype);
+    return gemm_right_count(kernel) * rows * columns * element_bytes;
+}
+
+static void finish(struct kb *b, const struct gemm_block *block, struct gemm_result *result)
+{
+    const struct gemm_epilogue *epilogue = &block->kernel->gemm.epilogue;
+    for (int i = 0; i < GEMM_EXTRAS_MOST; i++)
+        result->extras[i] = window_of(b, block, gemm_declare(b, block, GEMM_EXTRA + i));
+    epilogue->finish(b, result, epilogue->variation);
+}
+
+static void pass_slots(struct gpu_arguments *arguments, const struct gemm_kernel *kernel, int first,
+                       int end, const struct op_problem *problem, const struct op_call *call)
+{
+    for (int slot = first; slot < end; slot++)
+        gemm_pass(arguments, kernel, slot, problem, call);
+}
+
+/* ---- Row sums ---- */
+
+/* Makes row 0 of every lane the sum of all the warp's rows. */
+static void add_up_rows(struct kb *b, struct tile_sums *sums)
+{
+    for (int column = 0; column < sums->columns.count; column++) {
+        kb_val total = kb_get(b, tile_sum(sums, 0, column));
+        for (int row = 1; row < sums->rows.count; row++)
+            total = kb_add(b, total, kb_get(b, tile_sum(sums, row, column)));
+        for (int distance = TILE_LANES_ACROSS; distance < KB_WARP; distance *= 2) {
+            kb_val other = kb_shuffle_xor(b, total, distance);
+            total = kb_add(b, total, other);
+        }
+        kb_set(b, tile_sum(sums, 0, column), total);
+    }
+    sums->rows.count = 1;
+}
+
+/* The left factor is stored [depth, rows]. Each warp sums down a share of the block's rows. */
+static void sum_rows(struct kb *b, const struct gemm_block *block, struct tile_matrix left,
+                     struct tile_matrix output)
+{
+    const struct gemm_tile *tile = &block->kernel->schedule.tile;
+    int warps = gemm_threads(tile) / KB_WARP;
+    int share = tile->rows / warps;
+    int step = TILE_ROWS_MOST * TILE_LANES_DOWN;
+    int run = (int)min_i64(F32_RUN, share / TILE_LANES_ACROSS);
+    struct tile_sums sums;
+    tile_sums_create(b, &sums, tile_axis_down(b, KB_NONE, 1, step, 1),
+                     tile_axis_across(b, kb_warp(b), warps, share, run));
+
+    left.rows = block->sizes[GEMM_DEPTH];
+    left.columns = block->sizes[GEMM_ROWS];
+    left = tile_matrix_from(b, left, KB_NONE, block->row);
+    kb_val at = kb_for(b, kb_u32(b, 0), left.rows, kb_u32(b, step));
+    tile_sums_add(b, &sums, tile_matrix_from(b, left, at, KB_NONE));
+    kb_end_for(b);
+    add_up_rows(b, &sums);
+
+    output.rows = kb_u32(b, 1);
+    output.columns = block->sizes[GEMM_ROWS];
+    tile_sums_store(b, &sums, tile_matrix_from(b, output, KB_NONE, block->row),
+                    (struct tile_scratch){0});
+}
+
+/* The row sums have a column of blocks to themselves, past the result's last. That keeps them out
+ * of the main loop, and they find the left factor in L2. */
+static void divert_to_row_sums(struct kb *b, const struct gemm_block *block,
+                               struct tile_matrix left)
+{
+    struct tile_matrix output = gemm_declare(b, block, GEMM_ROW_SUMS);
+    kb_val is_past = kb_ge(b, block->column, block->sizes[GEMM_COLUMNS]);
+    kb_if(b, kb_and(b, is_past, kb_eqi(b, kb_block_id(b, KB_Z), 0)));
+    sum_rows(b, block, left, output);
+    kb_end_if(b);
+    kb_exit_if(b, is_past);
 }
 
 /* ---- The product ---- */
 
-struct gemm {
-    const struct gemm_kernel *kernel;
-    struct gemm_result result;
-    struct tile_stream stream;
-    struct tile_factor factors[GEMM_FACTORS];
-};
-
-static int threads_of(const struct gemm_tile *tile)
+/* The stages and the result take turns in the same shared memory. */
+static int product_shared_bytes(const struct gemm_kernel *kernel)
 {
-    return tile->warps_down * tile->warps_across * KB_WARP;
+    const struct gemm_tile *tile = &kernel->schedule.tile;
+    int result = tile->rows * tile->columns * HALF_BYTES;
+    if (kernel->schedule.part_depth == 0)
+        result = (int)max_i64(result, epilogue_bytes(kernel, tile->rows, tile->columns));
+    return (int)max_i64(gemm_shared_bytes(kernel), result);
 }
 
-static struct tile stage_tile(const struct gemm_kernel *kernel, enum tile_side side)
+void gemm_emit_product(struct kb *b, const void *spec)
 {
-    const struct gemm_tile *shape = &kernel->schedule.tile;
-    int extent = side == TILE_LEFT ? shape->rows : shape->columns;
-    bool across = kernel->orders[side] == TILE_DEPTH_ACROSS;
-    sm86t_dtype dtype = kernel->formats[side].dtype;
-    return (struct tile){
-        .dtype = dtype,
-        .rows = across ? extent : shape->depth,
-        .columns = across ? shape->depth : extent,
-        .swizzled = tile_product_swizzles(dtype, kernel->orders[side]),
-    };
-}
+    const struct gemm_kernel *kernel = spec;
+    const struct gemm_tile *tile = &kernel->schedule.tile;
+    bool cut = kernel->schedule.part_depth > 0;
+    struct gemm_result result = {.dtype = kernel->formats[GEMM_LEFT].dtype};
+    kb_block_size(b, gemm_threads(tile), 1, 1);
+    reserve_scratch(b, &result, product_shared_bytes(kernel));
+    struct gemm_block block = gemm_locate(b, kernel, tile->rows, tile->columns);
+    kb_val part_depth = cut ? kb_param_u32(b, "part_depth") : KB_NONE;
+    kb_val from = cut ? kb_mul(b, kb_block_id(b, KB_Z), part_depth) : kb_u32(b, 0);
 
-/* The stages, and later a bf16 output, take turns in the same shared memory. */
-static void reserve_shared(struct kb *b, struct gemm *gemm)
-{
-    const struct gemm_tile *shape = &gemm->kernel->schedule.tile;
-    gemm->stream.stages = shape->stages;
-    gemm->stream.stage_bytes = tile_bytes(stage_tile(gemm->kernel, TILE_LEFT)) +
-                               tile_bytes(stage_tile(gemm->kernel, TILE_RIGHT));
+    struct tile_matrix left = {0};
+    if (tile_given(block.member))
+        left = gemm_declare(b, &block, GEMM_LEFT);
+    if (tile_present(kernel->formats[GEMM_ROW_SUMS]))
+        divert_to_row_sums(b, &block, left);
+    gemm_multiply(b, block, &result, left, from, part_depth);
 
-    struct tile output = {.dtype = SM86T_BF16, .rows = shape->rows, .columns = shape->columns};
-    struct tile_scratch *scratch = &gemm->result.scratch;
-    scratch->bytes = (int)max_i64(shape->stages * gemm->stream.stage_bytes, tile_bytes(output));
-    scratch->address = kb_shared(b, scratch->bytes, TILE_LINE_BYTES);
-}
-
-static void declare_depth(struct kb *b, struct gemm *gemm)
-{
-    struct tile_stream *stream = &gemm->stream;
-    stream->step = gemm->kernel->schedule.tile.depth;
-    stream->from = kb_u32(b, 0);
-    stream->to = kb_param_u32(b, "depth");
-    if (gemm->kernel->schedule.part_depth > 0) {
-        kb_val part_depth = kb_param_u32(b, "part_depth");
-        stream->from = kb_mul(b, kb_block_id(b, KB_Z), part_depth);
-        stream->to = kb_min(b, stream->to, kb_add(b, stream->from, part_depth));
+    if (cut) {
+        struct tile_matrix parts = gemm_declare_parts(b, &block);
+        tile_sums_store(b, result.sums, part_window(b, &block, parts, kb_block_id(b, KB_Z)),
+                        result.scratch);
+    } else {
+        finish(b, &block, &result);
     }
 }
 
-static void create_sums(struct kb *b, struct gemm *gemm)
+void gemm_bind_product(struct gpu_arguments *arguments, const void *spec,
+                       const struct op_problem *problem, const struct op_call *call)
 {
-    const struct gemm_kernel *kernel = gemm->kernel;
-    const struct gemm_tile *shape = &kernel->schedule.tile;
-    sm86t_dtype dtype = kernel->formats[TILE_LEFT].dtype;
-    int rows = shape->rows / shape->warps_down;
-    int columns = shape->columns / shape->warps_across;
-    int row_run = tile_product_run(dtype, TILE_LEFT, kernel->orders[TILE_LEFT], rows);
-    int column_run = tile_product_run(dtype, TILE_RIGHT, kernel->orders[TILE_RIGHT], columns);
-
-    kb_val down = kb_divi(b, kb_warp(b), shape->warps_across);
-    kb_val across = kb_remi(b, kb_warp(b), shape->warps_across);
-    tile_sums_create(b, &gemm->result.sums,
-                     tile_axis_down(b, down, shape->warps_down, rows, row_run),
-                     tile_axis_across(b, across, shape->warps_across, columns, column_run));
-}
-
-static void declare_factor(struct kb *b, struct gemm *gemm, enum tile_side side, int stage_offset)
-{
-    const struct gemm_kernel *kernel = gemm->kernel;
-    const struct gemm_result *result = &gemm->result;
-    bool left = side == TILE_LEFT;
-    bool across = kernel->orders[side] == TILE_DEPTH_ACROSS;
-    kb_val lines = left ? result->rows : result->columns;
-    kb_val first = left ? result->row : result->column;
-
-    struct tile_matrix matrix =
-        tile_matrix_declare(b, kernel->formats[side], left ? "left" : "right");
-    matrix.rows = across ? lines : gemm->stream.to;
-    matrix.columns = across ? gemm->stream.to : lines;
-    matrix = tile_matrix_from(b, matrix, across ? first : KB_NONE, across ? KB_NONE : first);
-
-    struct tile tile = stage_tile(kernel, side);
-    tile.address = kb_addi(b, result->scratch.address, stage_offset);
-    tile_stream_add(&gemm->stream,
-                    tile_copy_prepare(b, tile, matrix, threads_of(&kernel->schedule.tile)), across);
-    gemm->factors[side] = tile_factor_of(b, tile, side, kernel->orders[side],
-                                         left ? result->sums.rows : result->sums.columns);
-}
-
-static void shift_factors(struct kb *b, const struct gemm *gemm, kb_val stage,
-                          struct tile_factor *factors)
-{
-    for (int side = 0; side < GEMM_FACTORS; side++)
-        factors[side] = tile_factor_shifted(b, gemm->factors[side], stage);
-}
-
-static void multiply(struct kb *b, struct gemm *gemm)
-{
-    struct tile_factor factors[GEMM_FACTORS];
-    kb_val stage = tile_stream_begin(b, &gemm->stream);
-    shift_factors(b, gemm, stage, factors);
-    tile_product(b, &gemm->result.sums, &factors[TILE_LEFT], &factors[TILE_RIGHT]);
-    tile_stream_end(b, &gemm->stream);
-}
-
-/* One step's registers of both factors. */
-struct step {
-    struct tile_slice slices[GEMM_FACTORS];
-};
-
-static void load_step(struct kb *b, struct step *step, const struct tile_factor *factors, int depth)
-{
-    for (int side = 0; side < GEMM_FACTORS; side++)
-        tile_slice_load(b, &step->slices[side], &factors[side], depth);
-}
-
-/* Each step loads the next before it multiplies, and the last does so from the next stage. So the
- * barrier has a step's arithmetic queued behind it, and the tensor cores never wait for a load. */
-static void multiply_reading_ahead(struct kb *b, struct gemm *gemm)
-{
-    struct tile_stream *stream = &gemm->stream;
-    int step_depth = tile_product_step(gemm->kernel->formats[TILE_LEFT].dtype);
-    struct tile_factor factors[GEMM_FACTORS];
-    struct step current;
-    kb_var carried[GEMM_FACTORS][TILE_SLICE_MOST];
-
-    kb_val stage = tile_stream_prime(b, stream);
-    shift_factors(b, gemm, stage, factors);
-    load_step(b, &current, factors, 0);
-    for (int side = 0; side < GEMM_FACTORS; side++)
-        for (int i = 0; i < current.slices[side].count; i++)
-            carried[side][i] = kb_variable(b, current.slices[side].values[i]);
-
-    stage = tile_stream_open(b, stream);
-    shift_factors(b, gemm, stage, factors);
-    for (int side = 0; side < GEMM_FACTORS; side++)
-        for (int i = 0; i < current.slices[side].count; i++)
-            current.slices[side].values[i] = kb_get(b, carried[side][i]);
-
-    for (int depth = step_depth; depth <= stream->step; depth += step_depth) {
-        if (depth == stream->step) {
-            stage = tile_stream_turn(b, stream);
-            shift_factors(b, gemm, stage, factors);
-        }
-        struct step next;
-        load_step(b, &next, factors, depth % stream->step);
-        if (depth == step_depth)
-            tile_stream_fetch_ahead(b, stream);
-        tile_product_of_slices(b, &gemm->result.sums, &current.slices[TILE_LEFT],
-                               &current.slices[TILE_RIGHT]);
-        current = next;
-    }
-
-    for (int side = 0; side < GEMM_FACTORS; side++)
-        for (int i = 0; i < current.slices[side].count; i++)
-            kb_set(b, carried[side][i], current.slices[side].values[i]);
-    tile_stream_close(b);
-}
-
-static void store_part(struct kb *b, const struct gemm_result *result)
-{
-    struct tile_matrix parts = tile_matrix_declare(b, part_format, "parts");
-    struct tile_matrix part = part_window(b, result, parts, kb_block_id(b, KB_Z));
-    tile_sums_store(b, &result->sums, part, result->scratch);
-}
-
-void gemm_emit(struct kb *b, const struct gemm_kernel *kernel, struct gemm_epilogue epilogue)
-{
-    const struct gemm_tile *shape = &kernel->schedule.tile;
-    struct gemm gemm = {.kernel = kernel};
-    kb_block_size(b, threads_of(shape), 1, 1);
-    reserve_shared(b, &gemm);
-    locate(b, &gemm.result, shape->rows, shape->columns);
-    declare_depth(b, &gemm);
-    create_sums(b, &gemm);
-    declare_factor(b, &gemm, TILE_LEFT, 0);
-    declare_factor(b, &gemm, TILE_RIGHT, tile_bytes(stage_tile(kernel, TILE_LEFT)));
-
-    if (shape->reads_ahead)
-        multiply_reading_ahead(b, &gemm);
-    else
-        multiply(b, &gemm);
-
-    if (kernel->schedule.part_depth > 0)
-        store_part(b, &gemm.result);
-    else
-        epilogue.finish(b, &gemm.result, epilogue.context);
-}
-
-void gemm_pass(struct gpu_arguments *arguments, const struct gemm_kernel *kernel,
-               const struct gemm_call *call)
-{
+    const struct gemm_kernel *kernel = spec;
     const struct gemm_schedule *schedule = &kernel->schedule;
-    pass_location(arguments, call->sizes, schedule->tile.rows, schedule->tile.columns);
-    arguments->grid[KB_Z] = gemm_parts(schedule, call->sizes.depth);
-    gpu_pass_u32(arguments, (uint32_t)call->sizes.depth);
+    struct gemm_shape shape = gemm_shape_of(kernel, problem, call->rows);
+    gemm_pass_location(arguments, &shape, schedule->tile.rows, schedule->tile.columns,
+                       tile_present(kernel->formats[GEMM_ROW_SUMS]));
+    arguments->grid[KB_Z] = gemm_part_count(&shape, schedule->part_depth);
     if (schedule->part_depth > 0)
         gpu_pass_u32(arguments, (uint32_t)schedule->part_depth);
-    for (int side = 0; side < GEMM_FACTORS; side++)
-        tile_matrix_pass(arguments, kernel->formats[side], call->factors[side],
-                         call->strides[side]);
+    gemm_pass(arguments, kernel, GEMM_LEFT, problem, call);
+    gemm_pass(arguments, kernel, GEMM_ROW_SUMS, problem, call);
+    pass_slots(arguments, kernel, GEMM_RIGHT, GEMM_ROW_SUMS, problem, call);
     if (schedule->part_depth > 0)
-        pass_parts(arguments, call);
+        gemm_pass_parts(arguments, kernel, &shape, call);
+    else
+        pass_slots(arguments, kernel, GEMM_EXTRA, GEMM_SLOTS, problem, call);
 }
 
 /* ---- The sum of the parts ---- */
 
-void gemm_emit_sum(struct kb *b, struct gemm_epilogue epilogue)
+void gemm_emit_sum(struct kb *b, const void *spec)
 {
-    struct gemm_result result = {0};
+    const struct gemm_kernel *kernel = spec;
+    struct gemm_result result = {.dtype = kernel->formats[GEMM_LEFT].dtype};
     kb_block_size(b, SUM_WARPS * KB_WARP, 1, 1);
-    locate(b, &result, SUM_ROWS, SUM_COLUMNS);
-    struct tile_matrix parts = tile_matrix_declare(b, part_format, "parts");
+    reserve_scratch(b, &result, epilogue_bytes(kernel, SUM_ROWS, SUM_COLUMNS));
+    struct gemm_block block = gemm_locate(b, kernel, SUM_ROWS, SUM_COLUMNS);
+    struct tile_matrix parts = gemm_declare_parts(b, &block);
     kb_val count = kb_param_u32(b, "part_count");
-    tile_sums_create(b, &result.sums, tile_axis_down(b, kb_warp(b), SUM_WARPS, TILE_LANES_DOWN, 1),
-                     tile_axis_across(b, KB_NONE, 1, SUM_COLUMNS, PART_RUN));
+    tile_sums_create(b, result.sums, tile_axis_down(b, kb_warp(b), SUM_WARPS, TILE_LANES_DOWN, 1),
+                     tile_axis_across(b, KB_NONE, 1, SUM_COLUMNS, F32_RUN));
 
     kb_val part = kb_for(b, kb_u32(b, 0), count, kb_u32(b, 1));
-    tile_sums_add(b, &result.sums, part_window(b, &result, parts, part));
+    tile_sums_add(b, result.sums, part_window(b, &block, parts, part));
     kb_end_for(b);
-    epilogue.finish(b, &result, epilogue.context);
+    finish(b, &block, &result);
 }
 
-void gemm_pass_sum(struct gpu_arguments *arguments, const struct gemm_schedule *schedule,
-                   const struct gemm_call *call)
+void gemm_bind_sum(struct gpu_arguments *arguments, const void *spec,
+                   const struct op_problem *problem, const struct op_call *call)
 {
-    pass_location(arguments, call->sizes, SUM_ROWS, SUM_COLUMNS);
-    pass_parts(arguments, call);
-    gpu_pass_u32(arguments, (uint32_t)gemm_parts(schedule, call->sizes.depth));
+    const struct gemm_kernel *kernel = spec;
+    struct gemm_shape shape = gemm_shape_of(kernel, problem, call->rows);
+    gemm_pass_location(arguments, &shape, SUM_ROWS, SUM_COLUMNS, 0);
+    gemm_pass_parts(arguments, kernel, &shape, call);
+    gpu_pass_u32(arguments, (uint32_t)gemm_part_count(&shape, kernel->schedule.part_depth));
+    pass_slots(arguments, kernel, GEMM_EXTRA, GEMM_SLOTS, problem, call);
 }

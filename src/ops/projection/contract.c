@@ -65,6 +65,7 @@ static const struct op_sample activation_samples[] = {
 const struct op_contract qkv_projection_contract = {
     FUSED("qkv_projection", QKV_PROJECTION_GROUP, 3),
     .op_type = "matmul-group",
+    .plan_gpu = projection_group_plan_gpu,
     .inputs = {FACTOR("x", ".K"), FACTOR("q_weight", "NK"), FACTOR("k_weight", "OK"),
                FACTOR("v_weight", "PK"), BIAS("q_bias", "N"), BIAS("k_bias", "O"),
                BIAS("v_bias", "P")},
@@ -79,6 +80,7 @@ const struct op_contract qkv_projection_contract = {
 const struct op_contract qkv_projection_backward_contract = {
     FUSED("qkv_projection_backward", QKV_PROJECTION_GROUP, 3),
     .op_type = "matmul-group-backward",
+    .plan_gpu = projection_group_backward_plan_gpu,
     .inputs = {FACTOR("d_q", ".N"), FACTOR("d_k", ".O"), FACTOR("d_v", ".P"), FACTOR("x", ".K"),
                FACTOR("q_weight", "NK"), FACTOR("k_weight", "OK"), FACTOR("v_weight", "PK")},
     .outputs = {GRADIENT("x", ".K"), GRADIENT("q_weight", "NK"), GRADIENT("k_weight", "OK"),
@@ -95,6 +97,7 @@ const struct op_contract qkv_projection_backward_contract = {
 const struct op_contract gated_linear_contract = {
     FUSED("gated_linear", GATED_FFN, 2),
     .op_type = "gated-matmul",
+    .plan_gpu = projection_activated_plan_gpu,
     .inputs = {FACTOR("x", ".K"), FACTOR("gate_weight", "NK"), FACTOR("up_weight", "NK"),
                BIAS("gate_bias", "N"), BIAS("up_bias", "N")},
     .outputs = {RESULT("y", ".N"), PRE("gate"), PRE("up")},
@@ -108,6 +111,7 @@ const struct op_contract gated_linear_contract = {
 const struct op_contract gate_up_backward_contract = {
     FUSED("gate_up_backward", GATED_FFN, 2),
     .op_type = "matmul-group-backward",
+    .plan_gpu = projection_group_backward_plan_gpu,
     .inputs = {FACTOR("d_gate", ".N"), FACTOR("d_up", ".N"), FACTOR("x", ".K"),
                FACTOR("gate_weight", "NK"), FACTOR("up_weight", "NK")},
     .outputs = {GRADIENT("x", ".K"), GRADIENT("gate_weight", "NK"), GRADIENT("up_weight", "NK"),
@@ -122,6 +126,7 @@ const struct op_contract gate_up_backward_contract = {
 const struct op_contract swiglu_linear_backward_contract = {
     FUSED("swiglu_linear_backward", GATED_FFN, 1),
     .op_type = "gated-matmul-backward",
+    .plan_gpu = projection_folded_plan_gpu,
     .inputs = {FACTOR("d_y", ".N"), FACTOR("x", ".K"), FACTOR("weight", "NK"), FACTOR("gate", ".K"),
                FACTOR("up", ".K")},
     .outputs = {GRADIENT("gate", ".K"), GRADIENT("up", ".K"), GRADIENT("weight", "NK"),
@@ -137,6 +142,7 @@ const struct op_contract linear_activation_contract = {
     FUSED("linear_activation", BLASLT_EPILOGUE, 1),
     .plan_cublaslt = linear_activation_plan_cublaslt,
     .op_type = "activated-matmul",
+    .plan_gpu = projection_activated_plan_gpu,
     .epilogue = "bias",
     .inputs = {FACTOR("x", ".K"), FACTOR("weight", "NK"), BIAS("bias", "N")},
     .outputs = {RESULT("y", ".N"), PRE("pre")},
@@ -151,6 +157,7 @@ const struct op_contract activation_linear_backward_contract = {
     FUSED("activation_linear_backward", BLASLT_EPILOGUE, 1),
     .plan_cublaslt = activation_linear_backward_plan_cublaslt,
     .op_type = "activated-matmul-backward",
+    .plan_gpu = projection_folded_plan_gpu,
     .inputs = {FACTOR("d_y", ".N"), FACTOR("x", ".K"), FACTOR("weight", "NK"), FACTOR("pre", ".K")},
     .outputs = {GRADIENT("pre", ".K"), GRADIENT("weight", "NK"), GRADIENT("bias", "N")},
     .attributes = ATTRIBUTE_ACTIVATION | ATTRIBUTE_GELU,

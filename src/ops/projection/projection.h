@@ -43,6 +43,10 @@ enum {
 /* 2 for swiglu_linear_backward, and 1 for activation_linear_backward. */
 int projection_pre_count(const struct op_problem *problem);
 
+gpu_plan_function projection_group_plan_gpu;
+gpu_plan_function projection_group_backward_plan_gpu;
+gpu_plan_function projection_activated_plan_gpu;
+gpu_plan_function projection_folded_plan_gpu;
 CPU_DECLARE(projection_group_cpu);
 CPU_DECLARE(projection_group_backward_cpu);
 CPU_DECLARE(projection_activated_cpu);

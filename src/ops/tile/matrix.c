@@ -23,6 +23,13 @@ struct tile_format tile_format_of(const struct operand *operand, int64_t stride)
     };
 }
 
+struct tile_format tile_format_for_both(struct tile_format one, struct tile_format other)
+{
+    one.access_bytes = (int)min_i64(one.access_bytes, other.access_bytes);
+    one.far = one.far || other.far;
+    return one;
+}
+
 struct tile_format_name tile_format_name(struct tile_format format)
 {
     if (!tile_present(format))

@@ -48,6 +48,9 @@ static inline int tile_element_bytes(sm86t_dtype dtype)
 /* Of an operand whose rows are `stride` elements apart. */
 struct tile_format tile_format_of(const struct operand *operand, int64_t stride);
 
+/* One that serves two operands of the same type. */
+struct tile_format tile_format_for_both(struct tile_format one, struct tile_format other);
+
 /* Its part of a variant's name, such as "-bf16" or "-f32-a8-add". */
 struct tile_format_name tile_format_name(struct tile_format format);
 

@@ -17,7 +17,8 @@ struct engine {
     int (*registers)(const struct tile_axis *axis); /* in a slice */
     struct tile_cursor (*cursor)(struct kb *b, struct tile tile, const struct tile_factor *factor);
     void (*load)(struct kb *b, struct tile_slice *slice, int index);
-    void (*convert)(struct kb *b, struct tile_slice *slice, const struct tile_sums *sums);
+    void (*convert)(struct kb *b, struct tile_slice *slice, const struct tile_sums *sums,
+                    sm86t_dtype dtype);
     void (*multiply)(struct kb *b, const struct tile_sums *sums, struct tile_slice *left,
                      struct tile_slice *right);
 };
@@ -54,6 +55,14 @@ static struct tile_place place_at(struct kb *b, const struct tile_factor *factor
 /* ---- Tensor cores. A slice is a list of 16 x 16 squares, each in the order that mma takes. ----
  */
 
+static const struct {
+    enum kb_mma kind;
+    kb_val (*pack)(struct kb *b, kb_val low, kb_val high);
+} mma_types[] = {
+    [SM86T_BF16] = {KB_MMA_BF16, kb_pack_bf16},
+    [SM86T_F16] = {KB_MMA_F16, kb_pack_f16},
+};
+
 static int mma_registers(const struct tile_axis *axis)
 {
     return axis->count * axis->lanes / MMA_SIDE * MMA_REGISTERS;
@@ -89,13 +98,14 @@ static void mma_load(struct kb *b, struct tile_slice *slice, int index)
 }
 
 /* Two neighbouring results of mma, packed, are laid out just as its left operand is. */
-static void mma_convert(struct kb *b, struct tile_slice *slice, const struct tile_sums *sums)
+static void mma_convert(struct kb *b, struct tile_slice *slice, const struct tile_sums *sums,
+                        sm86t_dtype dtype)
 {
     for (int i = 0; i < mma_registers(&sums->rows); i++) {
         int row = i / MMA_REGISTERS * 2 + i % 2;
         int column = slice->depth / TILE_LANES_ACROSS + i % MMA_REGISTERS / 2 * MMA_RUN;
-        slice->values[i] = kb_pack_bf16(b, kb_get(b, tile_sum(sums, row, column)),
-                                        kb_get(b, tile_sum(sums, row, column + 1)));
+        slice->values[i] = mma_types[dtype].pack(b, kb_get(b, tile_sum(sums, row, column)),
+                                                 kb_get(b, tile_sum(sums, row, column + 1)));
     }
 }
 
@@ -109,7 +119,8 @@ static void mma_multiply(struct kb *b, const struct tile_sums *sums, struct tile
             slice_get(b, right, column);
             kb_var four[] = {tile_sum(sums, row, column), tile_sum(sums, row, column + 1),
                              tile_sum(sums, row + 1, column), tile_sum(sums, row + 1, column + 1)};
-            kb_mma(b, KB_MMA_BF16, four, &left->values[square], &right->values[column]);
+            kb_mma(b, mma_types[right->factor->cursor.tile.dtype].kind, four, &left->values[square],
+                   &right->values[column]);
         }
     }
 }
@@ -148,8 +159,10 @@ static void ffma_load(struct kb *b, struct tile_slice *slice, int index)
 }
 
 /* A row of the sums is spread over four lanes, and each of them needs all of it. */
-static void ffma_convert(struct kb *b, struct tile_slice *slice, const struct tile_sums *sums)
+static void ffma_convert(struct kb *b, struct tile_slice *slice, const struct tile_sums *sums,
+                         sm86t_dtype dtype)
 {
+    (void)dtype;
     kb_val first_lane = kb_andi(b, kb_lane(b), -TILE_LANES_ACROSS);
     int run = sums->columns.run;
     for (int i = 0; i < FFMA_STEP; i++) {
@@ -198,7 +211,7 @@ static const struct engine *engine_for(sm86t_dtype dtype)
                                                mma_load, mma_convert,   mma_multiply};
     static const struct engine fp32 = {FFMA_STEP, ffma_registers, ffma_cursor,
                                        ffma_load, ffma_convert,   ffma_multiply};
-    return dtype == SM86T_BF16 ? &tensor_cores : &fp32;
+    return dtype == SM86T_F32 ? &fp32 : &tensor_cores;
 }
 
 static bool reads_runs(sm86t_dtype dtype, enum tile_order order)
@@ -214,9 +227,9 @@ int tile_product_run(sm86t_dtype dtype, enum tile_side side, enum tile_order ord
     return side == TILE_LEFT ? 1 : MMA_RUN;
 }
 
-bool tile_product_swizzles(sm86t_dtype dtype, enum tile_order order)
+int tile_product_swizzle(sm86t_dtype dtype, enum tile_order order)
 {
-    return !reads_runs(dtype, order);
+    return reads_runs(dtype, order) ? 0 : TILE_CHUNK_BYTES;
 }
 
 int tile_product_step(sm86t_dtype dtype)
@@ -228,6 +241,7 @@ struct tile_factor tile_factor_of(struct kb *b, struct tile tile, enum tile_side
                                   enum tile_order order, struct tile_axis axis)
 {
     struct tile_factor factor = {.side = side, .order = order, .axis = axis};
+    factor.depth = order == TILE_DEPTH_ACROSS ? tile.columns : tile.rows;
     factor.cursor = engine_for(tile.dtype)->cursor(b, tile, &factor);
     return factor;
 }
@@ -238,17 +252,22 @@ struct tile_factor tile_factor_shifted(struct kb *b, struct tile_factor factor, 
     return factor;
 }
 
-static int depth_of(const struct tile_factor *factor)
+struct tile_factor tile_factor_share(struct kb *b, struct tile_factor factor, kb_val part,
+                                     int parts)
 {
-    const struct tile *tile = &factor->cursor.tile;
-    return factor->order == TILE_DEPTH_ACROSS ? tile->columns : tile->rows;
+    factor.depth /= parts;
+    kb_val first = kb_muli(b, part, factor.depth);
+    bool across = factor.order == TILE_DEPTH_ACROSS;
+    factor.cursor =
+        tile_cursor_moved(b, factor.cursor, across ? KB_NONE : first, across ? first : KB_NONE);
+    return factor;
 }
 
 void tile_product(struct kb *b, const struct tile_sums *sums, const struct tile_factor *left,
                   const struct tile_factor *right)
 {
     const struct engine *engine = engine_of(right);
-    for (int depth = 0; depth < depth_of(right); depth += engine->step) {
+    for (int depth = 0; depth < right->depth; depth += engine->step) {
         struct tile_slice left_slice = {.factor = left, .depth = depth};
         struct tile_slice right_slice = {.factor = right, .depth = depth};
         engine->multiply(b, sums, &left_slice, &right_slice);
@@ -259,19 +278,22 @@ void tile_product_of_sums(struct kb *b, const struct tile_sums *sums, const stru
                           const struct tile_factor *right)
 {
     const struct engine *engine = engine_of(right);
-    for (int depth = 0; depth < depth_of(right); depth += engine->step) {
+    for (int depth = 0; depth < right->depth; depth += engine->step) {
         struct tile_slice left_slice = {.depth = depth};
         struct tile_slice right_slice = {.factor = right, .depth = depth};
-        engine->convert(b, &left_slice, left);
+        engine->convert(b, &left_slice, left, right->cursor.tile.dtype);
         engine->multiply(b, sums, &left_slice, &right_slice);
     }
 }
 
-void tile_slice_load(struct kb *b, struct tile_slice *slice, const struct tile_factor *factor,
-                     int depth)
+void tile_slice_at(struct tile_slice *slice, const struct tile_factor *factor, int depth)
 {
     *slice = (struct tile_slice){.factor = factor, .depth = depth};
     slice->count = engine_of(factor)->registers(&factor->axis);
+}
+
+void tile_slice_load(struct kb *b, struct tile_slice *slice)
+{
     for (int i = 0; i < slice->count; i++)
         slice_get(b, slice, i);
 }

@@ -1,5 +1,5 @@
 /* A warp's product, sums += left right, on the engine that suits the factors' type: the tensor
- * cores for bf16, and FP32 multiply-adds for f32. */
+ * cores for bf16 and f16, and FP32 multiply-adds for f32. */
 #ifndef OPS_TILE_PRODUCT_H
 #define OPS_TILE_PRODUCT_H
 
@@ -23,8 +23,8 @@ enum {
 /* The runs that a factor's engine needs on its axis of the sums, for a warp's `extent`. */
 int tile_product_run(sm86t_dtype dtype, enum tile_side side, enum tile_order order, int extent);
 
-/* Whether the engine would meet bank conflicts in such a tile, were it not swizzled. */
-bool tile_product_swizzles(sm86t_dtype dtype, enum tile_order order);
+/* The swizzle that lets the engine read such a tile without bank conflicts. */
+int tile_product_swizzle(sm86t_dtype dtype, enum tile_order order);
 
 /* The depth of one step. */
 int tile_product_step(sm86t_dtype dtype);
@@ -35,11 +35,16 @@ struct tile_factor {
     enum tile_side side;
     enum tile_order order;
     struct tile_axis axis;
+    int depth;
 };
 
 struct tile_factor tile_factor_of(struct kb *b, struct tile tile, enum tile_side side,
                                   enum tile_order order, struct tile_axis axis);
 struct tile_factor tile_factor_shifted(struct kb *b, struct tile_factor factor, kb_val bytes);
+
+/* Share number `part` of the depth, which is split `parts` ways, each a power of two from 8 up. */
+struct tile_factor tile_factor_share(struct kb *b, struct tile_factor factor, kb_val part,
+                                     int parts);
 
 /* Over the factors' whole depth. */
 void tile_product(struct kb *b, const struct tile_sums *sums, const struct tile_factor *left,
@@ -50,7 +55,7 @@ void tile_product(struct kb *b, const struct tile_sums *sums, const struct tile_
 void tile_product_of_sums(struct kb *b, const struct tile_sums *sums, const struct tile_sums *left,
                           const struct tile_factor *right);
 
-/* The registers that a factor gives to one step, for a caller that loads them ahead of time. */
+/* The registers that a factor gives to one step, for a caller that orders the steps itself. */
 struct tile_slice {
     const struct tile_factor *factor;
     int depth;
@@ -58,8 +63,10 @@ struct tile_slice {
     kb_val values[TILE_SLICE_MOST]; /* KB_NONE until loaded */
 };
 
-void tile_slice_load(struct kb *b, struct tile_slice *slice, const struct tile_factor *factor,
-                     int depth);
+void tile_slice_at(struct tile_slice *slice, const struct tile_factor *factor, int depth);
+
+/* Loads it all now. Otherwise a product loads each piece as it comes to it. */
+void tile_slice_load(struct kb *b, struct tile_slice *slice);
 void tile_product_of_slices(struct kb *b, const struct tile_sums *sums, struct tile_slice *left,
                             struct tile_slice *right);
 

@@ -20,16 +20,16 @@ static int span_bytes(struct tile tile)
     return bytes & -bytes;
 }
 
-/* The address bits that the swizzle changes. Chunks move only within a span. Rows take turns at
- * the spans of a line, so row r's key is r * span / line, in chunks. */
+/* The address bits that the swizzle changes. Pieces move only within a span. Rows take turns at
+ * the spans of a line, so row r's key is r * span / line, in pieces. */
 static int swizzle_mask(struct tile tile)
 {
-    return tile.swizzled ? span_bytes(tile) - TILE_CHUNK_BYTES : 0;
+    return tile.swizzle_bytes > 0 ? span_bytes(tile) - tile.swizzle_bytes : 0;
 }
 
 static int key_bytes_per_row(struct tile tile)
 {
-    return span_bytes(tile) * TILE_CHUNK_BYTES / TILE_LINE_BYTES;
+    return span_bytes(tile) * tile.swizzle_bytes / TILE_LINE_BYTES;
 }
 
 int tile_bytes(struct tile tile)
@@ -67,6 +67,20 @@ struct tile_place tile_cursor_place(struct kb *b, const struct tile_cursor *curs
         .address = kb_xori(b, cursor->address, flip),
         .offset = row * row_bytes(cursor->tile) + (along & ~mask),
     };
+}
+
+struct tile_cursor tile_cursor_moved(struct kb *b, struct tile_cursor cursor, kb_val rows,
+                                     kb_val columns)
+{
+    if (tile_given(rows))
+        cursor.address = kb_madi(b, rows, row_bytes(cursor.tile), cursor.address);
+    if (tile_given(columns)) {
+        int mask = swizzle_mask(cursor.tile);
+        kb_val along = kb_muli(b, columns, tile_element_bytes(cursor.tile.dtype));
+        cursor.address =
+            kb_add(b, kb_xor(b, cursor.address, kb_andi(b, along, mask)), kb_andi(b, along, ~mask));
+    }
+    return cursor;
 }
 
 struct tile_copy tile_copy_prepare(struct kb *b, struct tile tile, struct tile_matrix matrix,

@@ -1,8 +1,8 @@
 /* Tiles in shared memory, and a block's copies between them and global memory.
  *
- * A tile is row-major with no padding. In a swizzled one, the 16-byte chunks of each row are
- * permuted by an exclusive or with a key made from the row's number, so that the same chunk of
- * eight neighbouring rows lies in eight different groups of banks. */
+ * A tile is row-major with no padding. In a swizzled one, the pieces of each row are permuted by
+ * an exclusive or with a key made from the row's number, so that the same piece of neighbouring
+ * rows lies in different banks. */
 #ifndef OPS_TILE_SHARED_H
 #define OPS_TILE_SHARED_H
 
@@ -17,8 +17,8 @@ struct tile {
     sm86t_dtype dtype;
     int rows;
     int columns;
-    bool swizzled;
-    kb_val address; /* a multiple of TILE_LINE_BYTES */
+    int swizzle_bytes; /* of a piece: 0 for no swizzle, or a chunk or more */
+    kb_val address;    /* a multiple of TILE_LINE_BYTES */
 };
 
 /* Rounded up to whole lines, so that another tile may follow. */
@@ -40,6 +40,10 @@ struct tile_cursor tile_cursor_shifted(struct kb *b, struct tile_cursor cursor, 
  * they must add without a carry in the row's low three bits, or in the column's within a line. */
 struct tile_place tile_cursor_place(struct kb *b, const struct tile_cursor *cursor, int row,
                                     int column);
+
+/* The same for a move that is known only at run time, by rows that are a multiple of 8. */
+struct tile_cursor tile_cursor_moved(struct kb *b, struct tile_cursor cursor, kb_val rows,
+                                     kb_val columns);
 
 /* One thread's share of a copy that the whole block makes, in passes of neighbouring accesses. */
 struct tile_copy {

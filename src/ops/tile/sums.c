@@ -1,8 +1,11 @@
 /* A warp's tile of sums: its layout, and its way to and from global memory. */
 #include "ops/tile/sums.h"
 
+#include "ops/gpu/access.h"
+
 enum {
-    PAIR = 2 /* 16-bit elements in a register */
+    SECTOR_BYTES = 32,
+    CHUNK_FLOATS = TILE_CHUNK_BYTES / sizeof(float)
 };
 
 static struct tile_axis axis_of(struct kb *b, struct tile_axis axis, kb_val warp, kb_val lane,
@@ -105,23 +108,62 @@ static void store_directly(struct kb *b, const struct tile_sums *sums, struct ti
                               run_at(b, sums, row, column));
 }
 
-static void store_through(struct kb *b, const struct tile_sums *sums, struct tile tile,
-                          struct tile_matrix matrix)
+void tile_sums_gather(struct kb *b, struct tile_sums *sums, struct tile_scratch scratch)
 {
-    struct tile_cursor cursor = tile_cursor_at(b, tile, sums->rows.first, sums->columns.first);
-    for (int column = 0; column < sums->columns.count; column += PAIR) {
-        for (int row = 0; row < sums->rows.count; row++) {
-            kb_vec pair = run_at(b, sums, row, column);
-            struct tile_place to = tile_cursor_place(b, &cursor, tile_axis_offset(&sums->rows, row),
-                                                     tile_axis_offset(&sums->columns, column));
-            kb_store(b, KB_MEM_I32, to.address, to.offset, kb_pack_bf16(b, pair.v[0], pair.v[1]));
+    /* Each lane's sums lie in chunks between those of the other lanes, warp by warp. */
+    int warps = sums->rows.count;
+    int row_bytes = sums->columns.count * KB_WARP * (int)sizeof(float);
+    kb_val lane = kb_madi(b, kb_lane(b), TILE_CHUNK_BYTES, scratch.address);
+    kb_val own_sums = kb_madi(b, kb_warp(b), warps * row_bytes, lane);
+    for (int i = 0; i < warps * sums->columns.count; i += CHUNK_FLOATS) {
+        kb_vec chunk = {.count = CHUNK_FLOATS};
+        for (int j = 0; j < CHUNK_FLOATS; j++)
+            chunk.v[j] = kb_get(b, sums->values[i + j]);
+        kb_store_vec(b, own_sums, i * KB_WARP * (int)sizeof(float), chunk);
+    }
+    kb_barrier(b);
+
+    kb_val own_row = kb_madi(b, kb_warp(b), row_bytes, lane);
+    for (int warp = 0; warp < warps; warp++) {
+        for (int i = 0; i < sums->columns.count; i += CHUNK_FLOATS) {
+            int offset = warp * warps * row_bytes + i * KB_WARP * (int)sizeof(float);
+            kb_vec chunk = kb_load_vec(b, KB_F32, CHUNK_FLOATS, own_row, offset);
+            for (int j = 0; j < CHUNK_FLOATS; j++) {
+                kb_var sum = sums->values[i + j];
+                kb_set(b, sum, warp == 0 ? chunk.v[j] : kb_add(b, kb_get(b, sum), chunk.v[j]));
+            }
         }
     }
     kb_barrier(b);
 
-    int threads = sums->rows.warps * sums->columns.warps * KB_WARP;
-    struct tile_copy copy = tile_copy_prepare(b, tile, matrix, threads);
-    tile_copy_out(b, &copy);
+    struct tile_axis *rows = &sums->rows;
+    rows->first = kb_madi(b, kb_warp(b), tile_axis_offset(rows, 1), rows->first);
+    rows->warps = warps;
+    rows->count = 1;
+}
+
+struct tile tile_for_sums(const struct tile_sums *sums, sm86t_dtype dtype)
+{
+    return (struct tile){
+        .dtype = dtype,
+        .rows = block_extent(&sums->rows),
+        .columns = block_extent(&sums->columns),
+        .swizzle_bytes = TILE_LANES_ACROSS * sums->columns.run * tile_element_bytes(dtype),
+    };
+}
+
+void tile_sums_put(struct kb *b, const struct tile_sums *sums, struct tile tile)
+{
+    struct tile_cursor cursor = tile_cursor_at(b, tile, sums->rows.first, sums->columns.first);
+    for (int column = 0; column < sums->columns.count; column += sums->columns.run) {
+        for (int row = 0; row < sums->rows.count; row++) {
+            struct tile_place to = tile_cursor_place(b, &cursor, tile_axis_offset(&sums->rows, row),
+                                                     tile_axis_offset(&sums->columns, column));
+            struct gpu_tensor place = {.dtype = tile.dtype, .address = to.address};
+            gpu_overwrite(b, KB_NONE, place, to.offset / tile_element_bytes(tile.dtype),
+                          run_at(b, sums, row, column));
+        }
+    }
 }
 
 void tile_sums_store(struct kb *b, const struct tile_sums *sums, struct tile_matrix matrix,
@@ -130,17 +172,16 @@ void tile_sums_store(struct kb *b, const struct tile_sums *sums, struct tile_mat
     if (matrix.format.accumulate)
         tile_sums_add(b, sums, matrix);
 
-    struct tile tile = {
-        .dtype = matrix.format.dtype,
-        .rows = block_extent(&sums->rows),
-        .columns = block_extent(&sums->columns),
-        .swizzled = true,
-        .address = scratch.address,
-    };
-    bool half_sectors = tile.dtype == SM86T_BF16 && sums->columns.run == PAIR;
-    if (half_sectors && matrix.format.access_bytes == TILE_CHUNK_BYTES &&
-        tile_bytes(tile) <= scratch.bytes)
-        store_through(b, sums, tile, matrix);
-    else
+    struct tile tile = tile_for_sums(sums, matrix.format.dtype);
+    bool whole_sectors = tile.swizzle_bytes >= SECTOR_BYTES;
+    if (whole_sectors || matrix.format.access_bytes < TILE_CHUNK_BYTES ||
+        tile_bytes(tile) > scratch.bytes) {
         store_directly(b, sums, matrix);
+        return;
+    }
+    tile.address = scratch.address;
+    tile_sums_put(b, sums, tile);
+    kb_barrier(b);
+    struct tile_copy copy = tile_copy_prepare(b, tile, matrix, tile_sums_threads(sums));
+    tile_copy_out(b, &copy);
 }

@@ -46,6 +46,11 @@ static inline kb_var tile_sum(const struct tile_sums *sums, int row, int column)
     return sums->values[row * sums->columns.count + column];
 }
 
+static inline int tile_sums_threads(const struct tile_sums *sums)
+{
+    return sums->rows.warps * sums->columns.warps * KB_WARP;
+}
+
 /* They start as zeros. */
 void tile_sums_create(struct kb *b, struct tile_sums *sums, struct tile_axis rows,
                       struct tile_axis columns);
@@ -66,6 +71,15 @@ struct tile_scratch {
     kb_val address;
     int bytes;
 };
+
+/* For a block whose warps all have the same rows and columns, and as many rows to a lane as there
+ * are warps. Adds up their sums, in order, and leaves each warp one of those rows. The scratch
+ * space must hold every warp's sums, and is free again afterwards. */
+void tile_sums_gather(struct kb *b, struct tile_sums *sums, struct tile_scratch scratch);
+
+/* The tile, with no address, that the block's sums go into without bank conflicts. */
+struct tile tile_for_sums(const struct tile_sums *sums, sm86t_dtype dtype);
+void tile_sums_put(struct kb *b, const struct tile_sums *sums, struct tile tile);
 
 /* The whole block writes its sums, or adds them if the format says so. A 16-bit output goes
  * through the scratch space if it fits there, so that stores cover whole lines. */

@@ -1,0 +1,135 @@
+/* Reaches every tile and pipeline of the products and of attention, on the emulator. The large
+ * tiles are for problems that fill a card, so those cases are planned for a card with one SM. */
+#include "ops/stage.h"
+#include "ops/variations.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+enum {
+    MOST_EXPECTED = 4,
+    ONE_SM = 1,
+    MANY_SMS = 82
+};
+
+struct tile_case {
+    const char *name;
+    uint32_t multiprocessors;
+    const char *expected[MOST_EXPECTED]; /* shell patterns, each met by a variant of each type */
+    struct op_case declared;
+};
+
+static double mostly_seen(struct draw draw)
+{
+    return random_bits(draw.seed) % 4 != 0;
+}
+
+#define END .attributes.causal = SM86T_CAUSAL_END
+#define START .attributes.causal = SM86T_CAUSAL_START
+
+/* clang-format off */
+static const struct tile_case cases[] = {
+    {"largest-tile", ONE_SM, {"*-nt-*-128x128x*", "*-nn-*-128x128x*", "*-tn-*-128x128x*"},
+     {"linear", {241, 120, 112}, LARGE}},
+    {"largest-tile-shallow", ONE_SM, {"*-nt-*-128x128x*"}, {"linear", {128, 248, 8}, LARGE}},
+    {"middle-tile", ONE_SM, {"*-nn-*-128x64x*", "*-tn-*-128x64x*"},
+     {"matmul_nt", {121, 120, 56}, LARGE}},
+    {"middle-tile-forward", ONE_SM, {"*-nt-*-128x64x*"}, {"linear", {121, 184, 40}, LARGE}},
+    {"many-bands", MANY_SMS, {"*-nt-*-64x16x16-*", "*-tn-*-to-parts-*"},
+     {"matmul_nt", {700, 8, 8}, LARGE}},
+    {"cut-depth", MANY_SMS, {"*-nt-*-to-parts-*", "*-sum-parts-bias-*"},
+     {"linear", {19, 21, 2056}, LARGE}},
+    {"narrow-copies", MANY_SMS, {"*-nt-*-a[48]-*"}, {"linear", {70, 66, 134}, LARGE}},
+    {"element-copies", MANY_SMS, {"*-nt-*-a[24]-*-s[23]-*"}, {"matmul_nt", {40, 67, 197}, LARGE}},
+    {"two-rows-a-warp", ONE_SM, {"*-forward-*-16-4x32x*"},
+     {"sdpa", {1, 260, 270, 1, 1, 16}, LARGE, END}},
+    {"two-rows-a-warp-masked", ONE_SM, {"*-forward-*-64-4x32x*"},
+     {"sdpa", {2, 131, 40, 1, 1, 64}, LARGE, .given = {{"mask", mostly_seen, "B1QK", ONLY_BOOL}}}},
+    {"whole-groups", ONE_SM, {"*-keys-*-causal-to-[bf]*"},
+     {"sdpa", {1, 260, 70, 3, 1, 8}, LARGE, START}},
+    {"split-groups", MANY_SMS, {"*-keys-*-parts-*", "*-groups-*"},
+     {"sdpa", {2, 130, 21, 10, 2, 6}, LARGE, END}},
+    {"split-groups-wide", MANY_SMS, {"*-groups-*-none-v1", "*-groups-*-to-none-*"},
+     {"sdpa", {1, 64, 3, 9, 1, 136}, LARGE}},
+    {"head-of-48", MANY_SMS, {"*-forward-*-48-*-s2-*"}, {"sdpa", {1, 70, 70, 1, 1, 48}, LARGE}},
+    {"head-of-250", MANY_SMS, {"*-keys-*-250-*"}, {"sdpa", {1, 40, 40, 1, 1, 250}, LARGE, END}},
+};
+/* clang-format on */
+
+static struct test_device *emulator(void)
+{
+    struct test_device *device = test_devices();
+    while (device->handle && device->is_cpu)
+        device++;
+    if (!device->handle)
+        skip();
+    return device;
+}
+
+/* A bit for each expected pattern that a launch of the plan meets. */
+static unsigned patterns_met(const struct tile_case *tile_case, const sm86t_plan *plan)
+{
+    sm86t_plan_info info = SM86T_INIT(sm86t_plan_info);
+    assert_ok(sm86t_plan_describe(plan, &info));
+    unsigned met = 0;
+    for (uint32_t launch = 0; launch < info.launch_count; launch++) {
+        sm86t_plan_result result = SM86T_INIT(sm86t_plan_result);
+        assert_ok(sm86t_plan_manifest(plan, launch, &result));
+        for (int i = 0; i < MOST_EXPECTED && tile_case->expected[i]; i++)
+            if (fnmatch(tile_case->expected[i], result.manifest->variant->name, 0) == 0)
+                met |= 1U << i;
+    }
+    return met;
+}
+
+static unsigned run_rule(const struct tile_case *tile_case, const struct op_rule *rule,
+                         sm86t_dtype dtype, struct test_device *device)
+{
+    struct variations variations;
+    variations_list(&variations, rule, &tile_case->declared, dtype);
+    unsigned met = 0;
+    for (int i = 0; i < variations.count; i++) {
+        struct trial trial;
+        struct stage stage;
+        trial_make(&trial, rule, &tile_case->declared, dtype, &variations.list[i]);
+        if (!stage_open(&stage, &trial, device) || !stage_run(&stage) || !stage_check(&stage))
+            fail_msg("%s, %s: %s", sm86t_dtype_name(dtype), variations.list[i].name, stage.fault);
+        if (i == 0)
+            met = patterns_met(tile_case, stage.plan);
+        stage_close(&stage);
+        trial_free(&trial);
+    }
+    return met;
+}
+
+static void run_case(void **state)
+{
+    const struct tile_case *tile_case = *state;
+    struct test_device *device = emulator();
+    test_device_reopen(device);
+    sm86t_target target = *device->target;
+    target.multiprocessors = tile_case->multiprocessors;
+    struct test_device planned_for = *device;
+    planned_for.target = &target;
+
+    const struct op_rule *forward = rule_named(tile_case->declared.contract);
+    for (sm86t_dtype dtype = SM86T_F32; dtype <= SM86T_BF16; dtype++) {
+        unsigned met = run_rule(tile_case, forward, dtype, &planned_for);
+        met |= run_rule(tile_case, rule_backward(forward), dtype, &planned_for);
+        for (int i = 0; i < MOST_EXPECTED && tile_case->expected[i]; i++)
+            if (!has(met, i))
+                fail_msg("no %s variant is like %s", sm86t_dtype_name(dtype),
+                         tile_case->expected[i]);
+    }
+}
+
+int main(void)
+{
+    struct CMUnitTest tests[LENGTH(cases)];
+    size_t count = 0;
+    for (int i = 0; i < LENGTH(cases); i++)
+        if (filter_admits(FILTER_CASE, cases[i].name))
+            tests[count++] =
+                (struct CMUnitTest){cases[i].name, run_case, .initial_state = (void *)&cases[i]};
+    return _cmocka_run_group_tests("tiles", tests, count, NULL, NULL);
+}
