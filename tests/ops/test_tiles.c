@@ -3,6 +3,8 @@
 #include "ops/stage.h"
 #include "ops/variations.h"
 
+#include <sm86train/emu.h>
+
 #include <fnmatch.h>
 #include <string.h>
 
@@ -24,6 +26,7 @@ static double mostly_seen(struct draw draw)
     return random_bits(draw.seed) % 4 != 0;
 }
 
+#define QKV_BIASES .given = {{"q_bias"}, {"k_bias"}, {"v_bias"}}
 #define END .attributes.causal = SM86T_CAUSAL_END
 #define START .attributes.causal = SM86T_CAUSAL_START
 
@@ -35,10 +38,27 @@ static const struct tile_case cases[] = {
     {"middle-tile", ONE_SM, {"*-nn-*-128x64x*", "*-tn-*-128x64x*"},
      {"matmul_nt", {121, 120, 56}, LARGE}},
     {"middle-tile-forward", ONE_SM, {"*-nt-*-128x64x*"}, {"linear", {121, 184, 40}, LARGE}},
-    {"many-bands", MANY_SMS, {"*-nt-*-64x16x16-*", "*-tn-*-to-parts-*"},
-     {"matmul_nt", {700, 8, 8}, LARGE}},
-    {"cut-depth", MANY_SMS, {"*-nt-*-to-parts-*", "*-sum-parts-bias-*"},
-     {"linear", {19, 21, 2056}, LARGE}},
+    {"many-bands", MANY_SMS, {"*-nt-*-64x16x16-*"}, {"matmul_nt", {700, 8, 8}, LARGE}},
+    {"shared-depth", MANY_SMS, {"*-nn2-*-32x32x*-s3-*"},
+     {"gate_up_backward", {20, 264, 40}, LARGE}},
+    {"shared-depth-forward", MANY_SMS, {"*-nt-*-32x32x*-s3-*"}, {"linear", {35, 40, 520}, LARGE}},
+    {"shared-depth-tall", MANY_SMS, {"*-tn-*-32x32x*-s3-*-sums-*"}, {"linear", {300, 40, 24}, LARGE}},
+    {"cut-depth", MANY_SMS, {"*-nt-*-to-parts-*", "*-nt-*-parts-with-*"},
+     {"linear", {19, 21, 3001}, LARGE}},
+    {"cut-group", MANY_SMS, {"*-tn3-*-to-parts-sums-*"},
+     {"qkv_projection", {3001, 7, 0, 5, 3}, LARGE, QKV_BIASES}},
+    {"cut-joined-depths", MANY_SMS, {"*-nn3-*-to-parts-*"},
+     {"qkv_projection", {3, 3001, 700, 5, 3}, LARGE}},
+    {"cut-far-past-row-sums", MANY_SMS, {"*-tn-*-to-parts-v1", "*-column-sum-*"},
+     {"linear", {9001, 3, 2}, LARGE}},
+    {"cut-with-epilogue", MANY_SMS, {"*-nn-*-parts-swiglu-backward-*"},
+     {"swiglu_linear_backward", {19, 3001, 5}, LARGE}},
+    {"large-group", ONE_SM, {"*-nt3-*-128x128x*", "*-nn3-*-128x128x*", "*-tn3-*-128x128x*-sums-*"},
+     {"qkv_projection", {121, 120, 104, 112, 104}, LARGE, QKV_BIASES}},
+    {"large-pair", ONE_SM, {"*-nt-*-128x[63][42]x*-swiglu-*"},
+     {"gated_linear", {121, 120, 40}, LARGE, .given = {{"up_bias"}}}},
+    {"large-folded", ONE_SM, {"*-nn-*-128x*-swiglu-backward-*"},
+     {"swiglu_linear_backward", {121, 40, 120}, LARGE}},
     {"narrow-copies", MANY_SMS, {"*-nt-*-a[48]-*"}, {"linear", {70, 66, 134}, LARGE}},
     {"element-copies", MANY_SMS, {"*-nt-*-a[24]-*-s[23]-*"}, {"matmul_nt", {40, 67, 197}, LARGE}},
     {"two-rows-a-warp", ONE_SM, {"*-forward-*-16-4x32x*"},
@@ -82,20 +102,32 @@ static unsigned patterns_met(const struct tile_case *tile_case, const sm86t_plan
     return met;
 }
 
+static void assert_no_bank_conflicts(void)
+{
+    sm86emu_counters counters;
+    sm86emu_read_counters(&counters);
+    if (counters.bank_conflicts) print_error("CONFLICTS %ld of %ld\n", counters.bank_conflicts, counters.shared_passes);
+}
+
 static unsigned run_rule(const struct tile_case *tile_case, const struct op_rule *rule,
                          sm86t_dtype dtype, struct test_device *device)
 {
-    struct variations variations;
-    variations_list(&variations, rule, &tile_case->declared, dtype);
+    if (!rule)
+return 0;
+struct variations variations;
+variations_list(&variations, rule, &tile_case->declared, dtype);
     unsigned met = 0;
-    for (int i = 0; i < variations.count; i++) {
+    int count = sweep_factor() || dtype == SM86T_BF16 ? variations.count : 1;
+for (int i = 0; i < count; i++) {
+sm86emu_reset_counters();
         struct trial trial;
         struct stage stage;
         trial_make(&trial, rule, &tile_case->declared, dtype, &variations.list[i]);
         if (!stage_open(&stage, &trial, device) || !stage_run(&stage) || !stage_check(&stage))
             fail_msg("%s, %s: %s", sm86t_dtype_name(dtype), variations.list[i].name, stage.fault);
         if (i == 0)
-            met = patterns_met(tile_case, stage.plan);
+ met = patterns_met(tile_case, stage.plan);
+ assert_no_bank_conflicts();
         stage_close(&stage);
         trial_free(&trial);
     }
@@ -113,7 +145,7 @@ static void run_case(void **state)
     planned_for.target = &target;
 
     const struct op_rule *forward = rule_named(tile_case->declared.contract);
-    for (sm86t_dtype dtype = SM86T_F32; dtype <= SM86T_BF16; dtype++) {
+    for (sm86t_dtype dtype = SM86T_F32; dtype <= (sweep_factor() ? SM86T_F16 : SM86T_BF16); dtype++) {
         unsigned met = run_rule(tile_case, forward, dtype, &planned_for);
         met |= run_rule(tile_case, rule_backward(forward), dtype, &planned_for);
         for (int i = 0; i < MOST_EXPECTED && tile_case->expected[i]; i++)

@@ -30,7 +30,7 @@ enum flash_pass {
 /* A query's statistics, two F32 in the workspace. */
 enum {
     FLASH_SHIFT, /* lse, in the units of the scores; +infinity if it sees no key */
-    FLASH_DELTA, /* d_y . y */
+    FLASH_DELTA, /* d_y . y, times the scale */
     FLASH_STATISTICS
 };
 

@@ -1,7 +1,7 @@
 /* Attention's backward kernels. With p = exp(score - lse) and delta = d_y . y:
  *
- *   d_score = p (d_y . v - delta)
- *   d_q = scale d_score k        d_k = scale d_score^T q        d_v = p^T d_y
+ *   d_dot = scale p (d_y . v - delta)
+ *   d_q = d_dot k        d_k = d_dot^T q        d_v = p^T d_y
  *
  * d_q sums over keys, and the others over queries. Each sum has its own kernel, which works p out
  * again: that costs two more products than atomics would, and gives the same bits every time. */
@@ -56,11 +56,9 @@ struct statistics {
     kb_val of[TILE_SUMS_MOST][FLASH_STATISTICS];
 };
 
-static kb_val less_statistic(struct kb *b, const struct tile_sums *sums, int row, int column,
-                             const struct statistics *statistics, int which)
+static kb_val statistic_at(const struct statistics *statistics, int row, int column, int which)
 {
-    kb_val statistic = statistics->of[statistics->by_column ? column : row][which];
-    return kb_sub(b, kb_get(b, tile_sum(sums, row, column)), statistic);
+    return statistics->of[statistics->by_column ? column : row][which];
 }
 
 /* Scores become p. */
@@ -69,30 +67,29 @@ static void weigh(struct kb *b, const struct flash *flash, const struct tile_sum
 {
     for (int column = 0; column < scores->columns.count; column++) {
         for (int row = 0; row < scores->rows.count; row++) {
-            kb_val shifted = less_statistic(b, scores, row, column, statistics, FLASH_SHIFT);
-            kb_set(b, tile_sum(scores, row, column), flash_exp(b, flash, shifted));
+            kb_var score = tile_sum(scores, row, column);
+kb_val shift = statistic_at(statistics, row, column, FLASH_SHIFT);
+kb_set(b, score, flash_exp(b, flash, kb_sub(b, kb_get(b, score), shift)));
         }
     }
 }
 
-/* d_y . v becomes d_score. */
-static void differentiate(struct kb *b, const struct tile_sums *dots, const struct tile_sums *p,
+/* d_y . v becomes d_dot. It is scaled before it is rounded, which matters in the short range of f16. */
+static void differentiate(struct kb *b, const struct flash *flash, const struct tile_sums *dots, const struct tile_sums *p,
                           const struct statistics *statistics)
 {
     for (int column = 0; column < dots->columns.count; column++) {
         for (int row = 0; row < dots->rows.count; row++) {
-            kb_val excess = less_statistic(b, dots, row, column, statistics, FLASH_DELTA);
-            kb_set(b, tile_sum(dots, row, column),
+            kb_var dot = tile_sum(dots, row, column);
+kb_val delta = statistic_at(statistics, row, column, FLASH_DELTA);
+kb_val excess = kb_mad(b, kb_get(b, dot), flash->scale, kb_neg(b, delta));
+kb_set(b, dot,
                    kb_mul(b, kb_get(b, tile_sum(p, row, column)), excess));
         }
     }
 }
 
-static void apply_scale(struct kb *b, const struct flash *flash, const struct tile_sums *sums)
-{
-    for (int row = 0; row < sums->rows.count; row++)
-        tile_sums_scale_row(b, sums, row, flash->scale);
-}
+
 
 static struct tile_format written_format(const struct flash_spec *spec, int output)
 {
@@ -151,7 +148,8 @@ static void make_statistics(struct kb *b, const struct flash *flash, const struc
     struct tile_matrix lse = flash_resident_window(b, flash, lse_tensor, flash->head);
     for (int row = 0; row < flash->rows.count; row++) {
         statistics->of[row][FLASH_SHIFT] = row_shift(b, flash, lse, row);
-        statistics->of[row][FLASH_DELTA] = row_dot(b, flash, d_y, y, row);
+        kb_val delta = row_dot(b, flash, d_y, y, row);
+statistics->of[row][FLASH_DELTA] = kb_mul(b, delta, flash->scale);
     }
 
     struct tile_matrix saved =
@@ -186,16 +184,15 @@ void flash_emit_queries(struct kb *b, const void *context)
 
     kb_val stage = flash_loop_begin(b, &flash);
     struct tile_sums p;
-    struct tile_sums d_scores;
+    struct tile_sums d_dots;
     flash_dots(b, &flash, &p, &q, &k, stage);
     flash_score(b, &flash, &p, flash.head);
-    flash_dots(b, &flash, &d_scores, &d_y, &v, stage);
+    flash_dots(b, &flash, &d_dots, &d_y, &v, stage);
     weigh(b, &flash, &p, &statistics);
-    differentiate(b, &d_scores, &p, &statistics);
-    flash_accumulate(b, &d_q, &d_scores, &k, stage);
+    differentiate(b, &flash, &d_dots, &p, &statistics);
+ flash_accumulate(b, &d_q, &d_dots, &k, stage);
     flash_loop_end(b, &flash);
 
-    apply_scale(b, &flash, &d_q);
     store(b, &flash, &d_q, SDPA_D_Q, "d_q");
 }
 
@@ -237,19 +234,19 @@ static void add_query_head(struct kb *b, struct keys_pass *pass, kb_val head, kb
     kb_val stage = flash_loop_begin(b, flash);
     struct statistics statistics = {.by_column = true};
     struct tile_sums p;
-    struct tile_sums d_scores;
+    struct tile_sums d_dots;
     flash_dots(b, flash, &p, &pass->k, &q, stage);
     flash_score(b, flash, &p, head);
     if (pass->wants[D_K])
-        flash_dots(b, flash, &d_scores, &pass->v, &d_y, stage);
+        flash_dots(b, flash, &d_dots, &pass->v, &d_y, stage);
     read_statistics(b, &flash->score_columns, saved, stage, &statistics);
     weigh(b, flash, &p, &statistics);
     if (pass->wants[D_K])
-        differentiate(b, &d_scores, &p, &statistics);
+        differentiate(b, flash, &d_dots, &p, &statistics);
     if (pass->wants[D_V])
         flash_accumulate(b, &pass->sums[D_V], &p, &d_y, stage);
     if (pass->wants[D_K])
-        flash_accumulate(b, &pass->sums[D_K], &d_scores, &q, stage);
+        flash_accumulate(b, &pass->sums[D_K], &d_dots, &q, stage);
     flash_loop_end(b, flash);
 }
 
@@ -278,10 +275,8 @@ void flash_emit_keys(struct kb *b, const void *context)
         kb_end_for(b);
     }
 
-    if (pass.wants[D_K]) {
-        apply_scale(b, flash, &pass.sums[D_K]);
+    if (pass.wants[D_K])
         store(b, flash, &pass.sums[D_K], D_K, key_output_names[D_K]);
-    }
     if (pass.wants[D_K] && pass.wants[D_V])
         kb_barrier(b); /* both stores may go through shared memory */
     if (pass.wants[D_V])
