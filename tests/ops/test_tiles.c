@@ -106,28 +106,29 @@ static void assert_no_bank_conflicts(void)
 {
     sm86emu_counters counters;
     sm86emu_read_counters(&counters);
-    if (counters.bank_conflicts) print_error("CONFLICTS %ld of %ld\n", counters.bank_conflicts, counters.shared_passes);
+    if (counters.bank_conflicts)
+        print_error("CONFLICTS %ld of %ld\n", counters.bank_conflicts, counters.shared_passes);
 }
 
 static unsigned run_rule(const struct tile_case *tile_case, const struct op_rule *rule,
                          sm86t_dtype dtype, struct test_device *device)
 {
     if (!rule)
-return 0;
-struct variations variations;
-variations_list(&variations, rule, &tile_case->declared, dtype);
+        return 0;
+    struct variations variations;
+    variations_list(&variations, rule, &tile_case->declared, dtype);
     unsigned met = 0;
     int count = sweep_factor() || dtype == SM86T_BF16 ? variations.count : 1;
-for (int i = 0; i < count; i++) {
-sm86emu_reset_counters();
+    for (int i = 0; i < count; i++) {
+        sm86emu_reset_counters();
         struct trial trial;
         struct stage stage;
         trial_make(&trial, rule, &tile_case->declared, dtype, &variations.list[i]);
         if (!stage_open(&stage, &trial, device) || !stage_run(&stage) || !stage_check(&stage))
             fail_msg("%s, %s: %s", sm86t_dtype_name(dtype), variations.list[i].name, stage.fault);
         if (i == 0)
- met = patterns_met(tile_case, stage.plan);
- assert_no_bank_conflicts();
+            met = patterns_met(tile_case, stage.plan);
+        assert_no_bank_conflicts();
         stage_close(&stage);
         trial_free(&trial);
     }
@@ -145,7 +146,8 @@ static void run_case(void **state)
     planned_for.target = &target;
 
     const struct op_rule *forward = rule_named(tile_case->declared.contract);
-    for (sm86t_dtype dtype = SM86T_F32; dtype <= (sweep_factor() ? SM86T_F16 : SM86T_BF16); dtype++) {
+    for (sm86t_dtype dtype = SM86T_F32; dtype <= (sweep_factor() ? SM86T_F16 : SM86T_BF16);
+         dtype++) {
         unsigned met = run_rule(tile_case, forward, dtype, &planned_for);
         met |= run_rule(tile_case, rule_backward(forward), dtype, &planned_for);
         for (int i = 0; i < MOST_EXPECTED && tile_case->expected[i]; i++)

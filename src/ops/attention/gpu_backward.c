@@ -68,28 +68,26 @@ static void weigh(struct kb *b, const struct flash *flash, const struct tile_sum
     for (int column = 0; column < scores->columns.count; column++) {
         for (int row = 0; row < scores->rows.count; row++) {
             kb_var score = tile_sum(scores, row, column);
-kb_val shift = statistic_at(statistics, row, column, FLASH_SHIFT);
-kb_set(b, score, flash_exp(b, flash, kb_sub(b, kb_get(b, score), shift)));
+            kb_val shift = statistic_at(statistics, row, column, FLASH_SHIFT);
+            kb_set(b, score, flash_exp(b, flash, kb_sub(b, kb_get(b, score), shift)));
         }
     }
 }
 
-/* d_y . v becomes d_dot. It is scaled before it is rounded, which matters in the short range of f16. */
-static void differentiate(struct kb *b, const struct flash *flash, const struct tile_sums *dots, const struct tile_sums *p,
-                          const struct statistics *statistics)
+/* d_y . v becomes d_dot. It is scaled before it is rounded, which matters in the short range of
+ * f16. */
+static void differentiate(struct kb *b, const struct flash *flash, const struct tile_sums *dots,
+                          const struct tile_sums *p, const struct statistics *statistics)
 {
     for (int column = 0; column < dots->columns.count; column++) {
         for (int row = 0; row < dots->rows.count; row++) {
             kb_var dot = tile_sum(dots, row, column);
-kb_val delta = statistic_at(statistics, row, column, FLASH_DELTA);
-kb_val excess = kb_mad(b, kb_get(b, dot), flash->scale, kb_neg(b, delta));
-kb_set(b, dot,
-                   kb_mul(b, kb_get(b, tile_sum(p, row, column)), excess));
+            kb_val delta = statistic_at(statistics, row, column, FLASH_DELTA);
+            kb_val excess = kb_mad(b, kb_get(b, dot), flash->scale, kb_neg(b, delta));
+            kb_set(b, dot, kb_mul(b, kb_get(b, tile_sum(p, row, column)), excess));
         }
     }
 }
-
-
 
 static struct tile_format written_format(const struct flash_spec *spec, int output)
 {
@@ -149,7 +147,7 @@ static void make_statistics(struct kb *b, const struct flash *flash, const struc
     for (int row = 0; row < flash->rows.count; row++) {
         statistics->of[row][FLASH_SHIFT] = row_shift(b, flash, lse, row);
         kb_val delta = row_dot(b, flash, d_y, y, row);
-statistics->of[row][FLASH_DELTA] = kb_mul(b, delta, flash->scale);
+        statistics->of[row][FLASH_DELTA] = kb_mul(b, delta, flash->scale);
     }
 
     struct tile_matrix saved =
@@ -190,7 +188,7 @@ void flash_emit_queries(struct kb *b, const void *context)
     flash_dots(b, &flash, &d_dots, &d_y, &v, stage);
     weigh(b, &flash, &p, &statistics);
     differentiate(b, &flash, &d_dots, &p, &statistics);
- flash_accumulate(b, &d_q, &d_dots, &k, stage);
+    flash_accumulate(b, &d_q, &d_dots, &k, stage);
     flash_loop_end(b, &flash);
 
     store(b, &flash, &d_q, SDPA_D_Q, "d_q");

@@ -55,7 +55,7 @@ struct gemm_epilogue {
     bool needs_scratch; /* enough for all the sums, in the factors' type */
 };
 
-struct gemm {
+struct gemm_request {
     enum gemm_layout layout;
     int members;
     struct gemm_operand operands[GEMM_SLOTS];
@@ -65,12 +65,12 @@ struct gemm {
 /* Adds the launches. A group takes one, unless its members' operands differ in type or presence.
  * A product whose depth is cut takes another. Nothing is done for outputs that were left out. */
 void gemm_add(struct gpu_planner *planner, const struct op_problem *problem,
-              const struct gemm *gemm);
+              const struct gemm_request *gemm);
 
 /* The plain products, for `members` weights. Each argument is the index of the first such operand,
  * and the others follow it. */
-struct gemm gemm_for_y(int members, int x, int weight, int bias, int y);
-struct gemm gemm_for_d_x(int members, int d_y, int weight, int d_x);
-struct gemm gemm_for_d_weight(int members, int d_y, int x, int d_weight, int d_bias);
+struct gemm_request gemm_for_y(int members, int x, int weight, int bias, int y);
+struct gemm_request gemm_for_d_x(int members, int d_y, int weight, int d_x);
+struct gemm_request gemm_for_d_weight(int members, int d_y, int x, int d_weight, int d_bias);
 
 #endif

@@ -24,7 +24,7 @@ struct gemm_schedule {
 
 /* One launch of a product. */
 struct gemm_kernel {
-    struct gemm gemm;
+    struct gemm_request gemm;
     int count;
     int members[GEMM_MEMBERS_MOST];         /* those of the group that it serves */
     struct tile_format formats[GEMM_SLOTS]; /* each suits all of them */

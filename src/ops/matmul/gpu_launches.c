@@ -98,8 +98,8 @@ static void add_launches(struct gpu_planner *planner, const struct gemm_kernel *
 
 /* ---- Members ---- */
 
-static struct tile_format format_of(const struct op_problem *problem, const struct gemm *gemm,
-                                    int slot, int member)
+static struct tile_format format_of(const struct op_problem *problem,
+                                    const struct gemm_request *gemm, int slot, int member)
 {
     if (!gemm->operands[slot].name)
         return (struct tile_format){0};
@@ -107,7 +107,8 @@ static struct tile_format format_of(const struct op_problem *problem, const stru
     return tile_format_of(operand, operand->row_stride);
 }
 
-static bool are_alike(const struct op_problem *problem, const struct gemm *gemm, int one, int other)
+static bool are_alike(const struct op_problem *problem, const struct gemm_request *gemm, int one,
+                      int other)
 {
     for (int slot = 0; slot < GEMM_SLOTS; slot++) {
         struct tile_format first = format_of(problem, gemm, slot, one);
@@ -160,7 +161,7 @@ static void add_kernel(struct gpu_planner *planner, const struct op_problem *pro
 }
 
 void gemm_add(struct gpu_planner *planner, const struct op_problem *problem,
-              const struct gemm *gemm)
+              const struct gemm_request *gemm)
 {
     bool served[GEMM_MEMBERS_MOST] = {false};
     for (int first = 0; first < gemm->members; first++) {

@@ -38,7 +38,7 @@ const struct operand *gemm_operand_of(const struct op_problem *problem,
 struct gemm_shape gemm_shape_of(const struct gemm_kernel *kernel, const struct op_problem *problem,
                                 int64_t call_rows)
 {
-    const struct gemm *gemm = &kernel->gemm;
+    const struct gemm_request *gemm = &kernel->gemm;
     struct gemm_shape shape = {.joined = joined_dimensions[gemm->layout], .count = kernel->count};
     for (int i = 0; i < kernel->count; i++) {
         int member = kernel->members[i];

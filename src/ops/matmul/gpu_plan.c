@@ -16,9 +16,9 @@ static void add_bias_and_store(struct kb *b, const struct gemm_result *result, i
     tile_sums_store(b, result->sums, result->extras[RESULT], result->scratch);
 }
 
-struct gemm gemm_for_y(int members, int x, int weight, int bias, int y)
+struct gemm_request gemm_for_y(int members, int x, int weight, int bias, int y)
 {
-    return (struct gemm){
+    return (struct gemm_request){
         .layout = GEMM_NT,
         .members = members,
         .operands[GEMM_LEFT] = {"x", x},
@@ -29,9 +29,9 @@ struct gemm gemm_for_y(int members, int x, int weight, int bias, int y)
     };
 }
 
-struct gemm gemm_for_d_x(int members, int d_y, int weight, int d_x)
+struct gemm_request gemm_for_d_x(int members, int d_y, int weight, int d_x)
 {
-    return (struct gemm){
+    return (struct gemm_request){
         .layout = GEMM_NN,
         .members = members,
         .operands[GEMM_LEFT] = {"d_y", d_y, GEMM_OWN},
@@ -41,9 +41,9 @@ struct gemm gemm_for_d_x(int members, int d_y, int weight, int d_x)
     };
 }
 
-struct gemm gemm_for_d_weight(int members, int d_y, int x, int d_weight, int d_bias)
+struct gemm_request gemm_for_d_weight(int members, int d_y, int x, int d_weight, int d_bias)
 {
-    return (struct gemm){
+    return (struct gemm_request){
         .layout = GEMM_TN,
         .members = members,
         .operands[GEMM_LEFT] = {"d_y", d_y, GEMM_OWN},
@@ -56,15 +56,16 @@ struct gemm gemm_for_d_weight(int members, int d_y, int x, int d_weight, int d_b
 
 void matmul_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
 {
-    struct gemm y = gemm_for_y(1, MATMUL_X, MATMUL_WEIGHT, MATMUL_BIAS, MATMUL_Y);
+    struct gemm_request y = gemm_for_y(1, MATMUL_X, MATMUL_WEIGHT, MATMUL_BIAS, MATMUL_Y);
     gemm_add(planner, problem, &y);
 }
 
 void matmul_backward_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
 {
-    struct gemm d_x = gemm_for_d_x(1, MATMUL_BACKWARD_D_Y, MATMUL_BACKWARD_WEIGHT, MATMUL_D_X);
-    struct gemm d_weight = gemm_for_d_weight(1, MATMUL_BACKWARD_D_Y, MATMUL_BACKWARD_X,
-                                             MATMUL_D_WEIGHT, MATMUL_D_BIAS);
+    struct gemm_request d_x =
+        gemm_for_d_x(1, MATMUL_BACKWARD_D_Y, MATMUL_BACKWARD_WEIGHT, MATMUL_D_X);
+    struct gemm_request d_weight = gemm_for_d_weight(1, MATMUL_BACKWARD_D_Y, MATMUL_BACKWARD_X,
+                                                     MATMUL_D_WEIGHT, MATMUL_D_BIAS);
     gemm_add(planner, problem, &d_x);
     gemm_add(planner, problem, &d_weight);
 }

@@ -12,6 +12,21 @@ int projection_pre_count(const struct op_problem *problem)
     return contract_input_count(problem->contract) - FOLDED_FIRST_PRE;
 }
 
+enum elementwise_formula projection_formula(const struct op_problem *problem)
+{
+    /* Forward, then backward. The gated ops do not have the attribute. */
+    static const enum elementwise_formula formulas[][2] = {
+        [0] = {ELEMENTWISE_SWIGLU, ELEMENTWISE_SWIGLU_BACKWARD},
+        [SM86T_ACTIVATION_RELU] = {ELEMENTWISE_RELU, ELEMENTWISE_RELU_BACKWARD},
+        [SM86T_ACTIVATION_GELU] = {ELEMENTWISE_GELU_ERF, ELEMENTWISE_GELU_ERF_BACKWARD},
+        [SM86T_ACTIVATION_SILU] = {ELEMENTWISE_SILU, ELEMENTWISE_SILU_BACKWARD},
+    };
+    bool is_backward = problem->contract->is_backward;
+    if (problem->attributes.gelu_form == SM86T_GELU_TANH)
+        return is_backward ? ELEMENTWISE_GELU_TANH_BACKWARD : ELEMENTWISE_GELU_TANH;
+    return formulas[problem->attributes.activation][is_backward];
+}
+
 static sm86t_status require_activation(struct op_problem *problem)
 {
     const sm86t_attributes *attributes = &problem->attributes;
@@ -24,12 +39,16 @@ static sm86t_status require_activation(struct op_problem *problem)
 static const struct op_sample group_samples[] = {
     {".=768 K=128 N=128 O=64 P=64 q_bias:f32 k_bias:f32 v_bias:f32 d_q_weight:f32 d_k_weight:f32 "
      "d_v_weight:f32 d_q_bias:f32 d_k_bias:f32 d_v_bias:f32"},
+    {".=8192 K=896 N=896 O=128 P=128 q_bias:f32 k_bias:f32 v_bias:f32 d_q_weight:f32 d_k_weight:f32 "
+     "d_v_weight:f32 d_q_bias:f32 d_k_bias:f32 d_v_bias:f32"},
     {".=37 K=19 N=29 O=7 P=11 +d_x"},
     {0},
 };
 
 static const struct op_sample gated_samples[] = {
     {".=768 K=128 N=384 d_weight:f32 d_gate_weight:f32 d_up_weight:f32 -d_bias -d_gate_bias "
+     "-d_up_bias"},
+    {".=8192 K=4864 N=4864 d_weight:f32 d_gate_weight:f32 d_up_weight:f32 -d_bias -d_gate_bias "
      "-d_up_bias"},
     {".=37 K=19 N=29 gate_bias:* up_bias:* -gate -up"},
     {0},

@@ -16,36 +16,17 @@ enum {
     FOLDED_PRE = FOLDED_D_PRE + GEMM_PAIR
 };
 
-struct activation {
-    enum elementwise_formula forward;
-    enum elementwise_formula backward;
-    const char *weight[GEMM_PAIR]; /* the names of parameters */
-    const char *pre[GEMM_PAIR];
-    const char *d_pre[GEMM_PAIR];
-    const char *bias[GEMM_PAIR];
+/* Of the parameters that belong to each input of an activation, by how many it has. */
+static const struct names {
+    const char *weight;
+    const char *bias;
+    const char *pre;
+    const char *d_pre;
+} names[][GEMM_PAIR] = {
+    [1] = {{"weight", "bias", "pre", "d_pre"}},
+    [GEMM_PAIR] = {{"gate_weight", "gate_bias", "gate", "d_gate"},
+                   {"up_weight", "up_bias", "up", "d_up"}},
 };
-
-static struct activation activation_of(const sm86t_attributes *attributes)
-{
-    static const enum elementwise_formula formulas[][2] = {
-        [SM86T_ACTIVATION_RELU] = {ELEMENTWISE_RELU, ELEMENTWISE_RELU_BACKWARD},
-        [SM86T_ACTIVATION_GELU] = {ELEMENTWISE_GELU_ERF, ELEMENTWISE_GELU_ERF_BACKWARD},
-        [SM86T_ACTIVATION_SILU] = {ELEMENTWISE_SILU, ELEMENTWISE_SILU_BACKWARD},
-    };
-    /* The gated ops do not have the attribute. */
-    if (!attributes->activation)
-        return (struct activation){ELEMENTWISE_SWIGLU,           ELEMENTWISE_SWIGLU_BACKWARD,
-                                   {"gate_weight", "up_weight"}, {"gate", "up"},
-                                   {"d_gate", "d_up"},           {"gate_bias", "up_bias"}};
-    const enum elementwise_formula *pair = formulas[attributes->activation];
-    bool is_tanh = attributes->gelu_form == SM86T_GELU_TANH;
-    return (struct activation){is_tanh ? ELEMENTWISE_GELU_TANH : pair[0],
-                               is_tanh ? ELEMENTWISE_GELU_TANH_BACKWARD : pair[1],
-                               {"weight"},
-                               {"pre"},
-                               {"d_pre"},
-                               {"bias"}};
-}
 
 static int pre_count(enum elementwise_formula formula)
 {
@@ -57,8 +38,8 @@ static int pre_count(enum elementwise_formula formula)
 void projection_group_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
 {
     int count = projection_count(problem);
-    struct gemm y = gemm_for_y(count, PROJECTION_X, PROJECTION_FIRST_WEIGHT,
-                               PROJECTION_FIRST_WEIGHT + count, PROJECTION_Y);
+    struct gemm_request y = gemm_for_y(count, PROJECTION_X, PROJECTION_FIRST_WEIGHT,
+                                       PROJECTION_FIRST_WEIGHT + count, PROJECTION_Y);
     gemm_add(planner, problem, &y);
 }
 
@@ -68,9 +49,9 @@ void projection_group_backward_plan_gpu(struct gpu_planner *planner,
     int count = projection_count(problem);
     int first_d_y = 0;
     int x = first_d_y + count;
-    struct gemm d_x = gemm_for_d_x(count, first_d_y, x + 1, PROJECTION_D_X);
-    struct gemm d_weight = gemm_for_d_weight(count, first_d_y, x, PROJECTION_FIRST_D_WEIGHT,
-                                             PROJECTION_FIRST_D_WEIGHT + count);
+    struct gemm_request d_x = gemm_for_d_x(count, first_d_y, x + 1, PROJECTION_D_X);
+    struct gemm_request d_weight = gemm_for_d_weight(count, first_d_y, x, PROJECTION_FIRST_D_WEIGHT,
+                                                     PROJECTION_FIRST_D_WEIGHT + count);
     gemm_add(planner, problem, &d_x);
     gemm_add(planner, problem, &d_weight);
 }
@@ -104,24 +85,24 @@ static void finish_activated(struct kb *b, const struct gemm_result *result, int
 
 void projection_activated_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
 {
-    struct activation activation = activation_of(&problem->attributes);
-    int count = pre_count(activation.forward);
-    struct gemm gemm = {
+    enum elementwise_formula formula = projection_formula(problem);
+    int count = pre_count(formula);
+    struct gemm_request gemm = {
         .layout = GEMM_NT,
         .members = 1,
         .operands[GEMM_LEFT] = {"x", PROJECTION_X},
         .operands[GEMM_EXTRA + ACTIVATED_Y] = {"y", PROJECTION_Y, GEMM_OUTPUT},
-        .epilogue = {elementwise_formula_name(activation.forward), finish_activated,
-                     activation.forward, .needs_scratch = true},
+        .epilogue = {elementwise_formula_name(formula), finish_activated, formula,
+                     .needs_scratch = true},
     };
     struct gemm_operand *extras = &gemm.operands[GEMM_EXTRA];
     for (int i = 0; i < count; i++) {
         int weight = PROJECTION_FIRST_WEIGHT + i;
-        gemm.operands[GEMM_RIGHT + i] = (struct gemm_operand){activation.weight[i], weight};
+        gemm.operands[GEMM_RIGHT + i] = (struct gemm_operand){names[count][i].weight, weight};
         extras[ACTIVATED_BIAS + i] =
-            (struct gemm_operand){activation.bias[i], weight + count, GEMM_VECTOR};
+            (struct gemm_operand){names[count][i].bias, weight + count, GEMM_VECTOR};
         extras[ACTIVATED_PRE + i] =
-            (struct gemm_operand){activation.pre[i], PROJECTION_FIRST_PRE + i, GEMM_OUTPUT};
+            (struct gemm_operand){names[count][i].pre, PROJECTION_FIRST_PRE + i, GEMM_OUTPUT};
     }
     gemm_add(planner, problem, &gemm);
 }
@@ -151,22 +132,22 @@ static void finish_folded(struct kb *b, const struct gemm_result *result, int fo
 
 void projection_folded_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
 {
-    struct activation activation = activation_of(&problem->attributes);
-    int count = pre_count(activation.backward);
-    struct gemm d_pre = {
+    enum elementwise_formula formula = projection_formula(problem);
+    int count = pre_count(formula);
+    struct gemm_request d_pre = {
         .layout = GEMM_NN,
         .members = 1,
         .operands[GEMM_LEFT] = {"d_y", FOLDED_D_Y},
         .operands[GEMM_RIGHT] = {"weight", FOLDED_WEIGHT},
-        .epilogue = {elementwise_formula_name(activation.backward), finish_folded,
-                     activation.backward, .needs_scratch = true},
+        .epilogue = {elementwise_formula_name(formula), finish_folded, formula,
+                     .needs_scratch = true},
     };
     struct gemm_operand *extras = &d_pre.operands[GEMM_EXTRA];
     for (int i = 0; i < count; i++) {
-        extras[FOLDED_PRE + i] = (struct gemm_operand){activation.pre[i], FOLDED_FIRST_PRE + i};
-        extras[FOLDED_D_PRE + i] = (struct gemm_operand){activation.d_pre[i], i, GEMM_OUTPUT};
+        extras[FOLDED_PRE + i] = (struct gemm_operand){names[count][i].pre, FOLDED_FIRST_PRE + i};
+        extras[FOLDED_D_PRE + i] = (struct gemm_operand){names[count][i].d_pre, i, GEMM_OUTPUT};
     }
-    struct gemm d_weight = gemm_for_d_weight(1, FOLDED_D_Y, FOLDED_X, count, count + 1);
+    struct gemm_request d_weight = gemm_for_d_weight(1, FOLDED_D_Y, FOLDED_X, count, count + 1);
     gemm_add(planner, problem, &d_pre);
     gemm_add(planner, problem, &d_weight);
 }

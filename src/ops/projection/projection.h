@@ -3,6 +3,7 @@
 #define OPS_PROJECTION_PROJECTION_H
 
 #include "ops/cpu.h"
+#include "ops/elementwise/elementwise.h"
 #include "ops/gpu.h"
 
 /* Extents: rows is M, depth is K, and width is the first weight's N. Any size may be 0. */
@@ -42,6 +43,9 @@ enum {
 
 /* 2 for swiglu_linear_backward, and 1 for activation_linear_backward. */
 int projection_pre_count(const struct op_problem *problem);
+
+/* The activation of an op that has one; of a backward op, its gradient. */
+enum elementwise_formula projection_formula(const struct op_problem *problem);
 
 gpu_plan_function projection_group_plan_gpu;
 gpu_plan_function projection_group_backward_plan_gpu;
