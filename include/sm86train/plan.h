@@ -103,7 +103,8 @@ SM86T_API sm86t_status sm86t_plan_manifest(const sm86t_plan *plan, uint32_t laun
 SM86T_API sm86t_status sm86t_plan_image(const sm86t_plan *plan, uint32_t launch,
                                         sm86t_image_result *result);
 
-/* Ties the plan to one device, which must be able to run what was resolved. */
+/* Ties the plan to one device, which must be able to run what was resolved. If the driver refuses
+ * a cubin and the policy allows PTX, the plan goes over to PTX, and lists SM86 as declined. */
 SM86T_API sm86t_status sm86t_plan_prepare(sm86t_plan *plan, sm86t_device *device);
 
 /* Queues the op over its first `rows` rows: from 0 to those planned, or SM86T_ALL_ROWS.

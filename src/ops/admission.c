@@ -204,7 +204,7 @@ static sm86t_status judge(sm86t_verdict *verdict, const sm86t_requirements *want
     find(verdict, GRID_X, wanted->grid_x ? wanted->grid_x : GPU_MAX_GRID_X, facts.largest_grid_x,
          by_driver);
     find(verdict, UNIFIED_ADDRESSING, true, facts.has_unified_addressing, by_driver);
-    return target->backends ? judge_launches(verdict) : SM86T_OK;
+    return target->backends & SM86T_BACKEND_PTX ? judge_launches(verdict) : SM86T_OK;
 }
 
 sm86t_status admission_judge(sm86t_verdict **out, sm86t_device *device,

@@ -81,9 +81,9 @@ sm86t_status sm86t_verdict_create(sm86t_verdict **out, const char *name,
                    "requirements"));
 
     char earlier[ERROR_MESSAGE_BYTES]; /* trials may fail on the way to a success */
-    snprintf(earlier, sizeof earlier, "%s", sm86t_last_error());
+    error_save(earlier);
     TRY(judge(out, name, &request));
-    error_set("%s", earlier);
+    error_restore(earlier);
     return SM86T_OK;
 }
 

@@ -159,6 +159,7 @@ void sm86t_plan_free(sm86t_plan *plan)
         memory_free(plan->launches[i].report);
     }
     memory_free(plan->launches);
+    memory_free(plan->cubin_refusal);
     routing_free(plan->routing);
     kernel_cache_release(plan->kernels);
     if (plan->holds_device)
@@ -166,21 +167,56 @@ void sm86t_plan_free(sm86t_plan *plan)
     memory_free(plan);
 }
 
-static sm86t_status load(const sm86t_plan *plan, struct plan_launch *step, sm86t_device *device)
+static sm86t_status load(const sm86t_plan *plan, struct plan_launch *step, sm86t_device *device,
+                         sm86t_backend backend)
 {
     struct kernel *kernel = step->kernel;
-    bool as_ptx = plan->own_backend == SM86T_BACKEND_PTX;
+    bool as_ptx = backend == SM86T_BACKEND_PTX;
     kernel_cache_lock(plan->kernels);
     sm86t_status status = as_ptx ? kernel_write_texts(kernel) : kernel_check_encoded(kernel);
     kernel_cache_unlock(plan->kernels);
     TRY(status);
     struct device_image image = {
-        .backend = plan->own_backend,
+        .backend = backend,
         .code = as_ptx ? kernel->ptx.data : kernel->cubin.data,
         .entry = kernel->program->symbol,
         .dynamic_shared_bytes = kernel->program->dynamic_shared_bytes,
     };
     return device_load(device, &step->function, &image);
+}
+
+static sm86t_status load_all(sm86t_plan *plan, sm86t_device *device, sm86t_backend backend)
+{
+    for (size_t i = 0; i < plan->launch_count; i++)
+        TRY(load(plan, &plan->launches[i], device, backend));
+    return SM86T_OK;
+}
+
+/* If the driver refuses a cubin, the plan takes the PTX twins. */
+static sm86t_status load_or_use_ptx(sm86t_plan *plan, sm86t_device *device)
+{
+    char message[ERROR_MESSAGE_BYTES];
+    error_save(message);
+    sm86t_status status = load_all(plan, device, plan->own_backend);
+    sm86t_backend allowed = plan->target.backends & ~plan->request.policy.forbidden_backends;
+    if (status != SM86T_ERROR_DEVICE || plan->own_backend != SM86T_BACKEND_SM86 ||
+        !(allowed & SM86T_BACKEND_PTX))
+        return status;
+    char *refusal = memory_duplicate_string(sm86t_last_error());
+    if (!refusal)
+        return failure_out_of_memory();
+    status = load_all(plan, device, SM86T_BACKEND_PTX);
+    if (status != SM86T_OK) {
+        error_prefix("%s; and then", refusal);
+        memory_free(refusal);
+        return status;
+    }
+    plan->cubin_refusal = refusal;
+    plan->own_backend = SM86T_BACKEND_PTX;
+    if (plan->backend == SM86T_BACKEND_SM86)
+        plan->backend = SM86T_BACKEND_PTX;
+    error_restore(message);
+    return SM86T_OK;
 }
 
 static sm86t_status prepare_routes(sm86t_plan *plan, sm86t_device *device)
@@ -218,8 +254,7 @@ sm86t_status plan_prepare(sm86t_plan *plan, sm86t_device *device)
                            "the plan has workspace for %u threads, and this device has %u",
                            plan->target.threads, actual->threads);
     }
-    for (size_t i = 0; i < plan->launch_count; i++)
-        TRY(load(plan, &plan->launches[i], device));
+    TRY(load_or_use_ptx(plan, device));
     TRY(prepare_routes(plan, device));
     plan->device = device;
     return SM86T_OK;

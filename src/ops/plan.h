@@ -19,6 +19,7 @@ struct sm86t_plan {
     sm86t_backend own_backend; /* what runs our own kernels; 0 if nothing may */
     struct routing *routing;
     char cublaslt_objection[256]; /* why there is no routing */
+    char *cubin_refusal;          /* why preparing went over to PTX, if it did */
     size_t workspace_bytes;
 
     struct kernel_cache *kernels;

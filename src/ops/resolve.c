@@ -156,6 +156,8 @@ void resolve_list_declined(const sm86t_plan *plan, struct declined_list *list)
         decline(list, SM86T_BACKEND_CUBLASLT, SM86T_PROVIDER_NONE, plan->cublaslt_objection);
     for (size_t i = 0; i < COUNT_OF(own_backends); i++) {
         const char *objection = own_objection(&plan->request, &plan->target, i);
+        if (own_backends[i].backend == SM86T_BACKEND_SM86 && plan->cubin_refusal)
+            objection = plan->cubin_refusal;
         if (own_backends[i].backend != plan->backend)
             decline(list, own_backends[i].backend, SM86T_PROVIDER_NONE,
                     objection ? objection : "a preferred backend was chosen");

@@ -4,7 +4,7 @@
 
 #include "runtime/device.h"
 
-/* Opens "cpu", "emu:N" or "cuda:N". A GPU too old for our kernels has a target with no backend. */
+/* Opens "cpu", "emu:N" or "cuda:N". A GPU too old for our kernels has a target without PTX. */
 sm86t_status device_open(sm86t_device **out, const char *name, uint32_t threads);
 
 struct device_facts {

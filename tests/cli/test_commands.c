@@ -172,12 +172,30 @@ static void bench_step_ends_with_tokens_per_second(void **state)
     free(output);
 }
 
+static void devices_gives_each_verdict(void **state)
+{
+    (void)state;
+    assert_prints("sm86train devices | grep '^[a-z]' | xargs",
+                  "cuda:0: not available cpu: admitted emu: admitted\n");
+    char *output = program_output("sm86train devices --device emu --memory 99999 --yaml", 1);
+    yaml_document_t document;
+    yaml_node_t *devices = child(&document, parse(&document, output), "devices");
+    assert_int_equal(length_of(devices), 1);
+    yaml_node_t *emu = yaml_document_get_node(&document, devices->data.sequence.items.start[0]);
+    assert_string_equal(text_at(&document, emu, "admitted"), "false");
+    assert_contains(text_at(&document, emu, "refusal"), "free-memory (wanted 99999.0 MiB");
+    assert_int_equal(length_of(child(&document, emu, "findings")), 12);
+    yaml_document_delete(&document);
+    free(output);
+}
+
 static void bad_input_gives_one_line(void **state)
 {
     (void)state;
     assert_program_refuses("sm86train", 2, "no command was given");
     assert_program_refuses("sm86train fly", 2, "unknown command \"fly\": try sm86train --help");
     assert_program_refuses("sm86train bench", 2, "try sm86train bench step");
+    assert_program_refuses("sm86train devices --device tpu", 2, "unknown device");
     assert_program_refuses("sm86train ops --json", 2, "unknown option --json");
     assert_program_refuses("sm86train ops -", 2, "unknown option -");
     assert_program_refuses("sm86train ops --yaml=no", 2, "--yaml takes no value");
@@ -202,6 +220,7 @@ int main(void)
         cmocka_unit_test(ops_lists_the_role_table),
         cmocka_unit_test(emit_writes_the_whole_catalogue),
         cmocka_unit_test(bench_step_ends_with_tokens_per_second),
+        cmocka_unit_test(devices_gives_each_verdict),
         cmocka_unit_test(bad_input_gives_one_line),
     };
     return cmocka_run_group_tests_name("sm86train", tests, NULL, NULL);
