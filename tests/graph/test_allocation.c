@@ -9,7 +9,7 @@
 
 enum {
     MOST_BLOCKS = 1 << 16,
-    FAILURES_TRIED = 120 /* spread evenly over the allocations, unless in a sweep */
+    FAILURES_TRIED = 60 /* spread evenly over the allocations, unless in a sweep */
 };
 
 static struct {

@@ -212,14 +212,19 @@ static void one_update_treats_each_kind_of_parameter_rightly(void **state)
         {"a", SM86T_F32, SM86T_PARAMETER_NO_DECAY, 3, 1.75},
         {"b", SM86T_BF16, 0, 5, 1.5},
         {"c", SM86T_F32, SM86T_PARAMETER_FROZEN, 7, 2},
-        {"d", SM86T_F32, 0, 79, 1.5},
+        {"d", SM86T_F32, 0, 51, 1.5},
         {"e", SM86T_BF16, SM86T_PARAMETER_FROZEN, 9, 2},
         {"f", SM86T_BF16, SM86T_PARAMETER_NO_DECAY, 13, 1.75},
+        {"g", SM86T_F32, 0, 17, 1.5},
+        {"h", SM86T_F32, SM86T_PARAMETER_NO_DECAY, 11, 1.75},
+        {"i", SM86T_F16, SM86T_PARAMETER_FROZEN, 3, 2},
     };
     sm86t_store *store = store_new(0);
     for (int i = 0; i < LENGTH(kinds); i++)
         assert_ok(sm86t_store_add(store, PARAMETER(kinds[i].dtype, kinds[i].name, 1, kinds[i].flags,
                                                    {kinds[i].elements}, 2)));
+    assert_refused(sm86t_store_add(store, PARAMETER(SM86T_F16, "j")), SM86T_ERROR_UNSUPPORTED,
+                   "one 16-bit type");
     assert_ok(sm86t_store_add(store, PARAMETER(.name = "tied", .tied_to = "d")));
     assert_ok(sm86t_store_set_optimizer(
         store, OPTIMIZER(0.5F, 0.75F, .weight_decay = 0.5F, .max_norm = 10)));

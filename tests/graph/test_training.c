@@ -177,6 +177,35 @@ static void gradients_add_over_ties_and_are_zero_where_unused(void **state)
     sm86t_store_free(store);
 }
 
+/* A step may be replayed from a recording, and nothing here waits between the steps. */
+static void each_step_takes_its_own_rate_and_input(void **state)
+{
+    (void)state;
+    const float rates[] = {0.1F, 0.01F, 0.001F};
+    sm86t_value seed;
+    sm86t_store *store = store_new(0);
+    assert_ok(sm86t_store_add(store, PARAMETER(.name = "w", .initial_mean = 1)));
+    sm86t_graph *graph = graph_new(store);
+    assert_ok(sm86t_graph_seed(graph, &seed, parameter_of(graph, "w")));
+    assert_ok(sm86t_graph_compile(graph, NULL));
+    assert_ok(sm86t_store_set_optimizer(store, OPTIMIZER(SM86T_ZERO, SM86T_ZERO)));
+    for (int step = 0; step < LENGTH(rates); step++) {
+        float gradient = step == 1 ? -1 : 1;
+        assert_ok(sm86t_graph_write(graph, seed, &gradient, sizeof gradient, NULL));
+        assert_ok(sm86t_store_set_rate(store, rates[step], NULL));
+        assert_ok(sm86t_graph_run(graph, SM86T_STEP, NULL));
+    }
+    assert_part(store, "w", VALUE, VALUES(0.909), FIVE_PLACES);
+
+    assert_ok(
+        sm86t_store_set_optimizer(store, OPTIMIZER(SM86T_ZERO, SM86T_ZERO, .weight_decay = 1000)));
+    assert_ok(sm86t_graph_run(graph, SM86T_STEP, NULL));
+    assert_part(store, "w", VALUE, VALUES(-0.001), FIVE_PLACES);
+    assert_int_equal(store_report(store).steps, 4);
+    sm86t_graph_free(graph);
+    sm86t_store_free(store);
+}
+
 /* 257 needs nine bits, so it shows whether a gradient passed through bf16 on its way. */
 static void the_gradient_of_a_bf16_parameter_is_f32(void **state)
 {
@@ -209,6 +238,7 @@ int main(void)
         cmocka_unit_test(a_batch_with_no_counted_label_does_no_harm),
         cmocka_unit_test(a_token_out_of_range_is_reported_once),
         cmocka_unit_test(gradients_add_over_ties_and_are_zero_where_unused),
+        cmocka_unit_test(each_step_takes_its_own_rate_and_input),
         cmocka_unit_test(the_gradient_of_a_bf16_parameter_is_f32),
     };
     return run_on_each_device(tests, LENGTH(tests));

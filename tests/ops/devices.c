@@ -115,20 +115,31 @@ struct test_device *test_devices(void)
     return devices;
 }
 
-void test_device_shuffle(const struct test_device *device, bool shuffled)
+/* Stores the address of one of the emulator's own functions, if the device is the emulator. */
+static bool find_in_emulator(const struct test_device *device, const char *name, void *function)
 {
     if (strcmp(device->name, "emu") != 0)
-        return;
+        return false;
     void *emulator = dlopen("libsm86emu.so.1", RTLD_NOW | RTLD_NOLOAD);
     assert_non_null(emulator);
-    __typeof__(sm86emu_set) *set;
-    *(void **)&set = dlsym(emulator, "sm86emu_set");
-    set(SM86EMU_BLOCK_ORDER, shuffled ? SM86EMU_ORDER_SCATTERED : SM86EMU_ORDER_FORWARD);
+    void *address = dlsym(emulator, name);
+    memcpy(function, &address, sizeof address);
     dlclose(emulator);
+    return true;
+}
+
+void test_device_shuffle(const struct test_device *device, bool shuffled)
+{
+    __typeof__(sm86emu_set) *set;
+    if (find_in_emulator(device, "sm86emu_set", &set))
+        set(SM86EMU_BLOCK_ORDER, shuffled ? SM86EMU_ORDER_SCATTERED : SM86EMU_ORDER_FORWARD);
 }
 
 void test_device_reopen(struct test_device *device)
 {
+    __typeof__(sm86emu_clear_fault) *clear_fault;
+    if (find_in_emulator(device, "sm86emu_clear_fault", &clear_fault))
+        clear_fault(); /* a failed test may still hold the context */
     sm86t_device_free(device->handle);
     open_device(device, device->name, 0);
 }

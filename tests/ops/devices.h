@@ -6,7 +6,9 @@
  *
  * SM86TRAIN_TEST_DEVICE=cuda:0 runs the tests on that device alone, in place of cpu and emu.
  *
- * SM86TRAIN_TEST_SWEEP=N runs every variation of every case, and N times the random cases. */
+ * With no filter, the emulator runs a sample of the trials. SM86TRAIN_TEST_SWEEP=1 runs them all,
+ * and more mixtures. A greater number also gives every small case every variation, and multiplies
+ * the random cases and graphs. */
 #ifndef OPS_DEVICES_H
 #define OPS_DEVICES_H
 

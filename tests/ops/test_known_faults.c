@@ -47,19 +47,6 @@ static void the_causal_anchor_matters_with_unequal_lengths(void **state)
     assert_holds(y, VALUES(0, 0.5), FIVE_PLACES);
 }
 
-static void attention_has_more_batches_or_heads_than_a_grid_has_rows(void **state)
-{
-    (void)state;
-    const struct shape shapes[] = {SHAPE(65536, 1, 1, 1), SHAPE(1, 1, 65536, 1)};
-    struct values values = VALUES(1, 2, 3, 4, 5, 6, 7);
-    for (int i = 0; i < LENGTH(shapes); i++) {
-        sm86t_tensor *v = f32(shapes[i], values);
-        sm86t_tensor *y = f32(shapes[i], UNWRITTEN);
-        assert_ok(call_op("sdpa", TENSORS(v, v, v), TENSORS(y), NULL));
-        assert_holds(y, values, FIVE_PLACES);
-    }
-}
-
 static void every_label_is_ignored(void **state)
 {
     (void)state;
@@ -241,7 +228,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_query_that_sees_no_key_gives_zeros),
         cmocka_unit_test(the_causal_anchor_matters_with_unequal_lengths),
-        cmocka_unit_test(attention_has_more_batches_or_heads_than_a_grid_has_rows),
         cmocka_unit_test(every_label_is_ignored),
         cmocka_unit_test(variance_survives_a_large_mean),
         cmocka_unit_test(a_misaligned_view_gets_a_plan_of_its_own),

@@ -28,6 +28,11 @@ static const struct op_case far_cases[] = {
     {"embedding", {FAR_ROWS, 16, FAR_ROWS}},
     {"cross_entropy", {FAR_ROWS, 24}, .attributes = {.has_ignore_label = 1, .ignore_label = 23}},
     {"argmax", {FAR_ROWS, 24}},
+    {"add_layer_norm", {FAR_ROWS, 24}},
+    {"rope_qk", {FAR_ROWS, 2, 2, 1, 16}},
+    {"qkv_projection", {FAR_ROWS, FAR_ROWS, FAR_ROWS, FAR_ROWS, 16}},
+    {"gated_linear", {FAR_ROWS, FAR_ROWS, 16}},
+    {"swiglu_linear_backward", {FAR_ROWS, FAR_ROWS, 16}},
 };
 
 static int64_t elements_in_window(const struct array *array)
@@ -138,11 +143,20 @@ static void a_hundred_million_rows_fit_the_grid(void **state)
     }
 }
 
+static void many_heads_fit_the_grid(void **state)
+{
+    (void)state;
+    const struct op_case heads = {"sdpa", {1, 1, 1, GRID_Y_LIMIT + 1, GRID_Y_LIMIT + 1, 1}};
+    check_grids(rule_named("sdpa"), &heads, SM86T_F32, 0);
+    check_grids(rule_named("sdpa_backward"), &heads, SM86T_BF16, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rows_may_start_past_32_bits),
         cmocka_unit_test(a_hundred_million_rows_fit_the_grid),
+        cmocka_unit_test(many_heads_fit_the_grid),
     };
     return run_on_each_device(tests, LENGTH(tests));
 }

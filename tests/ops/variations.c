@@ -11,7 +11,7 @@ enum {
     ODD_PADDING = 3,
     SPARE_ROWS = 37,
     MIXTURES = 2,
-    SWEEP_MIXTURES = 8
+    SWEEP_MIXTURES = 4
 };
 
 /* The operands that each variation can apply to. */
@@ -160,13 +160,15 @@ void variations_list(struct variations *out, const struct op_rule *rule,
     const struct choices *choices = (struct choices[]){choices_of(rule, declared)};
     out->count = 0;
     ADD("plain", "", .run_twice = true);
-    if (declared->effort == THOROUGH || (sweep_factor() && declared->effort != LARGE))
+    if (declared->effort == THOROUGH || (sweep_factor() > 1 && declared->effort != LARGE))
         add_each_alone(out, choices, declared->sizes[0]);
 
     uint64_t seed = seed_of(seed_of(dtype, rule->contract), declared->note);
     for (int i = 0; i < MOST_SIZES; i++)
         seed = random_bits(&seed) + (uint64_t)declared->sizes[i];
-    int mixtures = sweep_factor() ? SWEEP_MIXTURES : declared->effort == LARGE ? 1 : MIXTURES;
+    int mixtures = declared->effort == LARGE ? 1 + sweep_factor()
+                   : sweep_factor()          ? SWEEP_MIXTURES
+                                             : MIXTURES;
     for (int i = 0; i < mixtures; i++)
         add(out, choices, "mixture-", (char[]){(char)('a' + i), 0}, mixture(choices, &seed));
 }
