@@ -1,5 +1,6 @@
 /* Reaches every tile and pipeline of the products and of attention, on the emulator. The large
- * tiles are for problems that fill a card, so those cases are planned for a card with one SM. */
+ * tiles are for problems that fill a card, so those cases are planned for a card with one SM.
+ * No launch may meet a bank conflict. A sweep adds f16, and more variations. */
 #include "ops/stage.h"
 #include "ops/variations.h"
 
@@ -34,7 +35,7 @@ static double mostly_seen(struct draw draw)
 static const struct tile_case cases[] = {
     {"largest-tile", ONE_SM, {"*-nt-*-128x128x*", "*-nn-*-128x128x*", "*-tn-*-128x128x*"},
      {"linear", {241, 120, 112}, LARGE}},
-    {"largest-tile-shallow", ONE_SM, {"*-nt-*-128x128x*"}, {"linear", {128, 248, 8}, LARGE}},
+    {"largest-tile-shallow", ONE_SM, {"*-nt-*-128x128x*"}, {"linear", {128, 248, 24}, LARGE}},
     {"middle-tile", ONE_SM, {"*-nn-*-128x64x*", "*-tn-*-128x64x*"},
      {"matmul_nt", {121, 120, 56}, LARGE}},
     {"middle-tile-forward", ONE_SM, {"*-nt-*-128x64x*"}, {"linear", {121, 184, 40}, LARGE}},
@@ -81,7 +82,7 @@ static struct test_device *emulator(void)
     struct test_device *device = test_devices();
     while (device->handle && device->is_cpu)
         device++;
-    if (!device->handle)
+    if (!device->handle || strcmp(device->name, "emu") != 0)
         skip();
     return device;
 }
@@ -106,8 +107,7 @@ static void assert_no_bank_conflicts(void)
 {
     sm86emu_counters counters;
     sm86emu_read_counters(&counters);
-    if (counters.bank_conflicts)
-        print_error("CONFLICTS %ld of %ld\n", counters.bank_conflicts, counters.shared_passes);
+    assert_int_equal(counters.bank_conflicts, 0);
 }
 
 static unsigned run_rule(const struct tile_case *tile_case, const struct op_rule *rule,

@@ -7,7 +7,7 @@ static const struct op_sample samples[] = {
     {".=768 N=384 K=128 bias:f32 d_weight:f32 d_bias:f32"},
     {".=8192 N=4864 K=896 +y +d_x +d_weight +d_bias"},
     {".=512 N=1280 K=576 y:f32 d_x:f32"},
-    {".=64 N=64 K=4096 +y"},
+    {".=64 N=64 K=16384 +y"},
     {".=37 N=29 K=19"},
     {".=70 N=36 K=66"},
     {0},

@@ -4,6 +4,8 @@
 
 #include "base/numbers.h"
 
+#include <math.h>
+
 enum {
     WARP_SIDE = 32,           /* a small tile has a warp for each square of this side */
     LEAST_SHARED_DEPTH = 256, /* for the warps of a block to share it */
@@ -13,6 +15,7 @@ enum {
 
     /* The model */
     BLOCK_OVERHEAD_DEPTH = 64, /* filling the pipeline and storing cost as much as this depth */
+    STAGE_CYCLES = 300,        /* the least for a stage, however small: it waits for memory */
     LAUNCH_CYCLES = 4000,
     MEMORY_BYTES_PER_CYCLE = 6 /* for each SM */
 };
@@ -108,7 +111,9 @@ static double cycles(const sm86t_target *target, const struct gemm_shape *shape,
     int64_t tiles =
         gemm_pieces(shape, GEMM_ROWS, tile->rows) * gemm_pieces(shape, GEMM_COLUMNS, tile->columns);
     double rounds = (double)divide_up(tiles * parts, target->multiprocessors);
-    double product = rounds * tile->rows * tile->columns * block_depth(shape, schedule) / rate;
+    double cycles_per_depth =
+        fmax(rounds * tile->rows * tile->columns / rate, (double)STAGE_CYCLES / tile->depth);
+    double product = cycles_per_depth * block_depth(shape, schedule);
     if (parts == 1)
         return product;
 

@@ -48,7 +48,7 @@ static const struct op_sample group_samples[] = {
 static const struct op_sample gated_samples[] = {
     {".=768 K=128 N=384 d_weight:f32 d_gate_weight:f32 d_up_weight:f32 -d_bias -d_gate_bias "
      "-d_up_bias"},
-    {".=8192 K=4864 N=4864 d_weight:f32 d_gate_weight:f32 d_up_weight:f32 -d_bias -d_gate_bias "
+    {".=4096 K=1280 N=5120 d_weight:f32 d_gate_weight:f32 d_up_weight:f32 -d_bias -d_gate_bias "
      "-d_up_bias"},
     {".=37 K=19 N=29 gate_bias:* up_bias:* -gate -up"},
     {0},
