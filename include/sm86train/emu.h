@@ -39,6 +39,10 @@ typedef struct sm86emu_counters {
     uint64_t global_store_sectors;
     uint64_t shared_passes;  /* through the 32 banks */
     uint64_t bank_conflicts; /* the passes that a better layout would not need */
+    uint64_t graph_launches; /* their kernels are among the launches */
+    uint64_t driver_calls;
+    uint64_t allocations; /* of device or pinned memory */
+    uint64_t waits;       /* calls that wait for a stream, an event or the context */
 } sm86emu_counters;
 
 SM86T_API void sm86emu_read_counters(sm86emu_counters *out);
@@ -59,6 +63,11 @@ enum sm86emu_setting {
     SM86EMU_ALLOW_EARLY_EXIT,  /* 1 lets barriers and shuffles do without threads that exited */
     SM86EMU_QUIET,             /* 1 keeps faults off stderr */
     SM86EMU_PORTABLE,          /* 1 makes modules loaded from now on do without AVX2 */
+    SM86EMU_CAPABILITY,        /* 10 * major + minor of the card that it poses as; 86 by default */
+    SM86EMU_DEVICES,           /* how many cards, up to 8, which share their memory; 1 by default */
+    SM86EMU_DRIVER_VERSION,    /* 1000 * major + 10 * minor; 13000 by default */
+    SM86EMU_DRIVER_ERROR,      /* every call gives this CUresult, as the stub driver gives 34 */
+    SM86EMU_REFUSE_CUBINS,     /* 1 refuses every cubin as an invalid image, but still takes PTX */
     SM86EMU_SETTING_COUNT
 };
 
@@ -73,6 +82,22 @@ SM86T_API const char *sm86emu_last_message(void);
 /* Forgets that message and every context's sticky error, which no real driver can do, so that a
  * test can go on after a fault that it expected. */
 SM86T_API void sm86emu_clear_fault(void);
+
+/* Makes one Driver API call fail with this CUresult: the `number`th from now, counting from 1, of
+ * those whose name starts with `name`, or of all if that is NULL. A kernel's error sticks, as it
+ * would. A number of 0 calls it off. */
+SM86T_API void sm86emu_fail_call(const char *name, uint64_t number, int result);
+
+/* Copies between the host and device memory, from inside a task. It gives a CUresult. */
+typedef int sm86emu_move(void *host, uint64_t address, uint64_t bytes, int to_device);
+
+/* It gives a CUresult, and a failure sticks. It must not call the driver. */
+typedef int sm86emu_task(const void *data, sm86emu_move *move);
+
+/* Queues host code as though it were a kernel, with a copy of `data`: it runs late, in order, and
+ * can be captured. This is how a test stands in for a CUDA library. It gives a CUresult. */
+SM86T_API int sm86emu_queue_task(void *stream, sm86emu_task *task, const void *data,
+                                 uint64_t bytes);
 
 #ifdef __cplusplus
 }

@@ -21,6 +21,9 @@ typedef struct CUmod_st *CUmodule;
 typedef struct CUfunc_st *CUfunction;
 typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
+typedef struct CUgraph_st *CUgraph;
+typedef struct CUgraphNode_st *CUgraphNode;
+typedef struct CUgraphExec_st *CUgraphExec;
 typedef struct CUctxCreateParams_st CUctxCreateParams;
 typedef void (*CUhostFn)(void *data);
 typedef struct {
@@ -29,7 +32,8 @@ typedef struct {
 
 /* Enumerations in cuda.h. */
 typedef unsigned CUdevice_attribute, CUfunction_attribute, CUpointer_attribute, CUjit_option,
-    CUlimit, CUfunc_cache, CUstreamCaptureStatus, CUdriverProcAddressQueryResult;
+    CUlimit, CUfunc_cache, CUstreamCaptureStatus, CUstreamCaptureMode,
+    CUdriverProcAddressQueryResult;
 
 #define CU_STREAM_LEGACY ((CUstream)1)
 #define CU_STREAM_PER_THREAD ((CUstream)2)
@@ -39,6 +43,11 @@ typedef unsigned CUdevice_attribute, CUfunction_attribute, CUpointer_attribute, 
 #define EMU_CONSTANTS(X) \
     X(CU_STREAM_NON_BLOCKING, 1) \
     X(CU_STREAM_CAPTURE_STATUS_NONE, 0) \
+    X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1) \
+    X(CU_STREAM_CAPTURE_STATUS_INVALIDATED, 2) \
+    X(CU_STREAM_CAPTURE_MODE_GLOBAL, 0) \
+    X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1) \
+    X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
     X(CU_EVENT_BLOCKING_SYNC, 1) \
     X(CU_EVENT_DISABLE_TIMING, 2) \
     X(CU_MEMORYTYPE_HOST, 1) \

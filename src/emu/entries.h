@@ -93,6 +93,15 @@
                                  CUstream stream)) \
     X(cuMemsetD32Async, , 3020, (CUdeviceptr target, unsigned value, size_t count, \
                                  CUstream stream)) \
+    /* Graphs. */ \
+    X(cuStreamBeginCapture, _v2, 10010, (CUstream stream, CUstreamCaptureMode mode)) \
+    X(cuStreamEndCapture, , 10000, (CUstream stream, CUgraph *graph)) \
+    X(cuGraphGetNodes, , 10000, (CUgraph graph, CUgraphNode *nodes, size_t *count)) \
+    X(cuGraphInstantiateWithFlags, , 11040, (CUgraphExec *executable, CUgraph graph, \
+                                             unsigned long long flags)) \
+    X(cuGraphLaunch, , 10000, (CUgraphExec executable, CUstream stream)) \
+    X(cuGraphExecDestroy, , 10000, (CUgraphExec executable)) \
+    X(cuGraphDestroy, , 10000, (CUgraph graph)) \
     /* Streams and events. */ \
     X(cuStreamCreate, , 2000, (CUstream *stream, unsigned flags)) \
     X(cuStreamCreateWithPriority, , 5050, (CUstream *stream, unsigned flags, int priority)) \
@@ -119,7 +128,7 @@
     X(cuMemGetAddressRange) X(cuMemAllocHost) X(cuMemHostRegister) X(cuMemHostGetDevicePointer) \
     X(cuMemcpyHtoD) X(cuMemcpyDtoH) X(cuMemcpyDtoD) X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) \
     X(cuMemcpyDtoDAsync) X(cuMemsetD8) X(cuMemsetD16) X(cuMemsetD32) X(cuStreamDestroy) \
-    X(cuEventDestroy)
+    X(cuEventDestroy) X(cuStreamBeginCapture)
 /* clang-format on */
 
 #endif

@@ -22,6 +22,7 @@
     X(CUDA_ERROR_JIT_COMPILATION_DISABLED, 223, "compiling PTX is switched off") \
     X(CUDA_ERROR_FILE_NOT_FOUND, 301, "the file could not be read") \
     X(CUDA_ERROR_INVALID_HANDLE, 400, "a handle is not valid") \
+    X(CUDA_ERROR_ILLEGAL_STATE, 401, "the object is not in a state for that") \
     X(CUDA_ERROR_NOT_FOUND, 500, "nothing has that name") \
     X(CUDA_ERROR_NOT_READY, 600, "the work has not finished") \
     X(CUDA_ERROR_ILLEGAL_ADDRESS, 700, "a kernel used memory out of bounds") \
@@ -39,6 +40,14 @@
     X(CUDA_ERROR_NOT_PERMITTED, 800, "the call is not permitted here") \
     X(CUDA_ERROR_NOT_SUPPORTED, 801, "the call is not supported") \
     X(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 803, "the driver does not match the kernel module") \
+    X(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900, "the call is not allowed during a capture") \
+    X(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, 901, "an earlier error spoiled the capture") \
+    X(CUDA_ERROR_STREAM_CAPTURE_UNMATCHED, 903, "the capture began on another stream") \
+    X(CUDA_ERROR_STREAM_CAPTURE_UNJOINED, 904, "a stream of the capture was never joined") \
+    X(CUDA_ERROR_STREAM_CAPTURE_ISOLATION, 905, "a capture would wait for work outside it") \
+    X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906, "the default stream would wait for a capture") \
+    X(CUDA_ERROR_CAPTURED_EVENT, 907, "the event was recorded in a capture") \
+    X(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, 908, "the capture began on another thread") \
     X(CUDA_ERROR_UNKNOWN, 999, "an unknown error")
 /* clang-format on */
 

@@ -93,6 +93,7 @@ struct schedule {
 struct replay {
     struct device_replay *recording;
     uint64_t optimizer; /* which of the store's optimizers its update is from */
+    int attempts;
 };
 
 struct sm86t_graph {

@@ -2,6 +2,10 @@
 #include "graph/graph.h"
 #include "runtime/device.h"
 
+enum {
+    RECORDING_ATTEMPTS = 3
+};
+
 static sm86t_status run_steps(sm86t_graph *graph, size_t first, size_t end, sm86t_stream stream)
 {
     for (size_t at = first; at < end; at++) {
@@ -61,13 +65,19 @@ static sm86t_status find_replay(struct run *run, sm86t_stream stream,
         return SM86T_OK;
 
     bool is_stale = (run->phases & SM86T_UPDATE) && replay->optimizer != store->optimizers_set;
-    if (!replay->recording || is_stale) {
-        struct device_replay *recording;
-        sm86t_status status = device_record(store->device, &recording, queue_phases, run);
-        if (status != SM86T_OK)
-            return failure_within(status, "recording the step as a CUDA graph");
+    if (is_stale) {
         device_replay_free(store->device, replay->recording);
-        *replay = (struct replay){recording, store->optimizers_set};
+        *replay = (struct replay){.optimizer = store->optimizers_set};
+    }
+    /* Another thread that waits for the whole device spoils a capture, through no fault of this
+     * one. The steps are then queued singly, where any lasting error will show again. */
+    if (!replay->recording && replay->attempts < RECORDING_ATTEMPTS) {
+        char message[ERROR_MESSAGE_BYTES];
+        error_save(message);
+        replay->attempts++;
+        if (device_record(store->device, &replay->recording, queue_phases, run) != SM86T_OK)
+            replay->recording = NULL;
+        error_restore(message);
     }
     *out = replay->recording;
     return SM86T_OK;

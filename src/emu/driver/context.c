@@ -1,6 +1,6 @@
 /* Contexts, and each thread's stack of them. */
 #include "base/memory.h"
-#include "emu/driver/queue.h"
+#include "emu/driver/capture.h"
 
 enum {
     DEEPEST_STACK = 64,
@@ -27,8 +27,14 @@ static CUresult push(CUcontext context)
     return CUDA_SUCCESS;
 }
 
-static CUresult activate(CUcontext context)
+static bool is_primary(CUcontext context)
 {
+    return (uintptr_t)context - (uintptr_t)emu.primaries < sizeof emu.primaries;
+}
+
+static CUresult activate(CUcontext context, CUdevice device)
+{
+    context->device = device;
     context->default_stream = stream_create(context, 0);
     if (!context->default_stream)
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -44,6 +50,7 @@ static void deactivate(CUcontext context)
     if (!context->active)
         return;
     queue_run_context(context);
+    graphs_notice_free(context, sizeof *context);
     while (context->streams)
         stream_free((CUstream)context->streams);
     while (context->modules)
@@ -58,73 +65,68 @@ static void deactivate(CUcontext context)
     context->active = false;
 }
 
-static CUresult check_device(CUdevice device)
-{
-    return device == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
-}
-
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 {
     ENTER(NEED_INIT);
-    TRY_DRIVER(check_device(device));
+    TRY_DRIVER(device_check(device));
     if (!context)
         return CUDA_ERROR_INVALID_VALUE;
-    if (!emu.primary.active)
-        TRY_DRIVER(activate(&emu.primary));
-    emu.primary_references++;
-    *context = &emu.primary;
+    if (!emu.primaries[device].active)
+        TRY_DRIVER(activate(&emu.primaries[device], device));
+    emu.primaries[device].references++;
+    *context = &emu.primaries[device];
     return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device)
 {
     ENTER(NEED_INIT);
-    TRY_DRIVER(check_device(device));
-    if (emu.primary_references == 0)
+    TRY_DRIVER(device_check(device));
+    if (emu.primaries[device].references == 0)
         return CUDA_ERROR_INVALID_CONTEXT;
-    if (--emu.primary_references == 0)
-        deactivate(&emu.primary);
+    if (--emu.primaries[device].references == 0)
+        deactivate(&emu.primaries[device]);
     return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice device)
 {
     ENTER(NEED_INIT);
-    TRY_DRIVER(check_device(device));
-    deactivate(&emu.primary);
+    TRY_DRIVER(device_check(device));
+    deactivate(&emu.primaries[device]);
     return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxSetFlags_v2(CUdevice device, unsigned flags)
 {
     ENTER(NEED_INIT);
-    TRY_DRIVER(check_device(device));
-    emu.primary.flags = flags;
+    TRY_DRIVER(device_check(device));
+    emu.primaries[device].flags = flags;
     return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active)
 {
     ENTER(NEED_INIT);
-    TRY_DRIVER(check_device(device));
+    TRY_DRIVER(device_check(device));
     if (!flags || !active)
         return CUDA_ERROR_INVALID_VALUE;
-    *flags = emu.primary.flags;
-    *active = emu.primary.active;
+    *flags = emu.primaries[device].flags;
+    *active = emu.primaries[device].active;
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device)
 {
     ENTER(NEED_INIT);
-    TRY_DRIVER(check_device(device));
+    TRY_DRIVER(device_check(device));
     if (!context)
         return CUDA_ERROR_INVALID_VALUE;
     CUcontext made = MEMORY_NEW(struct CUctx_st, 1);
     if (!made)
         return CUDA_ERROR_OUT_OF_MEMORY;
     made->flags = flags;
-    CUresult result = activate(made);
+    CUresult result = activate(made, device);
     if (result == CUDA_SUCCESS)
         result = push(made);
     if (result != CUDA_SUCCESS) {
@@ -148,7 +150,7 @@ CUresult cuCtxDestroy_v2(CUcontext context)
     ENTER(NEED_INIT);
     if (!context)
         return CUDA_ERROR_INVALID_VALUE;
-    if (context == &emu.primary || !list_holds(emu.contexts, context))
+    if (is_primary(context) || !list_holds(emu.contexts, context))
         return CUDA_ERROR_INVALID_CONTEXT;
     if (context_current() == context)
         stack.depth--;
@@ -159,7 +161,7 @@ CUresult cuCtxDestroy_v2(CUcontext context)
 
 static bool is_context(CUcontext context)
 {
-    return context == &emu.primary || list_holds(emu.contexts, context);
+    return is_primary(context) || list_holds(emu.contexts, context);
 }
 
 CUresult cuCtxPushCurrent_v2(CUcontext context)
@@ -207,7 +209,7 @@ CUresult cuCtxGetDevice(CUdevice *device)
         return CUDA_ERROR_INVALID_VALUE;
     if (!context_current())
         return CUDA_ERROR_INVALID_CONTEXT;
-    *device = 0;
+    *device = context_current()->device;
     return CUDA_SUCCESS;
 }
 
@@ -236,5 +238,7 @@ CUresult cuCtxSetLimit(CUlimit limit, size_t value)
 CUresult cuCtxSynchronize(void)
 {
     ENTER(NEED_CONTEXT);
+    TRY_DRIVER(capture_forbid_context(context_current(), __func__));
+    emu.machine.counters.waits++;
     return queue_run_context(context_current());
 }

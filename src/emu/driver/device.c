@@ -1,4 +1,4 @@
-/* Starting the driver, and what the one device says of itself. */
+/* Starting the driver, and what each device says of itself. */
 #include "base/system.h"
 #include "emu/driver/driver.h"
 
@@ -8,7 +8,6 @@
 #define ATTRIBUTE_VALUE(name, number, value) [number] = (value),
 const struct profile profile_rtx3090 = {
     .name = "sm86emu (software emulator, not a GPU)",
-    .driver_version = 13000,
     .memory_bytes = UINT64_C(24) << 30,
     .attributes = {EMU_DEVICE_ATTRIBUTES(ATTRIBUTE_VALUE)},
 };
@@ -19,10 +18,20 @@ uint64_t device_memory_bytes(void)
     return chosen ? chosen : emu.profile->memory_bytes;
 }
 
+static int device_count(void)
+{
+    uint64_t count = emu.machine.settings[SM86EMU_DEVICES];
+    return count < MOST_DEVICES ? (int)count : MOST_DEVICES;
+}
+
+CUresult device_check(CUdevice device)
+{
+    return device >= 0 && device < device_count() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
 static CUresult check_query(CUdevice device, bool arguments_valid)
 {
-    if (device != 0)
-        return CUDA_ERROR_INVALID_DEVICE;
+    TRY_DRIVER(device_check(device));
     return arguments_valid ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -31,6 +40,8 @@ CUresult cuInit(unsigned flags)
     ENTER(NEED_NOTHING);
     if (flags != 0)
         return CUDA_ERROR_INVALID_VALUE;
+    if (device_count() == 0)
+        return CUDA_ERROR_NO_DEVICE;
     if (!emu.process)
         emu.process = system_process_id();
     /* The child of a process that has started the driver cannot use it. */
@@ -42,7 +53,7 @@ CUresult cuDriverGetVersion(int *version)
     ENTER(NEED_NOTHING);
     if (!version)
         return CUDA_ERROR_INVALID_VALUE;
-    *version = emu.profile->driver_version;
+    *version = (int)emu.machine.settings[SM86EMU_DRIVER_VERSION];
     return CUDA_SUCCESS;
 }
 
@@ -57,8 +68,9 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal)
 CUresult cuDeviceGetCount(int *count)
 {
     ENTER(NEED_INIT);
-    TRY_DRIVER(check_query(0, count));
-    *count = 1;
+    if (!count)
+        return CUDA_ERROR_INVALID_VALUE;
+    *count = device_count();
     return CUDA_SUCCESS;
 }
 
@@ -75,6 +87,7 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
     ENTER(NEED_INIT);
     TRY_DRIVER(check_query(device, uuid));
     *uuid = (CUuuid){"sm86emu"};
+    uuid->bytes[sizeof uuid->bytes - 1] = (char)device;
     return CUDA_SUCCESS;
 }
 
@@ -83,6 +96,10 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     ENTER(NEED_INIT);
     TRY_DRIVER(check_query(device, value && attribute > 0 && attribute < DEVICE_ATTRIBUTE_COUNT));
     *value = emu.profile->attributes[attribute];
+    if (attribute == DEVICE_COMPUTE_CAPABILITY_MAJOR)
+        *value = (int)(emu.machine.settings[SM86EMU_CAPABILITY] / 10);
+    if (attribute == DEVICE_COMPUTE_CAPABILITY_MINOR)
+        *value = (int)(emu.machine.settings[SM86EMU_CAPABILITY] % 10);
     return CUDA_SUCCESS;
 }
 

@@ -24,6 +24,11 @@ static const struct {
     [SM86EMU_ALLOW_EARLY_EXIT] = {"SM86EMU_ALLOW_EARLY_EXIT", 0},
     [SM86EMU_QUIET] = {"SM86EMU_QUIET", 0},
     [SM86EMU_PORTABLE] = {"SM86EMU_PORTABLE", 0},
+    [SM86EMU_CAPABILITY] = {"SM86EMU_CAPABILITY", 86},
+    [SM86EMU_DEVICES] = {"SM86EMU_DEVICES", 1},
+    [SM86EMU_DRIVER_VERSION] = {"SM86EMU_DRIVER_VERSION", 13000},
+    [SM86EMU_DRIVER_ERROR] = {"SM86EMU_DRIVER_ERROR", 0},
+    [SM86EMU_REFUSE_CUBINS] = {"SM86EMU_REFUSE_CUBINS", 0},
 };
 
 static void read_settings_once(void)
@@ -45,10 +50,12 @@ static void read_settings_once(void)
     done = true;
 }
 
-CUresult driver_enter(enum driver_need need)
+CUresult driver_enter(enum driver_need need, const char *call)
 {
     lock_acquire(&driver_lock);
     read_settings_once();
+    if (call)
+        TRY_DRIVER(injection_check(call));
     if (need == NEED_NOTHING)
         return CUDA_SUCCESS;
     if (emu.process != system_process_id())
@@ -101,7 +108,7 @@ bool list_holds(const struct link *list, const void *item)
 
 void sm86emu_read_counters(sm86emu_counters *out)
 {
-    CUresult entered = driver_enter(NEED_NOTHING);
+    CUresult entered = driver_enter(NEED_NOTHING, NULL);
     if (out)
         *out = emu.machine.counters;
     driver_leave(&entered);
@@ -109,7 +116,7 @@ void sm86emu_read_counters(sm86emu_counters *out)
 
 void sm86emu_reset_counters(void)
 {
-    CUresult entered = driver_enter(NEED_NOTHING);
+    CUresult entered = driver_enter(NEED_NOTHING, NULL);
     emu.machine.counters = (sm86emu_counters){0};
     driver_leave(&entered);
 }
@@ -118,7 +125,7 @@ uint64_t sm86emu_set(enum sm86emu_setting setting, uint64_t value)
 {
     if ((unsigned)setting >= SM86EMU_SETTING_COUNT)
         return 0;
-    CUresult entered = driver_enter(NEED_NOTHING);
+    CUresult entered = driver_enter(NEED_NOTHING, NULL);
     uint64_t replaced = emu.machine.settings[setting];
     emu.machine.settings[setting] = value;
     driver_leave(&entered);
@@ -128,7 +135,7 @@ uint64_t sm86emu_set(enum sm86emu_setting setting, uint64_t value)
 const char *sm86emu_last_message(void)
 {
     static _Thread_local char copy[sizeof emu.message];
-    CUresult entered = driver_enter(NEED_NOTHING);
+    CUresult entered = driver_enter(NEED_NOTHING, NULL);
     memcpy(copy, emu.message, sizeof copy);
     driver_leave(&entered);
     return copy;
@@ -136,7 +143,7 @@ const char *sm86emu_last_message(void)
 
 void sm86emu_clear_fault(void)
 {
-    CUresult entered = driver_enter(NEED_NOTHING);
+    CUresult entered = driver_enter(NEED_NOTHING, NULL);
     emu.message[0] = '\0';
     for (struct link *context = emu.contexts; context; context = context->next)
         ((CUcontext)context)->sticky_error = CUDA_SUCCESS;

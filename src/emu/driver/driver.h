@@ -2,7 +2,7 @@
 #ifndef EMU_DRIVER_DRIVER_H
 #define EMU_DRIVER_DRIVER_H
 
-#include "base/error.h"
+#include "base/buffer.h"
 #include "emu/driver/profile.h"
 #include "emu/driver_api.h"
 #include "emu/machine/machine.h"
@@ -29,6 +29,16 @@ struct stream_mark {
     uint64_t position;
 };
 
+enum {
+    MOST_DEVICES = 8,
+    CAPTURE_MOST_STREAMS = 16
+};
+
+/* How much work has been captured on each of a capture's streams. */
+struct capture_clock {
+    uint32_t counts[CAPTURE_MOST_STREAMS];
+};
+
 struct CUstream_st {
     struct link link;
     CUcontext context;
@@ -39,6 +49,7 @@ struct CUstream_st {
     uint64_t queued, done;
     uint64_t last_queued_at;
     uint64_t polled_at; /* `queued` when a query last found it busy */
+    struct capture *capture;
 };
 
 struct CUevent_st {
@@ -48,6 +59,8 @@ struct CUevent_st {
     struct stream_mark mark; /* zeros until it is recorded */
     bool polled;
     double seconds;
+    uint64_t capture_number; /* of the capture that it was last recorded in, or 0 */
+    struct capture_clock clock;
 };
 
 struct CUfunc_st {
@@ -70,7 +83,9 @@ struct CUmod_st {
 struct CUctx_st {
     struct link link;
     unsigned flags;
+    CUdevice device;
     bool active;
+    int references; /* of a primary context */
     CUresult sticky_error;
     uint32_t stack_bytes;
     struct link *modules, *streams, *events;
@@ -82,8 +97,7 @@ struct driver {
     const struct profile *profile;
     struct machine machine;
     struct link *contexts;
-    struct CUctx_st primary;
-    int primary_references;
+    struct CUctx_st primaries[MOST_DEVICES];
     uint64_t serial; /* numbers streams, and orders work across them */
     char message[FAULT_MESSAGE_BYTES];
 };
@@ -96,19 +110,28 @@ enum driver_need {
     NEED_CONTEXT /* a current one, with no sticky error */
 };
 
-CUresult driver_enter(enum driver_need need);
+/* `call` is NULL for one of our own extensions, which is neither counted nor made to fail. */
+CUresult driver_enter(enum driver_need need, const char *call);
 void driver_leave(const CUresult *entered);
 
 /* Starts an entry point: takes the lock until it returns, and returns if the need is not met. */
-#define ENTER(need)                                                                                \
-    __attribute__((cleanup(driver_leave))) const CUresult entered_ = driver_enter(need);           \
+#define ENTER(need) ENTER_AS(need, __func__)
+#define ENTER_AS(need, call)                                                                       \
+    __attribute__((cleanup(driver_leave))) const CUresult entered_ = driver_enter(need, call);     \
     TRY_DRIVER(entered_)
+
+/* The error that this call has been told to give, if any. */
+CUresult injection_check(const char *call);
 
 /* Prints a fault, or a refusal that its code alone would not explain. */
 void driver_report(const char *format, ...) PRINTF_LIKE(1, 2);
 #define refusal(code, ...) (driver_report(__VA_ARGS__), (code))
 
 uint64_t device_memory_bytes(void);
+CUresult device_check(CUdevice device);
+
+/* Appends the cubin for this PTX. */
+CUresult jit_compile(const char *ptx, struct buffer *cubin);
 
 /* The top of the calling thread's stack, or NULL. */
 CUcontext context_current(void);

@@ -225,7 +225,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
         return result;
     }
     launch.parameters = queued->parameters;
-    queued->work.run = run_launch;
+    queued->work = (struct work){.run = run_launch, .needs = {function->kernel}};
     queued->launch = launch;
     return queue_add(stream, &queued->work);
 }

@@ -1,5 +1,5 @@
 /* Allocating device memory and pinning the host's. */
-#include "emu/driver/queue.h"
+#include "emu/driver/capture.h"
 
 #include <string.h>
 
@@ -7,6 +7,8 @@ static CUresult add_region(enum region_kind kind, size_t bytes, void *storage, C
 {
     if (bytes == 0)
         return CUDA_ERROR_INVALID_VALUE;
+    TRY_DRIVER(capture_forbid_unsafe("allocating memory"));
+    emu.machine.counters.allocations++;
     const struct region *region =
         address_space_add(&emu.machine.memory, kind, bytes, storage, context_current());
     if (!region)
@@ -21,8 +23,10 @@ static CUresult remove_region(enum region_kind kind, CUdeviceptr address, CUresu
     const struct region *region = address_space_find(&emu.machine.memory, address);
     if (!region || region->address != address || region->kind != kind)
         return if_unknown;
+    TRY_DRIVER(capture_forbid_unsafe("freeing memory"));
     for (struct link *context = emu.contexts; context; context = context->next)
         queue_run_context((CUcontext)context);
+    graphs_notice_free(region->storage, region->size);
     address_space_remove(&emu.machine.memory, region);
     return context_current()->sticky_error;
 }
@@ -78,18 +82,18 @@ CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdev
     const struct region *region = address_space_find(&emu.machine.memory, address);
     if (!region || !value)
         return CUDA_ERROR_INVALID_VALUE;
-    const void *context =
+    const struct CUctx_st *context =
         region->kind == REGION_MODULE_DATA ? ((CUmodule)region->owner)->context : region->owner;
     const struct {
         uint64_t value;
         size_t bytes;
     } answers[] = {
-        [CU_POINTER_ATTRIBUTE_CONTEXT] = {(uintptr_t)context, sizeof context},
+        [CU_POINTER_ATTRIBUTE_CONTEXT] = {(uintptr_t)context, sizeof(CUcontext)},
         [CU_POINTER_ATTRIBUTE_MEMORY_TYPE] = {region->flip ? CU_MEMORYTYPE_DEVICE
                                                            : CU_MEMORYTYPE_HOST,
                                               sizeof(unsigned)},
         [CU_POINTER_ATTRIBUTE_DEVICE_POINTER] = {address, sizeof address},
-        [CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL] = {0, sizeof(int)},
+        [CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL] = {context->device, sizeof(int)},
         [CU_POINTER_ATTRIBUTE_RANGE_START_ADDR] = {region->address, sizeof address},
         [CU_POINTER_ATTRIBUTE_RANGE_SIZE] = {region->size, sizeof(size_t)},
     };

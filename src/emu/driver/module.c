@@ -1,7 +1,7 @@
 /* Loading a cubin: its data goes to device memory, and its relocations are applied. */
 #include "base/memory.h"
 #include "base/pages.h"
-#include "emu/driver/queue.h"
+#include "emu/driver/capture.h"
 
 #include <elf.h>
 #include <stdio.h>
@@ -10,7 +10,8 @@
 enum {
     LARGEST_IMAGE = 1 << 30,
     OLDEST_SM = 80, /* a cubin runs on its own major version, from its minor version up */
-    NEWEST_SM = 86
+    NEWEST_SM = 86,
+    TEGRA_SM = 87
 };
 
 /* Code has addresses too, for calls through pointers, but no load can reach them. */
@@ -18,8 +19,10 @@ enum {
 
 void module_free(CUmodule module)
 {
-    for (size_t i = 0; module->functions && i < module->cubin.kernel_count; i++)
+    for (size_t i = 0; module->functions && i < module->cubin.kernel_count; i++) {
+        graphs_notice_free(module->functions[i].kernel, 1);
         kernel_free(module->functions[i].kernel);
+    }
     address_space_remove_owned(&emu.machine.memory, module);
     list_remove(&module->context->modules, &module->link);
     cubin_free(&module->cubin);
@@ -114,6 +117,18 @@ static void describe_function(CUmodule module, size_t index)
     }
 }
 
+/* Tegra's 8.7 is outside NVIDIA's promise, and takes no cubin for another minor version. */
+static CUresult check_posed_card(const struct cubin *cubin)
+{
+    uint64_t capability = emu.machine.settings[SM86EMU_CAPABILITY];
+    if (emu.machine.settings[SM86EMU_REFUSE_CUBINS])
+        return refusal(CUDA_ERROR_INVALID_IMAGE, "cubins are refused, as was asked");
+    if (cubin->sm / 10 != capability / 10 || cubin->sm > capability || capability == TEGRA_SM)
+        return refusal(CUDA_ERROR_NO_BINARY_FOR_GPU, "the cubin is for sm_%u, not sm_%d", cubin->sm,
+                       (int)capability);
+    return CUDA_SUCCESS;
+}
+
 static CUresult check_kernels(const struct cubin *cubin)
 {
     if (cubin->sm < OLDEST_SM || cubin->sm > NEWEST_SM)
@@ -134,7 +149,7 @@ static CUresult check_kernels(const struct cubin *cubin)
     return CUDA_SUCCESS;
 }
 
-static CUresult link_module(CUmodule module, size_t size)
+static CUresult link_module(CUmodule module, size_t size, bool from_ptx)
 {
     sm86t_status status = cubin_read(&module->cubin, module->image, size);
     if (status != SM86T_OK) {
@@ -143,6 +158,8 @@ static CUresult link_module(CUmodule module, size_t size)
                                                            : CUDA_ERROR_INVALID_IMAGE,
                        "the image was refused: %s", sm86t_last_error());
     }
+    if (!from_ptx)
+        TRY_DRIVER(check_posed_card(&module->cubin));
     TRY_DRIVER(check_kernels(&module->cubin));
     module->section_addresses = MEMORY_NEW(uint64_t, module->cubin.section_count);
     module->functions = MEMORY_NEW(struct CUfunc_st, module->cubin.kernel_count);
@@ -157,7 +174,7 @@ static CUresult link_module(CUmodule module, size_t size)
 }
 
 /* Takes `image`. */
-static CUresult load(CUmodule *out, uint8_t *image, size_t size)
+static CUresult load(CUmodule *out, uint8_t *image, size_t size, bool from_ptx)
 {
     CUmodule module = MEMORY_NEW(struct CUmod_st, 1);
     if (!module) {
@@ -167,7 +184,7 @@ static CUresult load(CUmodule *out, uint8_t *image, size_t size)
     module->context = context_current();
     module->image = image;
     list_add(&module->context->modules, &module->link);
-    CUresult result = link_module(module, size);
+    CUresult result = link_module(module, size, from_ptx);
     if (result == CUDA_SUCCESS)
         *out = module;
     else
@@ -175,14 +192,24 @@ static CUresult load(CUmodule *out, uint8_t *image, size_t size)
     return result;
 }
 
-static CUresult refuse_other_format(const char *start, size_t size)
+static CUresult load_ptx(CUmodule *module, const char *ptx)
+{
+    struct buffer cubin = {0};
+    CUresult result = jit_compile(ptx, &cubin);
+    if (result == CUDA_SUCCESS)
+        return load(module, (uint8_t *)cubin.data, cubin.size, true);
+    buffer_free(&cubin);
+    return result;
+}
+
+/* Only `size` bytes are known to be there, unless they are the start of PTX, which ends in NUL. */
+static CUresult load_other_format(CUmodule *module, const char *start, size_t size)
 {
     size_t blanks = 0;
     while (blanks < size && start[blanks] && strchr(" \t\r\n", start[blanks]))
         blanks++;
     if (blanks < size && (start[blanks] == '/' || start[blanks] == '.'))
-        return refusal(CUDA_ERROR_JIT_COMPILER_NOT_FOUND,
-                       "the image looks like PTX: compile it with ptxas -arch=sm_86");
+        return load_ptx(module, start);
     return refusal(CUDA_ERROR_INVALID_IMAGE, "the image is not a cubin");
 }
 
@@ -194,12 +221,12 @@ static CUresult load_from_memory(CUmodule *module, const void *image)
         return refusal(CUDA_ERROR_INVALID_IMAGE, "the image ends within its header");
     size_t size = cubin_claimed_size(header);
     if (size == 0 || size > LARGEST_IMAGE)
-        return refuse_other_format(header, sizeof header);
+        return load_other_format(module, image, sizeof header);
     uint8_t *copy = memory_allocate(size, 1);
     if (!copy)
         return CUDA_ERROR_OUT_OF_MEMORY;
     if (pages_copy_if_readable(copy, image, size))
-        return load(module, copy, size);
+        return load(module, copy, size, false);
     memory_free(copy);
     return refusal(CUDA_ERROR_INVALID_IMAGE, "the image ends before the %zu bytes that it claims",
                    size);
@@ -210,13 +237,13 @@ static CUresult load_from_file(CUmodule *module, FILE *file)
     long size = fseek(file, 0, SEEK_END) == 0 ? ftell(file) : -1;
     if (size < 0 || size > LARGEST_IMAGE || fseek(file, 0, SEEK_SET) != 0)
         return CUDA_ERROR_FILE_NOT_FOUND;
-    char *image = memory_allocate(size, 1);
+    char *image = memory_allocate(size + 1, 1);
     if (!image)
         return CUDA_ERROR_OUT_OF_MEMORY;
     size_t got = fread(image, 1, size, file);
     if (got >= SELFMAG && memcmp(image, ELFMAG, SELFMAG) == 0)
-        return load(module, (uint8_t *)image, got);
-    CUresult result = refuse_other_format(image, got);
+        return load(module, (uint8_t *)image, got, false);
+    CUresult result = load_other_format(module, image, got);
     memory_free(image);
     return result;
 }
@@ -224,6 +251,7 @@ static CUresult load_from_file(CUmodule *module, FILE *file)
 CUresult cuModuleLoad(CUmodule *module, const char *path)
 {
     ENTER(NEED_CONTEXT);
+    TRY_DRIVER(capture_forbid_unsafe(__func__));
     if (!module || !path)
         return CUDA_ERROR_INVALID_VALUE;
     FILE *file = fopen(path, "rbe");
@@ -256,6 +284,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
                             CUjit_option *options, void **values)
 {
     ENTER(NEED_CONTEXT);
+    TRY_DRIVER(capture_forbid_unsafe(__func__));
     if (!module || !image || (count && (!options || !values)))
         return CUDA_ERROR_INVALID_VALUE;
     CUresult result = load_from_memory(module, image);
@@ -279,6 +308,7 @@ static CUresult check_module(CUmodule module)
 CUresult cuModuleUnload(CUmodule module)
 {
     ENTER(NEED_CONTEXT);
+    TRY_DRIVER(capture_forbid_unsafe(__func__));
     TRY_DRIVER(check_module(module));
     for (struct link *context = emu.contexts; context; context = context->next)
         queue_run_context((CUcontext)context);

@@ -74,7 +74,7 @@ CUresult cuGetProcAddress_v2(const char *name, void **function, int version, cuu
 {
     (void)flags;
     ENTER(NEED_NOTHING);
-    if (!name || !function || version > emu.profile->driver_version)
+    if (!name || !function || version > (int)emu.machine.settings[SM86EMU_DRIVER_VERSION])
         return CUDA_ERROR_INVALID_VALUE;
     CUdriverProcAddressQueryResult found = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
     int best_version = 0;

@@ -53,7 +53,6 @@ enum {
 
 struct profile {
     const char *name;
-    int driver_version;
     uint64_t memory_bytes;
     int attributes[DEVICE_ATTRIBUTE_COUNT];
 };

@@ -1,4 +1,4 @@
-#include "emu/driver/queue.h"
+#include "emu/driver/capture.h"
 
 #include "base/memory.h"
 
@@ -10,6 +10,13 @@ struct wait {
     struct work work;
     struct stream_mark mark;
 };
+
+void work_free(struct work *work)
+{
+    if (work && work->release)
+        work->release(work);
+    memory_free(work);
+}
 
 CUstream stream_create(CUcontext context, unsigned flags)
 {
@@ -31,8 +38,9 @@ static struct work *take_next(CUstream stream)
 
 void stream_free(CUstream stream)
 {
+    capture_abandon(stream);
     while (stream->first)
-        memory_free(take_next(stream));
+        work_free(take_next(stream));
     list_remove(&stream->context->streams, &stream->link);
     memory_free(stream);
 }
@@ -91,7 +99,7 @@ CUresult queue_run_until(CUcontext context, struct stream_mark mark)
         CUcontext owner = stream->context;
         if (owner->sticky_error == CUDA_SUCCESS)
             owner->sticky_error = work->run(work, owner);
-        memory_free(work);
+        work_free(work);
     }
     return context->sticky_error;
 }
@@ -145,6 +153,7 @@ CUresult queue_add_wait(CUstream stream, struct stream_mark mark)
 static CUresult add_implicit_waits(CUstream stream)
 {
     CUstream default_stream = stream->context->default_stream;
+    TRY_DRIVER(capture_forbid_implicit(stream));
     if (stream->flags & CU_STREAM_NON_BLOCKING)
         return CUDA_SUCCESS;
     if (stream != default_stream)
@@ -159,9 +168,11 @@ static CUresult add_implicit_waits(CUstream stream)
 
 CUresult queue_add(CUstream stream, struct work *work)
 {
+    if (work && stream->capture)
+        return capture_add(stream, work);
     CUresult result = work ? add_implicit_waits(stream) : CUDA_ERROR_OUT_OF_MEMORY;
     if (result != CUDA_SUCCESS) {
-        memory_free(work);
+        work_free(work);
         return result;
     }
     append(stream, work);

@@ -8,7 +8,11 @@
 struct work {
     struct work *next;
     CUresult (*run)(struct work *work, CUcontext context); /* a failure is sticky */
+    void (*release)(struct work *work);                    /* may be NULL */
+    const void *needs[2]; /* host storage or a kernel, which a graph must not outlive */
 };
+
+void work_free(struct work *work);
 
 CUstream stream_create(CUcontext context, unsigned flags);
 void stream_free(CUstream stream);

@@ -1,7 +1,7 @@
 /* The entry points for streams and events. */
 #include "base/memory.h"
 #include "base/system.h"
-#include "emu/driver/queue.h"
+#include "emu/driver/capture.h"
 
 struct record {
     struct work work;
@@ -68,21 +68,12 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *context)
     return is_default ? CUDA_ERROR_INVALID_CONTEXT : CUDA_ERROR_INVALID_HANDLE;
 }
 
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
-{
-    ENTER(NEED_CONTEXT);
-    TRY_DRIVER(stream_resolve(&stream));
-    if (!status)
-        return CUDA_ERROR_INVALID_VALUE;
-    *status = CU_STREAM_CAPTURE_STATUS_NONE;
-    return CUDA_SUCCESS;
-}
-
 /* The first query of pending work finds it pending. The second runs it, so that polling ends. */
 CUresult cuStreamQuery(CUstream stream)
 {
     ENTER(NEED_CONTEXT);
     TRY_DRIVER(stream_resolve(&stream));
+    TRY_DRIVER(capture_forbid_stream(stream, __func__));
     if (!stream->first || stream->polled_at == stream->queued)
         return queue_run_until(stream->context, stream_end(stream));
     stream->polled_at = stream->queued;
@@ -115,6 +106,8 @@ CUresult cuStreamSynchronize(CUstream stream)
 {
     ENTER(NEED_CONTEXT);
     TRY_DRIVER(stream_resolve(&stream));
+    TRY_DRIVER(capture_forbid_stream(stream, __func__));
+    emu.machine.counters.waits++;
     if (stream == stream->context->default_stream)
         TRY_DRIVER(add_record(stream, NULL));
     return queue_run_until(stream->context, stream_end(stream));
@@ -126,7 +119,10 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
     TRY_DRIVER(stream_resolve(&stream));
     if (!owner_of(event, true))
         return CUDA_ERROR_INVALID_HANDLE;
-    return flags ? CUDA_ERROR_INVALID_VALUE : queue_add_wait(stream, event->mark);
+    CUresult result = CUDA_ERROR_INVALID_VALUE;
+    if (flags || capture_wait(stream, event, &result))
+        return result;
+    return queue_add_wait(stream, event->mark);
 }
 
 CUresult cuEventCreate(CUevent *event, unsigned flags)
@@ -159,7 +155,10 @@ CUresult cuEventRecord(CUevent event, CUstream stream)
     TRY_DRIVER(stream_resolve(&stream));
     if (owner_of(event, true) != stream->context)
         return CUDA_ERROR_INVALID_HANDLE;
+    if (stream->capture)
+        return capture_record(stream, event);
     TRY_DRIVER(add_record(stream, event));
+    event->capture_number = 0;
     event->mark = stream_end(stream);
     event->polled = false;
     return CUDA_SUCCESS;
@@ -170,6 +169,7 @@ CUresult cuEventQuery(CUevent event)
     ENTER(NEED_INIT);
     if (!owner_of(event, true))
         return CUDA_ERROR_INVALID_HANDLE;
+    TRY_DRIVER(capture_forbid_event(event, __func__));
     if (event->polled || queue_has_reached(event->mark))
         return queue_run_until(event->context, event->mark);
     event->polled = true;
@@ -181,6 +181,8 @@ CUresult cuEventSynchronize(CUevent event)
     ENTER(NEED_INIT);
     if (!owner_of(event, true))
         return CUDA_ERROR_INVALID_HANDLE;
+    TRY_DRIVER(capture_forbid_event(event, __func__));
+    emu.machine.counters.waits++;
     return queue_run_until(event->context, event->mark);
 }
 

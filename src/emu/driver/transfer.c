@@ -1,6 +1,6 @@
 /* Copies and fills. Freeing memory runs the queues first, so work may hold plain pointers. */
 #include "base/memory.h"
-#include "emu/driver/queue.h"
+#include "emu/driver/capture.h"
 
 #include <string.h>
 
@@ -66,12 +66,14 @@ static CUresult run_copy(struct work *work, CUcontext context)
     return CUDA_SUCCESS;
 }
 
-static CUresult transfer(uint64_t target_address, enum side target_side, uint64_t source_address,
-                         enum side source_side, size_t bytes, CUstream stream,
-                         enum completion completion)
+static CUresult transfer(const char *call, uint64_t target_address, enum side target_side,
+                         uint64_t source_address, enum side source_side, size_t bytes,
+                         CUstream stream, enum completion completion)
 {
-    ENTER(NEED_CONTEXT);
+    ENTER_AS(NEED_CONTEXT, call);
     TRY_DRIVER(stream_resolve(&stream));
+    if (completion == COMPLETED)
+        TRY_DRIVER(capture_forbid_stream(stream, call));
     if (bytes == 0)
         return CUDA_SUCCESS;
     struct place target, source;
@@ -81,13 +83,13 @@ static CUresult transfer(uint64_t target_address, enum side target_side, uint64_
      * as the call returns, but a pinned one only when the copy has run. */
     if (target.flip && source.flip)
         completion = QUEUED;
-    bool stage = completion == QUEUED && source.pageable;
+    bool stage = completion == QUEUED && source.pageable && !stream->capture;
     struct copy *copy = memory_allocate(1, sizeof *copy + (stage ? bytes : 0));
     if (!copy)
         return CUDA_ERROR_OUT_OF_MEMORY;
     if (stage)
         source.storage = memcpy(copy->staged, source.storage, bytes);
-    copy->work.run = run_copy;
+    copy->work = (struct work){.run = run_copy, .needs = {target.storage, source.storage}};
     copy->target = target;
     copy->source = source;
     copy->bytes = bytes;
@@ -98,42 +100,46 @@ static CUresult transfer(uint64_t target_address, enum side target_side, uint64_
 
 CUresult cuMemcpy(CUdeviceptr target, CUdeviceptr source, size_t bytes)
 {
-    return transfer(target, SIDE_EITHER, source, SIDE_EITHER, bytes, NULL, COMPLETED);
+    return transfer(__func__, target, SIDE_EITHER, source, SIDE_EITHER, bytes, NULL, COMPLETED);
 }
 
 CUresult cuMemcpyHtoD_v2(CUdeviceptr target, const void *source, size_t bytes)
 {
-    return transfer(target, SIDE_DEVICE, (uintptr_t)source, SIDE_HOST, bytes, NULL, COMPLETED);
+    return transfer(__func__, target, SIDE_DEVICE, (uintptr_t)source, SIDE_HOST, bytes, NULL,
+                    COMPLETED);
 }
 
 CUresult cuMemcpyDtoH_v2(void *target, CUdeviceptr source, size_t bytes)
 {
-    return transfer((uintptr_t)target, SIDE_HOST, source, SIDE_DEVICE, bytes, NULL, COMPLETED);
+    return transfer(__func__, (uintptr_t)target, SIDE_HOST, source, SIDE_DEVICE, bytes, NULL,
+                    COMPLETED);
 }
 
 CUresult cuMemcpyDtoD_v2(CUdeviceptr target, CUdeviceptr source, size_t bytes)
 {
-    return transfer(target, SIDE_DEVICE, source, SIDE_DEVICE, bytes, NULL, COMPLETED);
+    return transfer(__func__, target, SIDE_DEVICE, source, SIDE_DEVICE, bytes, NULL, COMPLETED);
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr target, CUdeviceptr source, size_t bytes, CUstream stream)
 {
-    return transfer(target, SIDE_EITHER, source, SIDE_EITHER, bytes, stream, QUEUED);
+    return transfer(__func__, target, SIDE_EITHER, source, SIDE_EITHER, bytes, stream, QUEUED);
 }
 
 CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr target, const void *source, size_t bytes, CUstream stream)
 {
-    return transfer(target, SIDE_DEVICE, (uintptr_t)source, SIDE_HOST, bytes, stream, QUEUED);
+    return transfer(__func__, target, SIDE_DEVICE, (uintptr_t)source, SIDE_HOST, bytes, stream,
+                    QUEUED);
 }
 
 CUresult cuMemcpyDtoHAsync_v2(void *target, CUdeviceptr source, size_t bytes, CUstream stream)
 {
-    return transfer((uintptr_t)target, SIDE_HOST, source, SIDE_DEVICE, bytes, stream, QUEUED);
+    return transfer(__func__, (uintptr_t)target, SIDE_HOST, source, SIDE_DEVICE, bytes, stream,
+                    QUEUED);
 }
 
 CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr target, CUdeviceptr source, size_t bytes, CUstream stream)
 {
-    return transfer(target, SIDE_DEVICE, source, SIDE_DEVICE, bytes, stream, QUEUED);
+    return transfer(__func__, target, SIDE_DEVICE, source, SIDE_DEVICE, bytes, stream, QUEUED);
 }
 
 static CUresult run_fill(struct work *work, CUcontext context)
@@ -151,11 +157,13 @@ static CUresult run_fill(struct work *work, CUcontext context)
 }
 
 /* Even the forms without Async only queue their work, unless it is on pinned memory. */
-static CUresult set(CUdeviceptr address, uint32_t pattern, size_t width, size_t count,
-                    CUstream stream, enum completion completion)
+static CUresult set(const char *call, CUdeviceptr address, uint32_t pattern, size_t width,
+                    size_t count, CUstream stream, enum completion completion)
 {
-    ENTER(NEED_CONTEXT);
+    ENTER_AS(NEED_CONTEXT, call);
     TRY_DRIVER(stream_resolve(&stream));
+    if (completion == COMPLETED)
+        TRY_DRIVER(capture_forbid_stream(stream, call));
     if (count == 0)
         return CUDA_SUCCESS;
     if (address % width != 0 || count > SIZE_MAX / width)
@@ -165,7 +173,10 @@ static CUresult set(CUdeviceptr address, uint32_t pattern, size_t width, size_t 
     struct fill *fill = MEMORY_NEW(struct fill, 1);
     if (!fill)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    *fill = (struct fill){{.run = run_fill}, target.storage, count * width, pattern ^ target.flip};
+    *fill = (struct fill){{.run = run_fill, .needs = {target.storage}},
+                          target.storage,
+                          count * width,
+                          pattern ^ target.flip};
     TRY_DRIVER(queue_add(stream, &fill->work));
     if (completion == QUEUED || target.flip)
         return CUDA_SUCCESS;
@@ -177,30 +188,30 @@ static CUresult set(CUdeviceptr address, uint32_t pattern, size_t width, size_t 
 
 CUresult cuMemsetD8_v2(CUdeviceptr target, unsigned char value, size_t count)
 {
-    return set(target, value * IN_EVERY_BYTE, sizeof value, count, NULL, COMPLETED);
+    return set(__func__, target, value * IN_EVERY_BYTE, sizeof value, count, NULL, COMPLETED);
 }
 
 CUresult cuMemsetD16_v2(CUdeviceptr target, unsigned short value, size_t count)
 {
-    return set(target, value * IN_BOTH_HALVES, sizeof value, count, NULL, COMPLETED);
+    return set(__func__, target, value * IN_BOTH_HALVES, sizeof value, count, NULL, COMPLETED);
 }
 
 CUresult cuMemsetD32_v2(CUdeviceptr target, unsigned value, size_t count)
 {
-    return set(target, value, sizeof value, count, NULL, COMPLETED);
+    return set(__func__, target, value, sizeof value, count, NULL, COMPLETED);
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t count, CUstream stream)
 {
-    return set(target, value * IN_EVERY_BYTE, sizeof value, count, stream, QUEUED);
+    return set(__func__, target, value * IN_EVERY_BYTE, sizeof value, count, stream, QUEUED);
 }
 
 CUresult cuMemsetD16Async(CUdeviceptr target, unsigned short value, size_t count, CUstream stream)
 {
-    return set(target, value * IN_BOTH_HALVES, sizeof value, count, stream, QUEUED);
+    return set(__func__, target, value * IN_BOTH_HALVES, sizeof value, count, stream, QUEUED);
 }
 
 CUresult cuMemsetD32Async(CUdeviceptr target, unsigned value, size_t count, CUstream stream)
 {
-    return set(target, value, sizeof value, count, stream, QUEUED);
+    return set(__func__, target, value, sizeof value, count, stream, QUEUED);
 }
