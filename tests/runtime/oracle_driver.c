@@ -70,7 +70,7 @@ static void assert_gate(const char *device, int wanted_status, const char *words
 {
     int status;
     char *output = run_command(&status,
-                               "env -u SM86TRAIN_DEVICE LD_LIBRARY_PATH=%s "
+                               "env -u SM86TRAIN_DEVICE SM86TRAIN_MATMUL=own LD_LIBRARY_PATH=%s "
                                "build/bin/train_qwen2_tiny --gate --device %s",
                                scratch_folder(), device);
     if (status != wanted_status || !strstr(output, words))
@@ -83,7 +83,7 @@ static void assert_gate(const char *device, int wanted_status, const char *words
 static void assert_no_gpu_because(const char *words)
 {
     assert_gate("cuda:0", 1, words);
-    assert_gate("auto", 0, "device: cpu");
+    assert_gate("auto", 0, words); /* it notes why it came to the CPU */
 }
 
 static void install_driver(const char *command)
@@ -137,12 +137,31 @@ static void each_failure_to_start_names_its_cause(void **state)
     }
 }
 
-static void auto_takes_a_gpu_when_there_is_one(void **state)
+/* Two GPUs, of which the first is too old. The emulator, which this links, does all the rest. */
+static const char MIXED_DRIVER[] =
+    "#include <dlfcn.h>\n"
+    "static int asked;\n"
+    "int cuDeviceGetCount(int *count) { *count = 2; return 0; }\n"
+    "int cuDeviceGet(int *device, int ordinal) { asked = ordinal; return *device = 0; }\n"
+    "int cuDeviceGetAttribute(int *value, int attribute, int device) {\n"
+    "    int (*real)(int *, int, int) = dlsym(dlopen(EMULATOR, RTLD_NOW), __func__);\n"
+    "    int result = real(value, attribute, device);\n"
+    "    *value -= asked == 0 && (attribute == 75 || attribute == 76);\n"
+    "    return result;\n"
+    "}\n";
+
+static void auto_passes_over_a_refused_gpu(void **state)
 {
     (void)state;
-    install_driver("cp lib/libsm86emu.so.1 $driver");
-    assert_gate("auto", 0, "device: cuda:0");
-    assert_gate("cuda:64", 1, "cannot open cuda:64: the driver finds");
+    char command[2 * PATH_MAX];
+    snprintf(command, sizeof command,
+             "emulator=$PWD/lib/libsm86emu.so.1; cc -shared -fPIC -DEMULATOR=\\\"$emulator\\\" %s "
+             "-o $driver -Wl,--no-as-needed,-rpath,$PWD/lib $emulator -ldl",
+             scratch_file("driver.c", MIXED_DRIVER));
+    install_driver(command);
+    assert_gate("cuda:0", 1, "cuda:0 is refused for compute-capability (wanted 8.0, observed 7.5)");
+    assert_gate("auto", 0, "device: cuda:1");
+    assert_gate("cuda:2", 1, "cannot open cuda:2: the driver finds 2 GPUs");
 }
 
 int main(void)
@@ -152,7 +171,7 @@ int main(void)
         cmocka_unit_test(a_wrong_row_would_be_caught),
         cmocka_unit_test(the_toolkits_stub_is_told_apart),
         cmocka_unit_test(each_failure_to_start_names_its_cause),
-        cmocka_unit_test(auto_takes_a_gpu_when_there_is_one),
+        cmocka_unit_test(auto_passes_over_a_refused_gpu),
     };
     return cmocka_run_group_tests_name("the driver, by NVIDIA's files", tests, NULL, NULL);
 }

@@ -63,6 +63,32 @@ static void memory_follows_a_host_model(void **state)
     sm86t_device_free(device);
 }
 
+/* Each upload is copied on before the next replaces it, and the source changes at once. */
+static void staged_uploads_keep_their_order(void **state)
+{
+    enum {
+        UPLOADS = 23
+    };
+    sm86t_device *device = open_device(*state);
+    struct device_stage *stage = NULL;
+    int64_t *memory = NULL;
+    int64_t values[UPLOADS + 1];
+    assert_ok(sm86t_device_allocate(device, (void **)&memory, sizeof values));
+    assert_ok(device_stage_create(device, &stage, sizeof *memory));
+    for (int64_t at = 0; at < UPLOADS; at++) {
+        assert_ok(device_stage_upload(stage, memory + UPLOADS, &at, sizeof at, NULL));
+        assert_ok(device_copy(device, memory + at, memory + UPLOADS, sizeof at, NULL));
+    }
+    assert_refused(device_stage_upload(stage, memory, values, sizeof values, NULL),
+                   SM86T_ERROR_INVALID, "do not fit");
+    device_stage_free(stage);
+    assert_ok(sm86t_device_download(device, values, memory, sizeof values, NULL));
+    for (int64_t at = 0; at < UPLOADS; at++)
+        assert_int_equal(values[at], at);
+    sm86t_device_release(device, memory);
+    sm86t_device_free(device);
+}
+
 static void bad_requests_leave_it_usable(void **state)
 {
     sm86t_device *device = open_device(*state);
@@ -289,6 +315,7 @@ int main(void)
     setenv("CUDA_VISIBLE_DEVICES", "", true); /* the same results on a machine with a GPU */
     const struct CMUnitTest tests[] = {
         ON_EACH_DEVICE(memory_follows_a_host_model),
+        ON_EACH_DEVICE(staged_uploads_keep_their_order),
         ON_EACH_DEVICE(bad_requests_leave_it_usable),
         ON_EACH_DEVICE(the_index_flag_is_reported_once),
         ON_EACH_DEVICE(the_last_holder_closes_it),
