@@ -48,7 +48,8 @@ enum isa_style {
     STYLE_HALVES,
     STYLE_OF_SOURCE_TYPE,
     STYLE_SCOREBOARD,
-    STYLE_ADDRESS /* of a target: where it lands, not how far away that is */
+    STYLE_SCOREBOARDS, /* a mask of them */
+    STYLE_ADDRESS      /* of a target: where it lands, not how far away that is */
 };
 
 /* The sources whose place and kind the layout decides. */

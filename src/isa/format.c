@@ -82,6 +82,15 @@ static enum isa_style style_of_source(const struct isa_modifiers *modifiers)
     return type == ISA_TYPE_S32 ? STYLE_SIGNED : STYLE_UNSIGNED;
 }
 
+static void print_scoreboards(struct printer *printer, uint32_t mask)
+{
+    for (int barrier = ISA_SCOREBOARD_BARRIERS - 1; barrier >= 0; barrier--) {
+        if (mask >> barrier & 1)
+            print(printer, "%c%d", mask >> barrier == 1 ? '{' : ',', barrier);
+    }
+    print(printer, "}");
+}
+
 static void print_immediate(struct printer *printer, enum isa_style style, uint32_t bits)
 {
     const struct isa_modifiers *modifiers = &printer->instruction->modifiers;
@@ -97,6 +106,9 @@ static void print_immediate(struct printer *printer, enum isa_style style, uint3
         break;
     case STYLE_HALVES:
         print_halves(printer, bits, modifiers->type);
+        break;
+    case STYLE_SCOREBOARDS:
+        print_scoreboards(printer, bits);
         break;
     case STYLE_SCOREBOARD:
         print(printer, "SB%" PRIu32, bits);

@@ -101,7 +101,9 @@ const struct isa_form isa_control_forms[] = {
     {ISA_DEPBAR, 0x91a, NO_LAYOUTS,
      PARTS({PART_FIXED, FIELD_WAITS_FOR_COUNT, ".LE", 1},
            OPERAND(A, IMMEDIATE, FIELD_SCOREBOARD, .style = STYLE_SCOREBOARD),
-           OPERAND(B, IMMEDIATE, FIELD_PENDING, PLAIN))},
+           OPERAND(B, IMMEDIATE, FIELD_PENDING, PLAIN),
+           OPERAND(C, IMMEDIATE, FIELD_DRAINED, .style = STYLE_SCOREBOARDS,
+                   .traits = TRAIT_OPTIONAL | TRAIT_QUIET))},
     {0},
 };
 /* clang-format on */

@@ -1,8 +1,8 @@
 /* The distances that our back end leaves from a write to a read, against two outside sources: the
  * least that ptxas leaves in kernels made to be tight, and NVIDIA's tables as Mesa's NAK has them.
  */
-#include "emit/sm86/latency.h"
 #include "isa/catalogue.h"
+#include "isa/published.h"
 #include "isa/tools.h"
 #include "support/test.h"
 
@@ -11,13 +11,7 @@
 #include <string.h>
 
 enum {
-    STORAGES = SM86_STEERING_PREDICATE + 1,
     REGISTER_FILES = ISA_KIND_CONVERGENCE_BARRIER + 1
-};
-
-/* By storage, writer and reader. Zero where there is no figure. */
-struct distances {
-    int least[STORAGES][ISA_CLASS_COUNT][ISA_CLASS_COUNT];
 };
 
 static const char *const class_names[ISA_CLASS_COUNT] = {
@@ -27,32 +21,6 @@ static const char *const class_names[ISA_CLASS_COUNT] = {
 static const char *const storage_names[STORAGES] = {"register", "predicate", "guard"};
 
 /* clang-format off */
-#define ROW(writer, alu, fma, wide, half, tensor, xu, memory, control) \
-    [ISA_CLASS_##writer] = { \
-        [ISA_CLASS_ALU] = (alu), [ISA_CLASS_FMA] = (fma), [ISA_CLASS_WIDE] = (wide), \
-        [ISA_CLASS_HALF] = (half), [ISA_CLASS_TENSOR] = (tensor), [ISA_CLASS_XU] = (xu), \
-        [ISA_CLASS_GLOBAL] = (memory), [ISA_CLASS_SHARED] = (memory), \
-        [ISA_CLASS_CONTROL] = (control)}
-
-static const struct distances published = {{
-    [SM86_REGISTER] = {
-        /* to:            ALU FMA wide half tensor XU memory control */
-        ROW(ALU,          4,  5,  5,   5,   7,     4,  5,    0),
-        ROW(FMA,          5,  4,  4,   5,   7,     4,  5,    0),
-        ROW(WIDE,         5,  4,  6,   5,   7,     4,  5,    0),
-        ROW(HALF,         5,  5,  5,   4,   7,     4,  5,    0),
-        ROW(CS2R,         6,  6,  6,   6,   7,     4,  5,    0),
-        ROW(TENSOR,       24, 24, 24,  24,  24,    22, 23,   0),
-        ROW(UNIFORM_MOVE, 2,  2,  0,   0,   0,     0,  2,    0),
-    },
-    [SM86_PREDICATE] = {
-        ROW(ALU,          4,  5,  5,   0,   0,     0,  0,    0),
-    },
-    [SM86_STEERING_PREDICATE] = {
-        ROW(ALU,          13, 13, 13,  13,  0,     13, 13,   13),
-    },
-}};
-
 #define MMA_BF16 "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
 #define MMA_TF32 "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
 
@@ -146,17 +114,6 @@ struct write {
     enum isa_class class;
     int cycle;
 };
-
-static enum sm86_storage storage_of(const struct isa_instruction *reader,
-                                    const struct isa_access *access)
-{
-    enum isa_class class = isa_class_of(reader);
-    if (access->kind != ISA_KIND_PREDICATE)
-        return SM86_REGISTER;
-    bool steers = access->slot == ISA_SLOT_GUARD || reader->opcode == ISA_VOTE ||
-                  class == ISA_CLASS_CONTROL || isa_has_variable_latency(class);
-    return steers ? SM86_STEERING_PREDICATE : SM86_PREDICATE;
-}
 
 static void note_read(struct distances *seen, const struct isa_instruction *reader,
                       const struct isa_access *access, const struct write *writes, int cycle)

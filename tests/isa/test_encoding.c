@@ -86,6 +86,8 @@ static const struct example {
      OP(ULDC, {.type = ISA_TYPE_U64}, .d = UR(4), .a = CONSTANT(0x118))},
     {"DEPBAR.LE SB0, 0x2", {0x000080800000791a, 0x000fe20000000000},
      OP(DEPBAR, .a = IMMEDIATE(0), .b = IMMEDIATE(2))},
+    {"DEPBAR.LE SB0, 0x0, {2,1}", {0x000080060000791a, 0x000fe20000000000},
+     OP(DEPBAR, .a = IMMEDIATE(0), .b = IMMEDIATE(0), .c = IMMEDIATE(6))},
     {"BAR.RED.POPC.DEFER_BLOCKING 0x0, !P0", {0x0000000000007b1d, 0x000fe20004014000},
      OP(BAR, {.mode = ISA_MODE_BARRIER_COUNT, .defer_blocking = true}, .a = IMMEDIATE(0),
         .pp = P(0, NOT))},
