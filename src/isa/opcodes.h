@@ -173,7 +173,8 @@ enum isa_class {
     X(BAR, CONTROL)    /* block barrier a, of b threads (0 or none: all); both may be immediates. \
                           [mode BARRIER_*, the reductions over pp; defer_blocking] */ \
     X(B2R, XU)         /* d = the count and pu = the verdict of the last barrier reduction */ \
-    X(DEPBAR, CONTROL) /* waits until scoreboard barrier a (an immediate) counts at most b */
+    X(DEPBAR, CONTROL) /* waits until scoreboard barrier a (an immediate) counts at most b, \
+                          and those in the immediate mask c count zero */
 /* clang-format on */
 
 #define ISA_OPCODE_ENUMERATOR(name, class) ISA_##name,

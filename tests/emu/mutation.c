@@ -111,16 +111,20 @@ void assert_complaint(const struct buffer *complaint, const void *image, size_t 
     cubin_free(&cubin);
 }
 
-/* Runs the mutant and undoes it. If it survives, `argument` says whether it is harmless. */
+/* Runs the mutant and undoes it. `argument` says whether it is harmless, and must
+ * contradict the emulator neither way. */
 static void judge(struct trial *trial, enum mutation mutation, size_t where,
                   bool (*argument)(const struct trial *trial, size_t where))
 {
     const char *name = trial->kernel->name;
     struct buffer complaint = {0};
+    bool is_harmless = argument && argument(trial, where);
     if (subject_run(trial->mutant, name, NULL, &complaint) != CUDA_SUCCESS) {
         assert_complaint(&complaint, trial->mutant, trial->size, name, mutations[mutation].cause);
+        if (is_harmless)
+            fail_msg("a harmless mutant is refused: %s", complaint.data);
         trial->caught[mutation]++;
-    } else if (argument && argument(trial, where)) {
+    } else if (is_harmless) {
         trial->harmless[mutation]++;
     } else {
         print_error("a mutant of the %s of %s escapes, at %zu\n", mutations[mutation].name, name,

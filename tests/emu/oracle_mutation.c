@@ -28,6 +28,8 @@ static void mutate_twin(struct program *program)
     struct buffer ptx = {0};
     struct buffer path = {0};
     assert_ok(program_write_ptx(program, &ptx));
+    /* Unrolling would add paths that never run, and a last BAR that nothing needs. */
+    buffer_printf(&ptx, ".pragma \"nounroll\";\n");
     program_free(program);
     buffer_printf(&path, "%s/twin.ptx", scratch_folder());
     write_whole_file(path.data, ptx.data, ptx.size);

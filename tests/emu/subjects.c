@@ -115,7 +115,8 @@ struct program *subject_pipeline(void)
 
     kb_val whole = kb_f32_to_u32(b, kb_get(b, sums[1]), KB_TOWARD_ZERO);
     kb_val votes = kb_ballot(b, kb_lt(b, kb_get(b, sums[2]), kb_get(b, sums[3])));
-    kb_val old = kb_atomic_if(b, KB_NONE, KB_ATOMIC_ADD, output, 3 * TILE, kb_divi(b, whole, 7));
+    kb_val old = kb_atomic_if(b, KB_NONE, KB_ATOMIC_ADD, kb_index(b, output, thread, WORD),
+                              3 * TILE, kb_divi(b, whole, 7));
     kb_store(b, KB_MEM_I64, kb_index(b, output, thread, 2 * WORD), 2 * TILE,
              kb_mad_wide(b, old, votes, kb_widen(b, kb_as_i32(b, kb_get(b, sums[0])))));
     return emitted_finish(b);

@@ -1,6 +1,12 @@
-/* Kernels for the mutation tests. tests/emu/mutation.h has their contract. They use intrinsics
- * where a library function would bring a slow path that never runs. */
+/* Kernels for the mutation tests. tests/emu/mutation.h has their contract. They avoid library
+ * functions, which bring slow paths that would never run. */
 constexpr int THREADS = 128;
+
+__device__ float power_of_2(float x)
+{
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
 
 __device__ float sum_over_warp(float x)
 {
@@ -15,7 +21,7 @@ extern "C" __global__ void softmax(const float4 *input, float4 *output)
 #pragma unroll 1
     for (int row = blockIdx.x; row < 2; row += gridDim.x) {
         float4 x = input[row * THREADS + threadIdx.x];
-        x = {__expf(x.x), __expf(x.y), __expf(x.z), __expf(x.w)};
+        x = {power_of_2(x.x), power_of_2(x.y), power_of_2(x.z), power_of_2(x.w)};
         float sum = sum_over_warp(x.x + x.y + x.z + x.w);
         partials[threadIdx.x / 32] = sum;
         __syncthreads();
