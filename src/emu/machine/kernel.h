@@ -13,6 +13,7 @@ union row {
     _Alignas(64) uint32_t u[WARP_LANES];
     int32_t i[WARP_LANES];
     float f[WARP_LANES];
+    int16_t halves[2 * WARP_LANES];
 };
 
 /* The rows of a warp's register file. */
@@ -106,6 +107,7 @@ struct op {
     uint8_t bytes;     /* that a lane loads or stores */
     uint8_t descriptor_row;
     bool checks_descriptor;
+    bool is_local, is_generic;
     struct displacement displacements[2]; /* of a and b */
     struct register_filter held;          /* sources that it may read after it issues */
     struct isa_modifiers modifiers;

@@ -250,7 +250,7 @@ static void note_needs(struct kernel *kernel, const struct op *op, const struct 
     if (unit->traits & STORES_SHARED)
         while (op->bytes < 1U << kernel->cell_shift)
             kernel->cell_shift--;
-    kernel->uses_stack |= (unit->traits & USES_STACK) != 0;
+    kernel->uses_stack |= op->is_local || op->is_generic;
     kernel->makes_calls |= unit->opcode == ISA_CALL;
     kernel->swaps_shared |= unit->traits & STORES_SHARED &&
                             (mode == ISA_MODE_COMPARE_SWAP || mode == ISA_MODE_COMPARE_STORE);
@@ -283,6 +283,8 @@ static bool predecode(struct kernel *kernel, size_t index)
         .pr = predicate_source(&instruction->pr),
         .pu = predicate_result(&instruction->pu),
         .pv = predicate_result(&instruction->pv),
+        .is_local = unit->traits & LOCAL,
+        .is_generic = unit->traits & GENERIC,
         .bytes = type_bytes(instruction->modifiers.type),
         .descriptor_row = row_of(instruction->descriptor.kind, instruction->descriptor.index, 0),
         .checks_descriptor =

@@ -149,19 +149,19 @@ void races_mark_atomic(struct warp *warp, uint32_t offset, uint32_t bytes)
 
 static void stamp_copy(struct warp *warp, const struct async_copy *copy, uint32_t stamp)
 {
-    races_stamp_cells(warp->worker->races.written, copy->cells, copy->cells_per_lane, stamp);
+    races_stamp_cells(warp->worker->races.written, copy->offsets, warp->worker->kernel->cell_shift,
+                      copy->bytes, stamp);
 }
 
 void async_start(struct warp *warp, const union row *offsets, uint32_t bytes)
 {
     struct async_copies *copies = &warp->copies;
-    if (!MEMORY_RESERVE(copies->items, copies->capacity, copies->count + 1))
+    if (copies->count == copies->capacity &&
+        !MEMORY_RESERVE(copies->items, copies->capacity, copies->count + 1))
         warp_fail(warp, CUDA_ERROR_OUT_OF_MEMORY, "the host is out of memory");
     struct async_copy *copy = &copies->items[copies->count++];
-    uint32_t shift = warp->worker->kernel->cell_shift;
-    for (int lane = 0; lane < WARP_LANES; lane++)
-        copy->cells[lane] = offsets->u[lane] >> shift;
-    copy->cells_per_lane = bytes >> shift;
+    memcpy(copy->offsets, offsets, sizeof copy->offsets);
+    copy->bytes = bytes;
     copy->group = copies->commits;
 }
 

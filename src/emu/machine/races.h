@@ -42,16 +42,17 @@ void races_check(struct warp *warp, int lane, uint32_t offset, uint32_t bytes, e
 
 void races_mark_atomic(struct warp *warp, uint32_t offset, uint32_t bytes);
 
-static inline void races_stamp_cells(uint32_t *stamps, const uint32_t cells[WARP_LANES],
-                                     uint32_t cells_per_lane, uint32_t stamp)
+/* Sets the stamps of `bytes` bytes at each offset. */
+static inline void races_stamp_cells(uint32_t *stamps, const uint32_t offsets[WARP_LANES],
+                                     uint32_t cell_shift, uint32_t bytes, uint32_t stamp)
 {
-    const uint32_t four[] = {stamp, stamp, stamp, stamp};
-    for (uint32_t step = 0; cells_per_lane < 4 && step < cells_per_lane; step++)
+    const uint32_t four[] = {stamp, stamp, stamp, stamp}, cells = bytes >> cell_shift;
+    for (uint32_t step = 0; cells < COUNT_OF(four) && step < cells; step++)
         for (int lane = 0; lane < WARP_LANES; lane++)
-            stamps[cells[lane] + step] = stamp;
-    for (uint32_t step = 0; step + 4 <= cells_per_lane; step += 4)
+            (stamps + step)[offsets[lane] >> cell_shift] = stamp;
+    for (uint32_t step = 0; step + COUNT_OF(four) <= cells; step += COUNT_OF(four))
         for (int lane = 0; lane < WARP_LANES; lane++)
-            memcpy(&stamps[cells[lane] + step], four, sizeof four);
+            memcpy(stamps + step + (offsets[lane] >> cell_shift), four, sizeof four);
 }
 
 /* Notes a copy whose cells have been stamped as in flight. */

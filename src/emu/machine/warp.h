@@ -14,6 +14,7 @@
 enum {
     STACK_TOP = 0xfffc00,
     MOST_IN_FLIGHT = 128,
+    PATTERN_HASH_BITS = 10,
     MOST_SHARED_BYTES = 128 * 1024,
     STAGGER = 336 /* keeps a cell's two stamps out of the same cache set */
 };
@@ -35,8 +36,8 @@ struct scoreboard {
 
 /* One LDGSTS. Its data moves at once, but no one may touch it until it has been waited for. */
 struct async_copy {
-    uint32_t cells[WARP_LANES];
-    uint32_t cells_per_lane;
+    uint32_t offsets[WARP_LANES];
+    uint32_t bytes;
     uint64_t group;
 };
 
@@ -98,6 +99,16 @@ struct race_state {
     uint32_t read[MOST_SHARED_BYTES];
 };
 
+/* What is known of a shape of access to shared memory, wherever it starts. Kernels use few shapes,
+ * and use them again and again. */
+struct pattern {
+    union row offsets; /* from the first lane's word */
+    uint32_t lanes, bytes;
+    uint32_t passes, conflicts;
+    uint32_t distinct;               /* how many different addresses there are */
+    uint8_t first_lanes[WARP_LANES]; /* a lane for each of those */
+};
+
 /* What one host thread needs to run blocks, one at a time. */
 struct worker {
     const struct kernel *kernel;
@@ -118,6 +129,7 @@ struct worker {
     uint64_t place, failed_block; /* in the order of blocks */
     _Alignas(64) uint8_t shared[MOST_SHARED_BYTES];
     struct race_state races;
+    struct pattern patterns[1 << PATTERN_HASH_BITS];
 };
 
 /* Ends the block with a fault at the instruction that is issuing. */

@@ -25,6 +25,7 @@ struct span {
 struct addresses {
     const union row *low, *high;
     uint64_t displacement;
+    bool is_generic;
 };
 
 _Noreturn void fail_misaligned(struct warp *warp, int lane, uint64_t address, uint32_t bytes);
@@ -52,7 +53,7 @@ static inline struct addresses long_addresses(struct warp *warp, const struct op
     if (op->checks_descriptor && pair_at(&warp->rows[op->descriptor_row], 0) != DESCRIPTOR_VALUE)
         fail_descriptor(warp);
     return (struct addresses){base, how->base_is_pair ? base + 1 : &warp->rows[ROW_ZEROS],
-                              displacement_of(warp, how)};
+                              displacement_of(warp, how), op->is_generic};
 }
 
 /* Shared and local addresses have 24 bits, and what lies above those is ignored. */
@@ -71,7 +72,7 @@ static inline void check_alignment(struct warp *warp, const struct span *span, u
     uint32_t low_bits = 0;
     for (int l = 0; l < WARP_LANES; l++)
         low_bits |= span->offsets.u[l] + span->skew;
-    if (__builtin_expect(low_bits % bytes == 0, true))
+    if (__builtin_expect((low_bits & (bytes - 1)) == 0, true))
         return;
     FOR_EACH_BIT(l, span->lanes)
         if ((span->offsets.u[l] + span->skew) % bytes != 0)

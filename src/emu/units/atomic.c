@@ -123,7 +123,7 @@ static HANDLER(update_long)
     uint32_t done = 0;
     struct span span;
     for (uint32_t left = warp->lanes; left; left &= ~span.lanes) {
-        if (op->instruction->opcode == ISA_ATOM)
+        if (op->is_generic)
             resolve_generic(warp, &span, &addresses, left, op->bytes);
         else
             resolve_global(warp, &span, &addresses, left, op->bytes);
@@ -147,7 +147,7 @@ static bool is_update(const struct isa_instruction *instruction)
 const struct unit atomic_units[] = {
     {ISA_RED, update_long, .traits = UPDATES_GLOBAL},
     {ISA_ATOMG, update_long, .traits = UPDATES_GLOBAL},
-    {ISA_ATOM, update_long, .traits = UPDATES_GLOBAL | STORES_SHARED | USES_STACK},
+    {ISA_ATOM, update_long, .traits = UPDATES_GLOBAL | STORES_SHARED | GENERIC},
     {ISA_ATOMS, update_shared, .fits = is_update, .traits = STORES_SHARED},
     {0},
 };

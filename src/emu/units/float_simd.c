@@ -128,8 +128,7 @@ static inline float power_of_two(float x)
     static const float series[] = {1.5252734e-5F, 1.5403530e-4F, 1.3333558e-3F, 9.6181291e-3F,
                                    5.5504109e-2F, 0.24022651F,   0.69314718F,   1.0F};
     const float largest = 200, rounder = 0x1.8p23F;
-    float bounded = x < -largest ? -largest : x;
-    bounded = bounded > largest ? largest : bounded;
+    float bounded = choose_float(fabsf(x) > largest, copysignf(largest, x), x);
     float shifted = bounded + rounder, fraction = bounded - (shifted - rounder), sum = series[0];
     for (size_t i = 1; i < COUNT_OF(series); i++)
         sum = fmaf(sum, fraction, series[i]);
@@ -145,7 +144,7 @@ static inline float hyperbolic_tangent(float x)
         fmaf(fmaf(fmaf(62.0F / 2835, square, -17.0F / 315), square, 2.0F / 15), square, -1.0F / 3);
     float small = fmaf(series * square, size, size);
     float decay = power_of_two(size * (float)(-2 * M_LOG2E));
-    return copysignf(size < 0.25F ? small : (1 - decay) / (1 + decay), x);
+    return copysignf(choose_float(size < 0.25F, small, (1 - decay) / (1 + decay)), x);
 }
 
 /* The angle is in whole turns. */

@@ -15,9 +15,13 @@ enum {
     FLOAT_FRACTION_BITS = 23,
     FLOAT_BIAS = 127,
     HALF_NAN = 0x7fff,
-    BF16_INFINITY = 0x7f80,
-    F16_LEAST_EXPONENT = -14
+    BF16_INFINITY = 0x7f80
 };
+
+static inline float choose_float(bool condition, float if_true, float if_false)
+{
+    return f32_from_bits(choose_bits(mask_if(condition), f32_bits(if_true), f32_bits(if_false)));
+}
 
 /* A NaN result is always the same one. */
 static inline uint32_t result_bits(float value)
@@ -74,9 +78,12 @@ static inline float widen_half(uint32_t bits, bool is_bfloat)
     return is_bfloat ? f32_from_bits(bits << 16) : f16_to_f32(bits);
 }
 
+/* To nearest even. This is bf16_from_f32 in a form that stays in 32-bit lanes. */
 static inline uint32_t narrow_half(float value, bool is_bfloat)
 {
-    return is_bfloat ? bf16_from_f32(value) : (uint32_t)f16_from_f32(value);
+    uint32_t bits = f32_bits(value), rounded = (bits + HALF_NAN + (bits >> 16 & 1)) >> 16;
+    return is_bfloat ? choose_bits(mask_if(value != value), HALF_NAN, rounded)
+                     : f16_from_f32(value);
 }
 
 /* `value + error` as a float whose last bit is set if it is inexact. Such a float can be rounded

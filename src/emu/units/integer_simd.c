@@ -72,17 +72,14 @@ static HANDLER(multiply_add)
 static void multiply_unsigned(union row product[2], const union row *a, const union row *b)
 {
 #ifdef SIMD_AVX2
-    enum {
-        ODD_LANES = 0xaa
-    };
     for (int l = 0; l < WARP_LANES; l += 8) {
         __m256i x = *(const __m256i *)&a->u[l], y = *(const __m256i *)&b->u[l];
         __m256i even = _mm256_mul_epu32(x, y);
         __m256i odd = _mm256_mul_epu32(_mm256_srli_epi64(x, 32), _mm256_srli_epi64(y, 32));
         *(__m256i *)&product[0].u[l] =
-            _mm256_blend_epi32(even, _mm256_slli_epi64(odd, 32), ODD_LANES);
+            _mm256_blend_epi32(even, _mm256_slli_epi64(odd, 32), ODD_ELEMENTS);
         *(__m256i *)&product[1].u[l] =
-            _mm256_blend_epi32(_mm256_srli_epi64(even, 32), odd, ODD_LANES);
+            _mm256_blend_epi32(_mm256_srli_epi64(even, 32), odd, ODD_ELEMENTS);
     }
 #else
     FOR_LANES(l)

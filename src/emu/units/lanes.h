@@ -18,6 +18,10 @@
 #endif
 #define FOR_LANES(lane) LANES_ARE_INDEPENDENT for (int lane = 0; (lane) < WARP_LANES; (lane)++)
 
+enum {
+    QUAD = 4 /* lanes that hold one row of a matrix between them */
+};
+
 /* For a function that is written once and specialised by its constant arguments. */
 #define TEMPLATE static inline __attribute__((always_inline))
 
@@ -31,14 +35,20 @@ static inline uint32_t choose_bits(uint32_t mask, uint32_t if_set, uint32_t if_c
     return (if_set & mask) | (if_clear & ~mask);
 }
 
-/* All ones in a lane that is in `lanes`. */
-static inline uint32_t lane_mask(uint32_t lanes, int lane)
+/* 1 << lane, from a table, since not every processor shifts vectors by differing counts. */
+static inline uint32_t lane_bit(int lane)
 {
 #define FOUR_BITS(first) 1U << (first), 2U << (first), 4U << (first), 8U << (first)
     static const union row bits = {{FOUR_BITS(0), FOUR_BITS(4), FOUR_BITS(8), FOUR_BITS(12),
                                     FOUR_BITS(16), FOUR_BITS(20), FOUR_BITS(24), FOUR_BITS(28)}};
 #undef FOUR_BITS
-    return mask_if((lanes & bits.u[lane]) == bits.u[lane]);
+    return bits.u[lane];
+}
+
+/* All ones in a lane that is in `lanes`. */
+static inline uint32_t lane_mask(uint32_t lanes, int lane)
+{
+    return mask_if((lanes & lane_bit(lane)) == lane_bit(lane));
 }
 
 /* The lanes whose top bit is set. */
@@ -77,6 +87,28 @@ static inline void merge_rows(union row *target, const union row *source, int co
             target[row].u[l] = choose_bits(lane_mask(lanes, l), source[row].u[l], target[row].u[l]);
     }
 }
+
+#ifdef SIMD_AVX2
+enum {
+    BOTH_LOW_HALVES = 0x20,
+    BOTH_HIGH_HALVES = 0x31,
+    ODD_ELEMENTS = 0xaa,
+    HIGH_HALF = 0xf0
+};
+
+/* Transposes the 4 x 4 words in the low halves, and those in the high halves. */
+static inline void transpose_quads(__m256i quads[QUAD])
+{
+    __m256i low01 = _mm256_unpacklo_epi32(quads[0], quads[1]);
+    __m256i low23 = _mm256_unpacklo_epi32(quads[2], quads[3]);
+    __m256i high01 = _mm256_unpackhi_epi32(quads[0], quads[1]);
+    __m256i high23 = _mm256_unpackhi_epi32(quads[2], quads[3]);
+    quads[0] = _mm256_unpacklo_epi64(low01, low23);
+    quads[1] = _mm256_unpackhi_epi64(low01, low23);
+    quads[2] = _mm256_unpacklo_epi64(high01, high23);
+    quads[3] = _mm256_unpackhi_epi64(high01, high23);
+}
+#endif
 
 static inline uint64_t pair_at(const union row *rows, int lane)
 {

@@ -2,10 +2,6 @@
 #include "emu/units/floats.h"
 #include "emu/units/rounding.h"
 
-enum {
-    QUAD = 4
-};
-
 static int64_t dot_of_words(const struct op *op, uint32_t a, uint32_t b)
 {
     int64_t sum = 0;

@@ -1,55 +1,41 @@
-/* Loads and stores. Each is written once, and specialised for each width. Data passes through a
- * parcel, which holds the lanes' bytes one lane after another, as memory does. */
+/* Loads and stores. The common ones are written once, and specialised for each width. */
+#include "emu/units/parcel.h"
 #include "emu/units/stamps.h"
 #include "emu/units/traffic.h"
 
 enum {
-    WIDEST_BYTES = WIDEST_OPERAND * WORD_BYTES,
-    MATRIX_ROWS = 8,
-    QUAD = 4
+    MATRIX_ROWS = 8
 };
 
-union parcel {
-    union row rows[WIDEST_OPERAND];
-    uint32_t words[WIDEST_OPERAND * WARP_LANES];
-    uint16_t halves[2 * WIDEST_OPERAND * WARP_LANES];
-    uint8_t bytes[WIDEST_BYTES * WARP_LANES];
-};
-
-TEMPLATE bool is_contiguous(const struct span *span, uint32_t bytes)
+static bool is_signed(const struct op *op)
 {
-    uint32_t strays = 0, first = span->offsets.u[0];
-    for (int l = 0; l < WARP_LANES; l++)
-        strays |= span->offsets.u[l] ^ (first + l * bytes);
-    return !strays && span->lanes == ALL_LANES;
+    return type_is_signed(op->modifiers.type);
 }
 
-TEMPLATE void flip_words(void *target, const void *source, uint32_t bytes, uint32_t flip)
+static void note_read(struct warp *warp, const struct span *span, uint32_t bytes)
 {
-    LANES_ARE_INDEPENDENT
-    for (uint32_t at = 0; at < bytes; at += WORD_BYTES) {
-        uint32_t word;
-        memcpy(&word, (const uint8_t *)source + at, sizeof word);
-        word ^= flip;
-        memcpy((uint8_t *)target + at, &word, sizeof word);
-    }
+    if (span->space == SPACE_GLOBAL)
+        count_global(warp, span, bytes, false);
+    if (span->space == SPACE_SHARED)
+        stamp_reads(warp, span, count_shared(warp, span, bytes));
 }
 
-TEMPLATE void fetch(union parcel *parcel, const struct span *span, uint32_t bytes)
+/* Returns whether some lanes share an address in shared memory. */
+static bool note_write(struct warp *warp, const struct span *span, uint32_t bytes,
+                       const uint8_t *data, uint32_t stamp)
 {
-    if (is_contiguous(span, bytes)) {
-        flip_words(parcel, span->base + span->offsets.u[0], bytes * WARP_LANES, span->flip);
-        return;
-    }
-    for (int l = 0; l < WARP_LANES; l++)
-        memcpy(&parcel->bytes[l * bytes], span->base + span->offsets.u[l], bytes);
-    if (span->flip)
-        flip_words(parcel, parcel, bytes * WARP_LANES, span->flip);
+    if (span->space == SPACE_GLOBAL)
+        count_global(warp, span, bytes, true);
+    if (span->space != SPACE_SHARED)
+        return false;
+    const struct pattern *pattern = count_shared(warp, span, bytes);
+    stamp_writes(warp, span, pattern, data, stamp);
+    return (int)pattern->distinct < count_lanes(span->lanes);
 }
 
 /* Which of two lanes that store to one place wins is not defined. */
-TEMPLATE void check_collisions(struct warp *warp, const struct span *span,
-                               const union parcel *parcel, uint32_t bytes)
+static void check_collisions(struct warp *warp, const struct span *span, const union parcel *parcel,
+                             uint32_t bytes)
 {
     FOR_EACH_BIT(l, span->lanes)
         if (memcmp(span->base + span->offsets.u[l], &parcel->bytes[l * bytes], bytes) != 0)
@@ -58,172 +44,92 @@ TEMPLATE void check_collisions(struct warp *warp, const struct span *span,
                       l, span->offsets.u[l]);
 }
 
-/* Spoils the parcel. */
-TEMPLATE void deliver(struct warp *warp, const struct span *span, union parcel *parcel,
-                      uint32_t bytes)
+static void resolve_long(struct warp *warp, struct span *span, const struct addresses *addresses,
+                         uint32_t lanes, uint32_t bytes)
 {
-    if (is_contiguous(span, bytes)) {
-        flip_words(span->base + span->offsets.u[0], parcel, bytes * WARP_LANES, span->flip);
-        return;
-    }
-    if (span->flip)
-        flip_words(parcel, parcel, bytes * WARP_LANES, span->flip);
-    uint8_t *base = span->base;
-    FOR_EACH_BIT(l, span->lanes)
-        memcpy(base + span->offsets.u[l], &parcel->bytes[l * bytes], bytes);
-    if (span->space == SPACE_SHARED)
-        check_collisions(warp, span, parcel, bytes);
-}
-
-TEMPLATE void unpack(const struct op *op, union row *d, const union parcel *parcel, uint32_t bytes)
-{
-    if (bytes < WORD_BYTES) {
-        uint32_t sign = type_is_signed(op->modifiers.type) ? 1U << (8 * bytes - 1) : 0;
-        FOR_LANES(l)
-            d->u[l] = ((bytes == 1 ? parcel->bytes[l] : parcel->halves[l]) ^ sign) - sign;
-        return;
-    }
-    const int words = bytes / WORD_BYTES;
-    FOR_LANES(l)
-        for (int word = 0; word < words; word++)
-            d[word].u[l] = parcel->words[l * words + word];
-}
-
-TEMPLATE void pack(union parcel *parcel, const union row *data, uint32_t bytes)
-{
-    const int words = bytes / WORD_BYTES;
-    FOR_LANES(l) {
-        if (bytes == 1)
-            parcel->bytes[l] = data->u[l];
-        if (bytes == 2)
-            parcel->halves[l] = data->u[l];
-        for (int word = 0; word < words; word++)
-            parcel->words[l * words + word] = data[word].u[l];
-    }
-}
-
-TEMPLATE void read_span(struct warp *warp, union parcel *parcel, const struct span *span,
-                        enum space space, uint32_t bytes)
-{
-    if (space == SPACE_GLOBAL)
-        count_global(warp, span, bytes, false);
-    if (space == SPACE_SHARED) {
-        stamp_reads(warp, span, bytes);
-        count_shared(warp, span, bytes);
-    }
-    fetch(parcel, span, bytes);
-}
-
-TEMPLATE void write_span(struct warp *warp, const struct span *span, const union row *data,
-                         enum space space, uint32_t bytes)
-{
-    union parcel parcel;
-    pack(&parcel, data, bytes);
-    if (space == SPACE_GLOBAL)
-        count_global(warp, span, bytes, true);
-    if (space == SPACE_SHARED) {
-        stamp_writes(warp, span, bytes, parcel.bytes, warp->stamp);
-        count_shared(warp, span, bytes);
-    }
-    deliver(warp, span, &parcel, bytes);
-}
-
-/* The lanes may lie in several allocations, or, if the address is generic, in several spaces. */
-static void read_anywhere(struct warp *warp, union parcel *parcel,
-                          const struct addresses *addresses, uint32_t lanes, uint32_t bytes,
-                          bool is_generic);
-
-TEMPLATE void read_global(struct warp *warp, union parcel *parcel,
-                          const struct addresses *addresses, uint32_t lanes, uint32_t bytes)
-{
-    struct span span;
-    resolve_global(warp, &span, addresses, lanes, bytes);
-    read_span(warp, parcel, &span, SPACE_GLOBAL, bytes);
-    if (span.lanes != lanes)
-        read_anywhere(warp, parcel, addresses, lanes & ~span.lanes, bytes, false);
-}
-
-static void resolve(struct warp *warp, struct span *span, const struct addresses *addresses,
-                    uint32_t lanes, uint32_t bytes, bool is_generic)
-{
-    if (is_generic)
+    if (addresses->is_generic)
         resolve_generic(warp, span, addresses, lanes, bytes);
     else
         resolve_global(warp, span, addresses, lanes, bytes);
 }
 
-static void read_anywhere(struct warp *warp, union parcel *parcel,
-                          const struct addresses *addresses, uint32_t lanes, uint32_t bytes,
-                          bool is_generic)
-{
-    for (struct span span; lanes; lanes &= ~span.lanes) {
-        union parcel part;
-        resolve(warp, &span, addresses, lanes, bytes, is_generic);
-        read_span(warp, &part, &span, span.space, bytes);
-        FOR_EACH_BIT(l, span.lanes)
-            memcpy(&parcel->bytes[l * bytes], &part.bytes[l * bytes], bytes);
-    }
-}
-
-static void write_anywhere(struct warp *warp, const struct addresses *addresses,
-                           const union row *data, uint32_t lanes, uint32_t bytes, bool is_generic)
-{
-    for (struct span span; lanes; lanes &= ~span.lanes) {
-        resolve(warp, &span, addresses, lanes, bytes, is_generic);
-        write_span(warp, &span, data, span.space, bytes);
-    }
-}
-
-TEMPLATE void load_global(struct warp *warp, const struct op *op, union row *d, const union row *a,
-                          const union row *b UNUSED, uint32_t bytes)
-{
-    struct addresses addresses = long_addresses(warp, op, 0, a);
-    union parcel parcel;
-    read_global(warp, &parcel, &addresses, warp->lanes, bytes);
-    unpack(op, d, &parcel, bytes);
-}
-
-TEMPLATE void store_global(struct warp *warp, const struct op *op, union row *d UNUSED,
-                           const union row *a, const union row *b, uint32_t bytes)
-{
-    struct addresses addresses = long_addresses(warp, op, 0, a);
-    struct span span;
-    resolve_global(warp, &span, &addresses, warp->lanes, bytes);
-    write_span(warp, &span, b, SPACE_GLOBAL, bytes);
-    if (span.lanes != warp->lanes)
-        write_anywhere(warp, &addresses, b, warp->lanes & ~span.lanes, bytes, false);
-}
-
-TEMPLATE void resolve_short(struct warp *warp, const struct op *op, struct span *span,
-                            const union row *a, uint32_t lanes, enum space space, uint32_t bytes)
+static void resolve_short(struct warp *warp, const struct op *op, struct span *span,
+                          const union row *a, uint32_t lanes, uint32_t bytes)
 {
     short_addresses(warp, op, a, &span->offsets);
     span->lanes = lanes;
-    resolve_window(warp, span, space, bytes);
+    resolve_window(warp, span, op->is_local ? SPACE_LOCAL : SPACE_SHARED, bytes);
 }
 
-TEMPLATE void load_window(struct warp *warp, const struct op *op, union row *d, const union row *a,
-                          enum space space, uint32_t bytes)
+/* For lanes that lie in several allocations or spaces. */
+static void read_scattered(struct warp *warp, union parcel *parcel,
+                           const struct addresses *addresses, uint32_t lanes, uint32_t bytes)
+{
+    for (struct span span; lanes; lanes &= ~span.lanes) {
+        resolve_long(warp, &span, addresses, lanes, bytes);
+        note_read(warp, &span, bytes);
+        FOR_EACH_BIT(l, span.lanes)
+            copy_flipped(&parcel->bytes[l * bytes], span.base + span.offsets.u[l], bytes,
+                         span.flip);
+    }
+}
+
+TEMPLATE void load_long(struct warp *warp, const struct op *op, union row *d, const union row *a,
+                        const union row *b UNUSED, uint32_t bytes)
+{
+    struct addresses addresses = long_addresses(warp, op, 0, a);
+    struct span span;
+    resolve_long(warp, &span, &addresses, warp->lanes, bytes);
+    if (__builtin_expect(span.lanes == warp->lanes, true)) {
+        note_read(warp, &span, bytes);
+        load_rows(d, &span, bytes, is_signed(op));
+        return;
+    }
+    union parcel parcel = {0};
+    read_scattered(warp, &parcel, &addresses, warp->lanes, bytes);
+    parcel_unpack(d, &parcel, bytes, is_signed(op));
+}
+
+TEMPLATE void load_short(struct warp *warp, const struct op *op, union row *d, const union row *a,
+                         const union row *b UNUSED, uint32_t bytes)
 {
     struct span span;
+    resolve_short(warp, op, &span, a, warp->lanes, bytes);
+    note_read(warp, &span, bytes);
+    load_rows(d, &span, bytes, is_signed(op));
+}
+
+TEMPLATE void write_span(struct warp *warp, const struct span *span, const union parcel *parcel,
+                         uint32_t bytes, bool is_async)
+{
+    bool collides = note_write(warp, span, bytes, is_async ? NULL : parcel->bytes,
+                               is_async ? STAMP_IN_FLIGHT | warp->index : warp->stamp);
+    parcel_deliver(span, parcel, bytes);
+    if (collides)
+        check_collisions(warp, span, parcel, bytes);
+}
+
+TEMPLATE void store_long(struct warp *warp, const struct op *op, union row *d UNUSED,
+                         const union row *a, const union row *b, uint32_t bytes)
+{
+    struct addresses addresses = long_addresses(warp, op, 0, a);
     union parcel parcel;
-    resolve_short(warp, op, &span, a, warp->lanes, space, bytes);
-    read_span(warp, &parcel, &span, space, bytes);
-    unpack(op, d, &parcel, bytes);
-}
-
-TEMPLATE void load_shared(struct warp *warp, const struct op *op, union row *d, const union row *a,
-                          const union row *b UNUSED, uint32_t bytes)
-{
-    load_window(warp, op, d, a, SPACE_SHARED, bytes);
-}
-
-TEMPLATE void store_shared(struct warp *warp, const struct op *op, union row *d UNUSED,
-                           const union row *a, const union row *b, uint32_t bytes)
-{
+    parcel_pack(&parcel, b, bytes);
     struct span span;
-    resolve_short(warp, op, &span, a, warp->lanes, SPACE_SHARED, bytes);
-    write_span(warp, &span, b, SPACE_SHARED, bytes);
+    for (uint32_t left = warp->lanes; left; left &= ~span.lanes) {
+        resolve_long(warp, &span, &addresses, left, bytes);
+        write_span(warp, &span, &parcel, bytes, false);
+    }
+}
+
+TEMPLATE void store_short(struct warp *warp, const struct op *op, union row *d UNUSED,
+                          const union row *a, const union row *b, uint32_t bytes)
+{
+    union parcel parcel;
+    parcel_pack(&parcel, b, bytes);
+    struct span span;
+    resolve_short(warp, op, &span, a, warp->lanes, bytes);
+    write_span(warp, &span, &parcel, bytes, false);
 }
 
 /* The low bits of these lanes' addresses count the last bytes to clear, which are not read. */
@@ -260,40 +166,35 @@ TEMPLATE void copy_async(struct warp *warp, const struct op *op, union row *d UN
     uint32_t copying = warp->lanes & predicate(warp, op->pp);
     uint32_t shortened =
         op->modifiers.zero_fill ? copying & lanes_off_boundary(&addresses, bytes) : 0;
-    struct span target;
+    uint32_t whole = copying & ~shortened;
+    struct span span;
     union parcel parcel;
-    resolve_short(warp, op, &target, a, warp->lanes, SPACE_SHARED, bytes);
-    if (copying & ~shortened)
-        read_global(warp, &parcel, &addresses, copying & ~shortened, bytes);
-    if (shortened)
-        read_shortened(warp, &parcel, &addresses, shortened, bytes);
+    if (whole) {
+        resolve_long(warp, &span, &addresses, whole, bytes);
+        note_read(warp, &span, bytes);
+        parcel_fetch(&parcel, &span, bytes);
+        read_scattered(warp, &parcel, &addresses, whole & ~span.lanes, bytes);
+    }
+    read_shortened(warp, &parcel, &addresses, shortened, bytes);
     FOR_EACH_BIT(l, warp->lanes & ~copying)
         memset(&parcel.bytes[l * bytes], 0, bytes);
-    stamp_writes(warp, &target, bytes, NULL, STAMP_IN_FLIGHT | warp->index);
-    async_start(warp, &target.offsets, bytes);
-    count_shared(warp, &target, bytes);
-    deliver(warp, &target, &parcel, bytes);
+    resolve_short(warp, op, &span, a, warp->lanes, bytes);
+    write_span(warp, &span, &parcel, bytes, true);
+    async_start(warp, &span.offsets, bytes);
 }
 
 #ifdef SIMD_AVX2
-/* Each vector holds two rows of eight 16-bit elements. */
+/* Each vector holds two rows of eight 16-bit elements. Those are first interleaved, with the even
+ * columns in the low half and the odd ones in the high half. */
 static inline void transpose_matrix(__m256i pairs[QUAD])
 {
-    __m256i words[QUAD]; /* the two rows interleaved: even columns below, odd ones above */
     for (int t = 0; t < QUAD; t++) {
         __m256i swapped = _mm256_permute2x128_si256(pairs[t], pairs[t], 1);
-        __m256i even = _mm256_blend_epi16(pairs[t], _mm256_slli_epi32(swapped, 16), 0xaa);
-        __m256i odd = _mm256_blend_epi16(_mm256_srli_epi32(swapped, 16), pairs[t], 0xaa);
-        words[t] = _mm256_blend_epi32(even, odd, 0xf0);
+        __m256i even = _mm256_blend_epi16(pairs[t], _mm256_slli_epi32(swapped, 16), ODD_ELEMENTS);
+        __m256i odd = _mm256_blend_epi16(_mm256_srli_epi32(swapped, 16), pairs[t], ODD_ELEMENTS);
+        pairs[t] = _mm256_blend_epi32(even, odd, HIGH_HALF);
     }
-    __m256i low01 = _mm256_unpacklo_epi32(words[0], words[1]);
-    __m256i low23 = _mm256_unpacklo_epi32(words[2], words[3]);
-    __m256i high01 = _mm256_unpackhi_epi32(words[0], words[1]);
-    __m256i high23 = _mm256_unpackhi_epi32(words[2], words[3]);
-    pairs[0] = _mm256_unpacklo_epi64(low01, low23);
-    pairs[1] = _mm256_unpackhi_epi64(low01, low23);
-    pairs[2] = _mm256_unpacklo_epi64(high01, high23);
-    pairs[3] = _mm256_unpackhi_epi64(high01, high23);
+    transpose_quads(pairs);
 }
 #endif
 
@@ -303,8 +204,7 @@ static void load_matrix(union row *d, const uint8_t *base, const uint32_t offset
 #ifdef SIMD_AVX2
     __m256i pairs[QUAD];
     for (int t = 0; t < QUAD; t++)
-        pairs[t] = _mm256_loadu2_m128i((const __m128i *)(base + offsets[2 * t + 1]),
-                                       (const __m128i *)(base + offsets[2 * t]));
+        pairs[t] = load_halves(base, offsets[2 * t], offsets[2 * t + 1]);
     if (transposes)
         transpose_matrix(pairs);
     for (int t = 0; t < QUAD; t++)
@@ -325,38 +225,11 @@ static HANDLER(load_matrices)
     require_whole_warp(warp);
     int count = op->modifiers.matrices;
     struct span span;
-    resolve_short(warp, op, &span, a, ALL_LANES >> (WARP_LANES - MATRIX_ROWS * count), SPACE_SHARED,
+    resolve_short(warp, op, &span, a, ALL_LANES >> (WARP_LANES - MATRIX_ROWS * count),
                   WIDEST_BYTES);
-    stamp_reads(warp, &span, WIDEST_BYTES);
-    count_shared(warp, &span, WIDEST_BYTES);
+    note_read(warp, &span, WIDEST_BYTES);
     for (int j = 0; j < count; j++)
         load_matrix(&d[j], span.base, &span.offsets.u[MATRIX_ROWS * j], op->modifiers.transpose);
-}
-
-static HANDLER(load_local)
-{
-    load_window(warp, op, d, a, SPACE_LOCAL, op->bytes);
-}
-
-static HANDLER(store_local)
-{
-    struct span span;
-    resolve_short(warp, op, &span, a, warp->lanes, SPACE_LOCAL, op->bytes);
-    write_span(warp, &span, b, SPACE_LOCAL, op->bytes);
-}
-
-static HANDLER(load_generic)
-{
-    struct addresses addresses = long_addresses(warp, op, 0, a);
-    union parcel parcel = {0};
-    read_anywhere(warp, &parcel, &addresses, warp->lanes, op->bytes, true);
-    unpack(op, d, &parcel, op->bytes);
-}
-
-static HANDLER(store_generic)
-{
-    struct addresses addresses = long_addresses(warp, op, 0, a);
-    write_anywhere(warp, &addresses, b, warp->lanes, op->bytes, true);
 }
 
 static HANDLER(test_space)
@@ -404,35 +277,37 @@ static HANDLER(load_constant)
 /* clang-format off */
 #define EACH_WORD_WIDTH(X, ...) X(4, __VA_ARGS__) X(8, __VA_ARGS__) X(16, __VA_ARGS__)
 #define EACH_WIDTH(X, ...) X(1, __VA_ARGS__) X(2, __VA_ARGS__) EACH_WORD_WIDTH(X, __VA_ARGS__)
-#define SIZED_ACCESSES(X) \
-    EACH_WIDTH(X, ISA_LDG, load_global, 0) \
-    EACH_WIDTH(X, ISA_STG, store_global, 0) \
-    EACH_WIDTH(X, ISA_LDS, load_shared, 0) \
-    EACH_WIDTH(X, ISA_STS, store_shared, STORES_SHARED) \
-    EACH_WORD_WIDTH(X, ISA_LDGSTS, copy_async, STORES_SHARED)
 
 #define DEFINE_TEST(bytes, ...) \
     static bool moves_##bytes(const struct isa_instruction *instruction) \
     { \
         return type_bytes(instruction->modifiers.type) == (bytes); \
     }
-#define DEFINE_HANDLER(bytes, opcode, name, traits) \
+#define DEFINE_HANDLER(bytes, name) \
     static HANDLER(name##_##bytes) \
     { \
         name(warp, op, d, a, b, bytes); \
     }
-#define UNIT_ROW(bytes, opcode, name, traits) {opcode, name##_##bytes, INTEGERS, moves_##bytes, traits},
+#define ROW(bytes, opcode, name, traits) {opcode, name##_##bytes, INTEGERS, moves_##bytes, traits},
 
 EACH_WIDTH(DEFINE_TEST, )
-SIZED_ACCESSES(DEFINE_HANDLER)
+EACH_WIDTH(DEFINE_HANDLER, load_long)
+EACH_WIDTH(DEFINE_HANDLER, load_short)
+EACH_WIDTH(DEFINE_HANDLER, store_long)
+EACH_WIDTH(DEFINE_HANDLER, store_short)
+EACH_WORD_WIDTH(DEFINE_HANDLER, copy_async)
 
 const struct unit VARIANT(memory_units)[] = {
-    SIZED_ACCESSES(UNIT_ROW)
+    EACH_WIDTH(ROW, ISA_LDG, load_long, 0)
+    EACH_WIDTH(ROW, ISA_STG, store_long, 0)
+    EACH_WIDTH(ROW, ISA_LDS, load_short, 0)
+    EACH_WIDTH(ROW, ISA_STS, store_short, STORES_SHARED)
+    EACH_WIDTH(ROW, ISA_LDL, load_short, LOCAL)
+    EACH_WIDTH(ROW, ISA_STL, store_short, LOCAL)
+    EACH_WIDTH(ROW, ISA_LD, load_long, GENERIC)
+    EACH_WIDTH(ROW, ISA_ST, store_long, GENERIC | STORES_SHARED)
+    EACH_WORD_WIDTH(ROW, ISA_LDGSTS, copy_async, STORES_SHARED)
     {ISA_LDSM, load_matrices},
-    {ISA_LDL, load_local, .traits = USES_STACK},
-    {ISA_STL, store_local, .traits = USES_STACK},
-    {ISA_LD, load_generic, .traits = USES_STACK},
-    {ISA_ST, store_generic, .traits = USES_STACK | STORES_SHARED},
     {ISA_QSPC, test_space},
     {ISA_LDC, load_constant},
     {0},

@@ -6,124 +6,102 @@
 #include "emu/machine/races.h"
 #include "emu/units/address.h"
 
-/* A lane's cells are taken this many at a time, as one vector. */
-typedef uint32_t four_stamps __attribute__((vector_size(16), aligned(4)));
+/* A lane's cells are taken as one vector, or as several. */
+enum {
+    STAMPS_AT_ONCE = 4
+};
+
+typedef uint32_t stamps __attribute__((vector_size(STAMPS_AT_ONCE * sizeof(uint32_t))));
 
 struct stamping {
     uint32_t *written, *read;
     uint32_t mine, block_start, settled;
+    uint32_t shift;
 };
 
 static inline struct stamping stamping_for(struct warp *warp)
 {
     struct race_state *races = &warp->worker->races;
-    return (struct stamping){races->written, races->read, warp->stamp, races->block_start,
-                             races->settled};
+    return (struct stamping){races->written,     races->read,    warp->stamp,
+                             races->block_start, races->settled, warp->worker->kernel->cell_shift};
 }
 
-/* These serve one stamp or four. A comparison gives a scalar 1 or a vector's -1, so only the low
- * bit of a doubt counts. */
-#define DOUBT_READ(s, write)                                                                       \
-    (((write) - (s).block_start >= (s).settled - (s).block_start) & ((write) != (s).mine))
-#define DOUBT_WRITE(s, stamp) (((stamp) >= (s).settled) & ((stamp) != (s).mine))
-#define ALSO_READ_BY_OTHERS(s, read)                                                               \
-    (((read) >= ((s).mine & ~(uint32_t)STAMP_WARP)) & ((read) != (s).mine) & 1)
-
-static inline bool any_of_four(four_stamps stamps)
+static inline stamps stamps_at(const uint32_t *cells)
 {
-    return (stamps[0] | stamps[1] | stamps[2] | stamps[3]) != 0;
+    stamps loaded;
+    memcpy(&loaded, cells, sizeof loaded);
+    return loaded;
 }
 
-static inline bool stamp_reads_by_one(struct stamping s, const union row *cells, uint32_t step)
+TEMPLATE bool any_of(stamps doubts, uint32_t count)
 {
-    union row writes, reads;
-    uint32_t doubt = 0;
-    for (int l = 0; l < WARP_LANES; l++) {
-        writes.u[l] = s.written[cells->u[l] + step];
-        reads.u[l] = s.read[cells->u[l] + step];
+    uint32_t any = 0;
+    for (uint32_t i = 0; i < count; i++)
+        any |= doubts[i];
+    return any;
+}
+
+/* Each looks at `count` cells of each different address, from its cell `step` on. */
+TEMPLATE bool stamp_some_reads(struct stamping s, const struct span *span,
+                               const struct pattern *pattern, uint32_t step, uint32_t count)
+{
+    stamps doubts = {0};
+    for (uint32_t i = 0, distinct = pattern->distinct; i < distinct; i++) {
+        size_t cell = (span->offsets.u[pattern->first_lanes[i]] >> s.shift) + step;
+        stamps written = stamps_at(s.written + cell), read = {0};
+        memcpy(&read, s.read + cell, count * sizeof *s.read);
+        doubts |=
+            (stamps)((written - s.block_start >= s.settled - s.block_start) & (written != s.mine));
+        stamps by_others = (stamps)((read >= (s.mine & ~(uint32_t)STAMP_WARP)) & (read != s.mine));
+        read = s.mine | (by_others & (uint32_t)STAMP_SEVERAL);
+        memcpy(s.read + cell, &read, count * sizeof *s.read);
     }
-    for (int l = 0; l < WARP_LANES; l++) {
-        doubt |= DOUBT_READ(s, writes.u[l]);
-        reads.u[l] = s.mine | ALSO_READ_BY_OTHERS(s, reads.u[l]) * STAMP_SEVERAL;
+    return any_of(doubts, count);
+}
+
+static inline bool doubt_some_writes(struct stamping s, const struct span *span,
+                                     const struct pattern *pattern, uint32_t step, uint32_t count)
+{
+    stamps doubts = {0};
+    for (uint32_t i = 0, distinct = pattern->distinct; i < distinct; i++) {
+        size_t cell = (span->offsets.u[pattern->first_lanes[i]] >> s.shift) + step;
+        stamps written = stamps_at(s.written + cell), read = stamps_at(s.read + cell);
+        doubts |= (stamps)(((written >= s.settled) & (written != s.mine)) |
+                           ((read >= s.settled) & (read != s.mine)));
     }
-    for (int l = 0; l < WARP_LANES; l++)
-        s.read[cells->u[l] + step] = reads.u[l];
-    return doubt;
+    return any_of(doubts, count);
 }
 
-static inline bool stamp_reads_by_four(struct stamping s, const union row *cells, uint32_t step)
+static inline void stamp_reads(struct warp *warp, const struct span *span,
+                               const struct pattern *pattern)
 {
-    four_stamps doubt = {0}, reads[WARP_LANES];
-    for (int l = 0; l < WARP_LANES; l++) {
-        four_stamps writes = *(const four_stamps *)&s.written[cells->u[l] + step];
-        four_stamps before = *(const four_stamps *)&s.read[cells->u[l] + step];
-        doubt |= (four_stamps)DOUBT_READ(s, writes);
-        reads[l] = s.mine | (four_stamps)ALSO_READ_BY_OTHERS(s, before) * STAMP_SEVERAL;
-    }
-    for (int l = 0; l < WARP_LANES; l++)
-        *(four_stamps *)&s.read[cells->u[l] + step] = reads[l];
-    return any_of_four(doubt);
-}
-
-static inline bool doubt_writes_by_one(struct stamping s, const union row *cells, uint32_t step)
-{
-    uint32_t doubt = 0;
-    for (int l = 0; l < WARP_LANES; l++)
-        doubt |= DOUBT_WRITE(s, s.written[cells->u[l] + step]) |
-                 DOUBT_WRITE(s, s.read[cells->u[l] + step]);
-    return doubt;
-}
-
-static inline bool doubt_writes_by_four(struct stamping s, const union row *cells, uint32_t step)
-{
-    four_stamps doubt = {0};
-    for (int l = 0; l < WARP_LANES; l++)
-        doubt |=
-            (four_stamps)(DOUBT_WRITE(s, *(const four_stamps *)&s.written[cells->u[l] + step]) |
-                          DOUBT_WRITE(s, *(const four_stamps *)&s.read[cells->u[l] + step]));
-    return any_of_four(doubt);
-}
-
-/* Returns how many cells each lane touches. */
-static inline uint32_t find_cells(const struct warp *warp, const struct span *span, uint32_t bytes,
-                                  union row *cells)
-{
-    uint32_t shift = warp->worker->kernel->cell_shift;
-    FOR_LANES(l)
-        cells->u[l] = span->offsets.u[l] >> shift;
-    return ((bytes - 1) >> shift) + 1;
-}
-
-static inline void stamp_reads(struct warp *warp, const struct span *span, uint32_t bytes)
-{
-    union row cells;
-    uint32_t count = find_cells(warp, span, bytes, &cells);
     struct stamping s = stamping_for(warp);
+    uint32_t cells = ((pattern->bytes - 1) >> s.shift) + 1;
     bool doubt = false;
-    for (uint32_t step = 0; step < count; step += count < 4 ? 1 : 4)
-        doubt |=
-            count < 4 ? stamp_reads_by_one(s, &cells, step) : stamp_reads_by_four(s, &cells, step);
+    for (uint32_t step = 0; cells < STAMPS_AT_ONCE && step < cells; step++)
+        doubt |= stamp_some_reads(s, span, pattern, step, 1);
+    for (uint32_t step = 0; step + STAMPS_AT_ONCE <= cells; step += STAMPS_AT_ONCE)
+        doubt |= stamp_some_reads(s, span, pattern, step, STAMPS_AT_ONCE);
     if (doubt)
         FOR_EACH_BIT(l, span->lanes)
-            races_check(warp, l, span->offsets.u[l], bytes, SHARED_READ, NULL);
+            races_check(warp, l, span->offsets.u[l], pattern->bytes, SHARED_READ, NULL);
 }
 
 /* `data` holds each lane's bytes in turn, or is NULL for an async copy. */
-static inline void stamp_writes(struct warp *warp, const struct span *span, uint32_t bytes,
-                                const uint8_t *data, uint32_t stamp)
+static inline void stamp_writes(struct warp *warp, const struct span *span,
+                                const struct pattern *pattern, const uint8_t *data, uint32_t stamp)
 {
-    union row cells;
-    uint32_t count = find_cells(warp, span, bytes, &cells);
     struct stamping s = stamping_for(warp);
+    uint32_t bytes = pattern->bytes, cells = bytes >> s.shift;
     bool doubt = false;
-    for (uint32_t step = 0; step < count; step += count < 4 ? 1 : 4)
-        doubt |= count < 4 ? doubt_writes_by_one(s, &cells, step)
-                           : doubt_writes_by_four(s, &cells, step);
+    for (uint32_t step = 0; step < cells; step += STAMPS_AT_ONCE)
+        doubt |= doubt_some_writes(s, span, pattern, step,
+                                   cells < STAMPS_AT_ONCE ? cells : STAMPS_AT_ONCE);
     if (doubt)
         FOR_EACH_BIT(l, span->lanes)
             races_check(warp, l, span->offsets.u[l], bytes, SHARED_WRITE,
                         data ? data + l * bytes : NULL);
-    races_stamp_cells(s.written, cells.u, count, stamp);
+    races_stamp_cells(s.written, span->offsets.u, s.shift, bytes, stamp);
 }
 
 #endif

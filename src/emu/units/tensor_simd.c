@@ -6,14 +6,14 @@
  * row g + 8h is register 2s + h of lane 4g + w, and word w of B's column n is register s of lane 4n
  * + w. A word is two 16-bit elements, or one of TF32. */
 #include "emu/units/floats.h"
+#include "emu/units/rounding.h"
 
 #include <float.h>
 
 enum {
-    QUAD = 4, /* lanes that hold one row of A or one column of B */
     KEPT_FRACTION_BITS = 24,
     LEAST_EXPONENT = 1 - FLOAT_BIAS,
-    /* Stand-in exponents, which fit in 16 bits when two are added. */
+    /* Stand-in exponents, give or take a real one, which fit in 16 bits when two are added. */
     EXPONENT_OF_ZERO = -4000,
     EXPONENT_OF_SPECIAL = 12000
 };
@@ -26,47 +26,52 @@ struct factors {
     union row exponents; /* of both, in 16 bits each */
 };
 
-static int32_t exponent_of(uint32_t bits, int32_t least)
+static int32_t exponent_of(uint32_t bits)
 {
     int32_t field = (bits & FLOAT_EXPONENT) >> FLOAT_FRACTION_BITS;
-    int32_t exponent = field - FLOAT_BIAS > least ? field - FLOAT_BIAS : least;
+    int32_t exponent = (field > 1 ? field : 1) - FLOAT_BIAS;
     exponent = choose_bits(mask_if(field == UINT8_MAX), EXPONENT_OF_SPECIAL, exponent);
     return choose_bits(mask_if(bits << 1 == 0), EXPONENT_OF_ZERO, exponent);
 }
 
 TEMPLATE void unpack(struct factors *factors, const union row *packed, enum isa_type type)
 {
-    int32_t least = type == ISA_TYPE_F16 ? F16_LEAST_EXPONENT : LEAST_EXPONENT;
     bool is_tf32 = type == ISA_TYPE_TF32, is_bfloat = type == ISA_TYPE_BF16;
     FOR_LANES(l) {
         uint32_t word = packed->u[l];
-        uint32_t low = is_tf32 ? word & TF32_BITS : f32_bits(widen_half(word, is_bfloat));
-        uint32_t high = is_tf32 ? 0 : f32_bits(widen_half(word >> 16, is_bfloat));
-        factors->values[0].u[l] = low;
-        factors->values[1].u[l] = high;
-        factors->exponents.u[l] =
-            (exponent_of(low, least) & UINT16_MAX) | (uint32_t)exponent_of(high, least) << 16;
+        factors->values[0].u[l] =
+            is_tf32 ? word & TF32_BITS : f32_bits(widen_half(word, is_bfloat));
+        factors->values[1].u[l] = is_tf32 ? 0 : f32_bits(widen_half(word >> 16, is_bfloat));
+    }
+    if (is_tf32) {
+        FOR_LANES(l)
+            factors->exponents.u[l] = (exponent_of(factors->values[0].u[l]) & UINT16_MAX) |
+                                      (uint32_t)EXPONENT_OF_ZERO << 16;
+        return;
+    }
+    const int16_t infinity = is_bfloat ? BF16_INFINITY : F16_INFINITY;
+    const int fraction_bits = __builtin_ctz(infinity), bias = (infinity >> fraction_bits) / 2;
+    LANES_ARE_INDEPENDENT
+    for (int i = 0; i < 2 * WARP_LANES; i++) {
+        int16_t size = packed->halves[i] & HALF_NAN, field = size >> fraction_bits;
+        int16_t exponent = (field > 1 ? field : 1) - bias;
+        factors->exponents.halves[i] = exponent + (-(size == 0) & EXPONENT_OF_ZERO) +
+                                       (-(size >= infinity) & EXPONENT_OF_SPECIAL);
     }
 }
 
-static float truncated(double value)
-{
-    float nearest = (float)value;
-    bool went_out = fabs(nearest) > fabs(value) && !isinf(nearest);
-    return f32_from_bits(f32_bits(nearest) - went_out);
-}
-
-/* One element of one step, for any inputs. A double holds all of it exactly. */
+/* One element of one step, for any inputs. A double holds all of it exactly, and the host is
+ * rounding toward zero. */
 static float sum_exactly(float sum, const struct factors *a, int row, const struct factors *b,
                          int column)
 {
     double terms[1 + 2 * QUAD] = {sum}, total = 0;
-    int32_t top = exponent_of(f32_bits(sum), LEAST_EXPONENT);
+    int32_t top = exponent_of(f32_bits(sum));
     for (int k = 0; k < 2 * QUAD; k++) {
         int at_a = QUAD * row + k / 2, at_b = QUAD * column + k / 2, half = k % 2;
         terms[1 + k] = (double)a->values[half].f[at_a] * b->values[half].f[at_b];
-        int32_t exponent = (int16_t)(a->exponents.u[at_a] >> 16 * half) +
-                           (int16_t)(b->exponents.u[at_b] >> 16 * half);
+        int32_t exponent =
+            a->exponents.halves[2 * at_a + half] + b->exponents.halves[2 * at_b + half];
         top = exponent > top ? exponent : top;
     }
     if (top > 2 * FLOAT_BIAS || top < 2 * LEAST_EXPONENT) {
@@ -78,7 +83,8 @@ static float sum_exactly(float sum, const struct factors *a, int row, const stru
                                     << (DBL_MANT_DIG - 1));
     for (size_t i = 0; i < COUNT_OF(terms); i++)
         total += (int32_t)(terms[i] * scale);
-    return truncated(total / scale);
+    return fabs(total / scale) >= 0x1p128 ? copysignf(INFINITY, (float)total)
+                                          : (float)(total / scale);
 }
 
 static void step_exactly(union row *sums, const struct factors *a, const struct factors *b, int e,
@@ -104,17 +110,12 @@ struct columns {
 
 static inline void gather_columns(__m256 words[QUAD], const union row *row, int e)
 {
-    __m256 column[QUAD];
+    __m256i quads[QUAD];
     for (int t = 0; t < QUAD; t++)
-        column[t] = _mm256_broadcast_ps((const __m128 *)&row->f[QUAD * (2 * t + e)]);
-    __m256 low01 = _mm256_unpacklo_ps(column[0], column[1]);
-    __m256 low23 = _mm256_unpacklo_ps(column[2], column[3]);
-    __m256 high01 = _mm256_unpackhi_ps(column[0], column[1]);
-    __m256 high23 = _mm256_unpackhi_ps(column[2], column[3]);
-    words[0] = _mm256_shuffle_ps(low01, low23, _MM_SHUFFLE(1, 0, 1, 0));
-    words[1] = _mm256_shuffle_ps(low01, low23, _MM_SHUFFLE(3, 2, 3, 2));
-    words[2] = _mm256_shuffle_ps(high01, high23, _MM_SHUFFLE(1, 0, 1, 0));
-    words[3] = _mm256_shuffle_ps(high01, high23, _MM_SHUFFLE(3, 2, 3, 2));
+        quads[t] = _mm256_broadcastsi128_si256(*(const __m128i *)&row->u[QUAD * (2 * t + e)]);
+    transpose_quads(quads);
+    for (int w = 0; w < QUAD; w++)
+        words[w] = (__m256)quads[w];
 }
 
 /* Word w of each lane's own row. */
@@ -141,14 +142,6 @@ static inline __m256 two_to_the(__m256i exponent)
     return (__m256)_mm256_slli_epi32(field, FLOAT_FRACTION_BITS);
 }
 
-static inline __m256 truncated_to_float(__m256i total)
-{
-    __m256 nearest = _mm256_cvtepi32_ps(total);
-    __m256i went_out =
-        _mm256_cmpgt_epi32(_mm256_abs_epi32(_mm256_cvttps_epi32(nearest)), _mm256_abs_epi32(total));
-    return (__m256)_mm256_add_epi32((__m256i)nearest, went_out);
-}
-
 /* The exponent to align eight lanes to. False if one of them needs the exact path. */
 static inline bool find_alignment(__m256i *alignment, __m256i of_products, __m256 sums)
 {
@@ -166,6 +159,7 @@ static inline bool find_alignment(__m256i *alignment, __m256i of_products, __m25
     return _mm256_testc_si256(all_zero, odd);
 }
 
+/* The host is rounding toward zero, which truncates the total. */
 TEMPLATE bool step_quickly(float *sums, const struct columns *rows, const struct columns *columns,
                            int halves)
 {
@@ -181,7 +175,7 @@ TEMPLATE bool step_quickly(float *sums, const struct columns *rows, const struct
         for (int w = 0; w < QUAD; w++)
             total = _mm256_add_epi32(total, _mm256_cvttps_epi32(rows->values[half][w] *
                                                                 columns->values[half][w] * scale));
-    _mm256_store_ps(sums, truncated_to_float(total) * two_to_the(unit));
+    _mm256_store_ps(sums, _mm256_cvtepi32_ps(total) * two_to_the(unit));
     return true;
 }
 
@@ -249,6 +243,7 @@ TEMPLATE void multiply_matrices(struct warp *warp, const struct op *op, union ro
         widen_sums(sums, c);
     else
         copy_rows(sums, c, 4);
+    round_as(ISA_ROUND_ZERO);
     for (int s = 0; s <= is_long; s++) {
         struct factors rows[2], columns;
         unpack(&rows[0], &a[2 * s], type);
@@ -260,6 +255,7 @@ TEMPLATE void multiply_matrices(struct warp *warp, const struct op *op, union ro
             widen_sums(sums, packed);
         }
     }
+    round_as(ISA_ROUND_NEAREST);
     if (sums_are_halves)
         copy_rows(d, packed, 2);
     else

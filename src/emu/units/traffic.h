@@ -5,8 +5,7 @@
 #include "emu/units/address.h"
 
 enum {
-    SECTOR_SHIFT = 5,
-    BANKS = 32
+    SECTOR_SHIFT = 5
 };
 
 static inline uint32_t count_sectors(const struct span *span)
@@ -45,43 +44,32 @@ static inline void count_global(struct warp *warp, const struct span *span, uint
         bytes * count_lanes(span->lanes);
 }
 
-TEMPLATE uint32_t count_phases(uint32_t lanes, int phase_lanes)
-{
-    uint32_t phases = 0;
-    for (int first = 0; first < WARP_LANES; first += phase_lanes)
-        phases += (lanes >> first & ALL_LANES >> (WARP_LANES - phase_lanes)) != 0;
-    return phases;
-}
+/* Fills in the rest of a pattern from its offsets, lanes and bytes. */
+void pattern_study(struct pattern *pattern);
 
-/* A wide access goes in phases of 16 or 8 lanes. A pass serves one word of each bank, to all the
- * lanes of its phase that want it. */
-TEMPLATE void count_shared(struct warp *warp, const struct span *span, uint32_t bytes)
+/* Counts the access, and gives its pattern. */
+static inline const struct pattern *count_shared(struct warp *warp, const struct span *span,
+                                                 uint32_t bytes)
 {
-    const uint32_t width = bytes < WORD_BYTES ? WORD_BYTES : bytes;
-    const uint32_t phase_lanes = BANKS * WORD_BYTES / width;
-    uint32_t lanes = span->lanes, taken = 0;
-    union row words, slots, served;
-    FOR_LANES(l) {
-        words.u[l] = span->offsets.u[l] / width;
-        slots.u[l] = choose_bits(phase_lanes - 1, words.u[l], l);
-    }
+    const uint32_t golden = 0x9e3779b1;
+    uint32_t origin = span->offsets.u[0] / WORD_BYTES * WORD_BYTES, hash = 0, differences = 0;
+    for (int l = 1; l < WARP_LANES; l *= 2)
+        hash = (hash + span->offsets.u[l] - origin) * golden;
+    hash = (hash + span->lanes + bytes) * golden;
+    struct pattern *pattern = &warp->worker->patterns[hash >> (32 - PATTERN_HASH_BITS)];
     for (int l = 0; l < WARP_LANES; l++)
-        taken |= lane_mask(lanes, l) & 1U << slots.u[l];
-    uint32_t least = count_phases(lanes, phase_lanes), passes = 0;
-    if (count_lanes(taken) == count_lanes(lanes)) {
-        warp->worker->counters.shared_passes += least;
-        return;
+        differences |= pattern->offsets.u[l] ^ (span->offsets.u[l] - origin);
+    if (__builtin_expect(differences || pattern->lanes != span->lanes || pattern->bytes != bytes,
+                         0)) {
+        FOR_LANES(l)
+            pattern->offsets.u[l] = span->offsets.u[l] - origin;
+        pattern->lanes = span->lanes;
+        pattern->bytes = bytes;
+        pattern_study(pattern);
     }
-    for (; lanes; lanes &= ~lanes_of(&served)) {
-        uint32_t winners[BANKS] = {0};
-        FOR_EACH_BIT(l, lanes)
-            winners[slots.u[l]] = words.u[l];
-        for (int l = 0; l < WARP_LANES; l++)
-            served.u[l] = mask_if(winners[slots.u[l]] == words.u[l]);
-        passes += count_phases(lanes, phase_lanes);
-    }
-    warp->worker->counters.shared_passes += passes;
-    warp->worker->counters.bank_conflicts += passes - least;
+    warp->worker->counters.shared_passes += pattern->passes;
+    warp->worker->counters.bank_conflicts += pattern->conflicts;
+    return pattern;
 }
 
 #endif

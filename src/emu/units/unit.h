@@ -32,8 +32,9 @@ enum number_kind {
 
 enum unit_trait {
     STORES_SHARED = 1,
-    USES_STACK = 2,
-    UPDATES_GLOBAL = 4
+    UPDATES_GLOBAL = 2,
+    LOCAL = 4, /* these two say what its address is */
+    GENERIC = 8
 };
 
 /* The first row that has the opcode and fits the instruction is chosen. A null `run` ends a table.

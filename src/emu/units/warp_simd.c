@@ -6,8 +6,7 @@
 enum {
     LANE_BITS = WARP_LANES - 1,
     SEGMENT_MASK_SHIFT = 8,
-    VIRTUAL_ID_WARP_SHIFT = 8,
-    QUAD = 4
+    VIRTUAL_ID_WARP_SHIFT = 8
 };
 
 /* A lane may name one that the block never had, or one outside the part of the warp that it
