@@ -146,7 +146,7 @@ static void write_symbols(struct writer *w)
 {
     add_section_symbol(w, SECTION_NULL);
     add_section_symbol(w, SECTION_TEXT);
-    if (w->section_count > SECTION_SHARED)
+    if (w->program->static_shared_bytes)
         add_section_symbol(w, SECTION_SHARED);
     w->constants_symbol = add_section_symbol(w, SECTION_CONSTANTS);
     w->kernel_symbol = add_symbol(
