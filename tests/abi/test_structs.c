@@ -18,6 +18,7 @@ static struct model model;
     X(sm86t_device_info, sm86t_device_describe(this_device->handle, out))                          \
     X(sm86t_plan_info, sm86t_plan_describe(plan, out))                                             \
     X(sm86t_tensor, sm86t_plan_output(plan, 0, out))                                               \
+    X(sm86t_step, sm86t_plan_step(plan, 0, out))                                                   \
     X(sm86t_declined, sm86t_plan_declined(plan, 0, out))                                           \
     X(sm86t_plan_result, sm86t_plan_manifest(plan, 0, out))                                        \
     X(sm86t_image_result, sm86t_plan_image(plan, 0, out))                                          \

@@ -28,7 +28,7 @@ static bool is_matrix_or_heads(const struct view *view)
 static struct view *some_matrix(struct experiment *experiment, int64_t rows, int64_t width)
 {
     struct shadow *shadow = experiment->shadow;
-    for (int i = shadow->storage_count - 1; i >= 0; i--) {
+    for (int i = shadow->storage_count - 1; i >= 0 && !experiment->shares_nothing; i--) {
         struct view *whole = shadow->storages[i].whole;
         if (whole->storage->dtype != shadow->dtype || !is_matrix_or_heads(whole) ||
             whole->count < rows * width || below(experiment, 2))
@@ -101,7 +101,9 @@ static struct view *add_fused_op(struct experiment *experiment, struct op_case d
     struct view *views[MOST_OPERANDS] = {0};
     bool by_name = below(experiment, 4) == 0;
     trial_draw(&whole, rule_named(declared.contract), &declared, shadow->dtype, NULL);
-    int inputs = 0;
+    views[0] = some_operand(experiment, &whole.arrays[0]);
+    experiment->shares_nothing = below(experiment, 3); /* or parts would seldom be free to join */
+    int inputs = 1;
     for (; !(whole.arrays[inputs].rule->traits & OUT); inputs++) {
         if (by_name && whole.arrays[inputs].present)
             views[inputs] = some_operand(experiment, &whole.arrays[inputs]);
@@ -152,6 +154,7 @@ static struct view *add_some_op(struct experiment *experiment)
         {"add_layer_norm", {rows, width}, .attributes.epsilon = 0.25F, .given = {{bias}}},
         {"rope_qk", {1, rows, 2, 1, 8}},
         {"qkv_projection", {rows, width, other, other, 8}, .given = {{"q_bias"}, {"v_bias"}}},
+        {"qkv_projection", {rows, other, 8, 8, width}},
         {"gated_linear", {rows, other, width}},
         {"gated_linear", {rows, other, width}, .given = {{"gate_bias"}, {"up_bias"}}},
         {"linear_activation",
@@ -163,7 +166,10 @@ static struct view *add_some_op(struct experiment *experiment)
     if (!rule_named(chosen.contract)->parts[0].contract)
         return add_op(experiment, chosen);
     struct view *y = add_fused_op(experiment, chosen);
-    return y->shape.rank == 2 && below(experiment, 3) ? add_product_of(experiment, y) : y;
+    if (y->shape.rank == 2 && below(experiment, 3))
+        y = add_product_of(experiment, y);
+    experiment->shares_nothing = false;
+    return y;
 }
 
 /* Cut along up to three axes, so that it need not be a matrix of contiguous rows. */

@@ -13,7 +13,8 @@ struct experiment {
     int number;
     uint64_t seed;
     uint32_t flags;
-    struct root { /* the objective is the sum of each root's elements times its weights */
+    bool shares_nothing; /* for now, each operand is a new leaf */
+    struct root {        /* the objective is the sum of each root's elements times its weights */
         struct view *view;
         sm86t_value input; /* none for the loss */
         real weights[MOST_ELEMENTS];

@@ -145,7 +145,7 @@ static void mistakes_in_recording_leave_the_graph_as_it_was(void **state)
     assert_refused(sm86t_graph_seed(graph, out, ids), INVALID, "only floats");
     assert_refused(sm86t_graph_gradient(graph, out, ids), INVALID, "only floats");
     assert_refused(sm86t_graph_run(graph, SM86T_FORWARD, NULL), INVALID, "compiled");
-    assert_refused(sm86t_graph_compile(graph, GRAPH_OPTIONS(4)), INVALID, "flags");
+    assert_refused(sm86t_graph_compile(graph, GRAPH_OPTIONS(1 << 20)), INVALID, "flags");
     assert_int_equal(out[0], 0);
 
     sm86t_value y = APPLY(graph, "relu", columns);

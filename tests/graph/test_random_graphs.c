@@ -21,7 +21,7 @@ static void compile(struct experiment *experiment)
 {
     sm86t_graph *graph = experiment->shadow->graph;
     sm86t_graph_info info = SM86T_INIT(sm86t_graph_info);
-    experiment->flags = (uint32_t)below(experiment, 4);
+    experiment->flags = (uint32_t)below(experiment, 2 * SM86T_GRAPH_NO_REPLAY);
     sm86t_policy policy = {sizeof policy};
     policy.forbidden_providers = below(experiment, 3) ? 0 : random_bits(&experiment->seed);
     sm86t_graph_options options = {sizeof options, experiment->flags, &policy};
@@ -197,7 +197,7 @@ static void run_experiment(int number, sm86t_dtype dtype)
 
     write_leaves(&experiment);
     assert_ok(sm86t_graph_run(graph, SM86T_FORWARD, NULL));
-    assert_ok(sm86t_graph_run(graph, SM86T_FORWARD, NULL));
+    assert_ok(sm86t_graph_run(graph, SM86T_FORWARD, NULL)); /* replayed, on a GPU */
     assert_ok(sm86t_graph_run(graph, SM86T_BACKWARD, NULL));
     solve(&experiment);
     check(&experiment);

@@ -44,6 +44,12 @@ bool filter_is_set(void)
     return text && *text;
 }
 
+bool cublaslt_is_allowed(void)
+{
+    const char *text = getenv("SM86TRAIN_TEST_CUBLASLT");
+    return text && strcmp(text, "1") == 0;
+}
+
 int sweep_factor(void)
 {
     const char *text = getenv("SM86TRAIN_TEST_SWEEP");

@@ -6,6 +6,9 @@
  *
  * SM86TRAIN_TEST_DEVICE=cuda:0 runs the tests on that device alone, in place of cpu and emu.
  *
+ * The op cases hold a GPU to our own kernels. SM86TRAIN_TEST_CUBLASLT=1 lets them resolve to
+ * cuBLASLt too, which need not round a value that passes between the parts of a fused op.
+ *
  * With no filter, the emulator runs a sample of the trials. SM86TRAIN_TEST_SWEEP=1 runs them all,
  * and more mixtures. A greater number also gives every small case every variation, and multiplies
  * the random cases and graphs. */
@@ -26,6 +29,7 @@ enum filter_part {
 bool filter_admits(enum filter_part part, const char *name);
 
 bool filter_is_set(void);
+bool cublaslt_is_allowed(void);
 
 /* 0 unless a longer sweep was asked for. */
 int sweep_factor(void);

@@ -1,6 +1,8 @@
 /* Composes references. */
 #include "ops/parts.h"
 
+#include "ops/devices.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -80,6 +82,7 @@ static void solve_part(struct composition *composition, const struct part *part)
 {
     struct trial *whole = composition->whole;
     struct trial *trial = &composition->parts[composition->count];
+    real (*pass)(sm86t_dtype, real) = cublaslt_is_allowed() ? stored : rounded;
     struct op_case declared = part_case(whole, part);
     trial_draw(trial, rule_named(declared.contract), &declared, whole->dtype, NULL);
     for (int operand = 0; operand < trial->count; operand++) {
@@ -90,7 +93,7 @@ static void solve_part(struct composition *composition, const struct part *part)
         const real *given = trial_values(whole, name);
         input->present = passed || given;
         for (int64_t i = 0; input->present && !(input->rule->traits & OUT) && i < input->count; i++)
-            input->values[i] = passed ? rounded(whole->dtype, passed->values[i]) : given[i];
+            input->values[i] = passed ? pass(whole->dtype, passed->values[i]) : given[i];
     }
     trial_solve(trial);
     whole->bad_index |= trial->bad_index;

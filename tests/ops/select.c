@@ -1,4 +1,4 @@
-/* The reference and cases for argmax. */
+/* References and cases for argmax and pack_signs. */
 #include "ops/trial.h"
 
 static void argmax(struct trial *trial)
@@ -15,7 +15,16 @@ static void argmax(struct trial *trial)
     }
 }
 
+static void pack_signs(struct trial *trial)
+{
+    const real *x = trial_values(trial, "x");
+    real *mask = trial_values(trial, "mask");
+    for (int64_t i = 0; i < trial_array(trial, "x")->count; i++)
+        mask[i / 8].value += x[i].value <= 0 ? 0 : 1 << i % 8;
+}
+
 static const struct op_rule rules[] = {
+    {"pack_signs", pack_signs, {{"x", "R8", ANY_FLOAT}, {"mask", "R", ONLY_U8, OUT}}},
     {"argmax", argmax, {{"x", "RV", ANY_FLOAT}, {"index", "R", ANY_INDEX, OUT}}},
 };
 
@@ -34,12 +43,22 @@ static double special(struct draw draw)
     return choice < 2 ? rare[row % LENGTH(rare)][choice] : -INFINITY;
 }
 
+static double hard_signs(struct draw draw)
+{
+    static const double values[] = {0.0,       -0.0,    NAN,      -NAN, INFINITY,
+                                    -INFINITY, 0x1p-24, -0x1p-24, 1};
+    return values[draw.index % LENGTH(values)];
+}
+
 static double rising(struct draw draw)
 {
     return (double)(draw.index % trial_size(draw.trial, 'V'));
 }
 
 static const struct op_case cases[] = {
+    {"pack_signs", {6, 8}, THOROUGH},
+    {"pack_signs", {9, 8}, .note = "special", .given = {{"x", hard_signs}}},
+    {"pack_signs", {9001, 8}, LARGE},
     {"argmax", {6, 40}, THOROUGH},
     {"argmax", {3, 1}},
     {"argmax", {33, 31}},

@@ -89,6 +89,8 @@ void trial_describe(const struct trial *trial, struct description *description)
     }
     description->attributes = trial->declared.attributes;
     op->attributes = &description->attributes;
+    static const sm86t_policy own_kernels = {sizeof own_kernels, SM86T_BACKEND_CUBLASLT};
+    op->policy = cublaslt_is_allowed() ? NULL : &own_kernels;
     op->accumulate = trial->variation.accumulated >> op->input_count;
     op->output_count = (uint32_t)trial->count - op->input_count;
     op->inputs = description->operands;

@@ -94,6 +94,7 @@ static const struct refusal refusals[] = {
     {INVALID, "labels is [3]", "cross_entropy", "f32 2 5, i32 3"},
     {INVALID, "rate is [2], and must be a scalar", "adamw", "f32 8, f32 2"},
     {INVALID, "would have rank 9", "embedding", "f32 5 4, i32 1 1 1 1 1 1 1 1"},
+    {INVALID, "8", "pack_signs", "f32 2 7"},
     {INVALID, "3 heads", "sdpa", "f32 1 2 3 8, f32 1 2 2 8, f32 1 2 2 8"},
     {INVALID, "mask is [1, 1, 2, 2]", "sdpa", QKV ", bool 1 1 2 2"},
     {UNSUPPORTED, "257", "sdpa", "f32 1 1 1 257, f32 1 1 1 257, f32 1 1 1 257"},

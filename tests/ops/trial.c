@@ -1,6 +1,7 @@
 /* Makes trials from cases: shapes, types, inputs and the results that are wanted. */
 #include "ops/trial.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,7 +79,8 @@ int64_t trial_size(const struct trial *trial, char letter)
     const char *letters = trial->family->letters;
     if (letter == letters[0] && trial->variation.no_rows)
         return 0;
-    return letter == '1' ? 1 : trial->declared.sizes[strcspn(letters, (char[]){letter, 0})];
+    return isdigit(letter) ? letter - '0'
+                           : trial->declared.sizes[strcspn(letters, (char[]){letter, 0})];
 }
 
 struct array *trial_array(struct trial *trial, const char *name)
@@ -130,8 +132,10 @@ static sm86t_dtype dtype_of(const struct trial *trial, enum element_kind kind, b
     static const sm86t_dtype other_floats[][2] = {[SM86T_F32] = {SM86T_BF16, SM86T_F16},
                                                   [SM86T_BF16] = {SM86T_F32, SM86T_F16},
                                                   [SM86T_F16] = {SM86T_F32, SM86T_BF16}};
-    static const sm86t_dtype only[] = {
-        [ONLY_F32] = SM86T_F32, [ONLY_I64] = SM86T_I64, [ONLY_BOOL] = SM86T_BOOL};
+    static const sm86t_dtype only[] = {[ONLY_F32] = SM86T_F32,
+                                       [ONLY_I64] = SM86T_I64,
+                                       [ONLY_U8] = SM86T_U8,
+                                       [ONLY_BOOL] = SM86T_BOOL};
     if (kind <= SHARED_FLOAT)
         return is_retyped ? other_floats[trial->dtype][trial->variation.to_last_type]
                           : trial->dtype;

@@ -35,6 +35,7 @@ enum element_kind {
     ANY_HALF,      /* bf16 or f16 */
     ONLY_F32,
     ONLY_I64,
+    ONLY_U8,
     ONLY_BOOL
 };
 
@@ -51,7 +52,8 @@ enum operand_trait {
 
 struct operand_rule {
     const char *name;
-    const char *shape; /* a letter of the op for each dimension, or 1; R is the contract's "..." */
+    const char
+        *shape; /* a letter of the op for each dimension, or a digit; R is the contract's "..." */
     enum element_kind kind;
     unsigned traits;
     fill_function *fill; /* default: uniform from -2 to 2 */
