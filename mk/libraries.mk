@@ -39,7 +39,7 @@ lib/%.so: lib/%.so.$(ABI_MAJOR)
 
 lib/libsm86train.so.$(ABI_MAJOR): $(CORE_OBJECTS) lib/sm86train.map
 	@echo "LD $@"
-	@$(LINK_LIBRARY) $(SYSTEM_LIBS)
+	@$(LINK_LIBRARY) -lyaml $(SYSTEM_LIBS)
 
 lib/libsm86emu.so.$(ABI_MAJOR): $(EMU_OBJECTS) build/base_and_isa.a lib/sm86emu.map
 	@echo "LD $@"

@@ -18,6 +18,7 @@ extern "C" {
 #endif
 
 typedef struct sm86t_device sm86t_device;
+typedef struct sm86t_evidence sm86t_evidence;
 typedef void *sm86t_stream;
 
 /* What runs an op. Each is one bit, so that a set of them is a mask. */
@@ -48,6 +49,7 @@ typedef struct sm86t_target {
     uint32_t threads;                 /* of the CPU device; default 1 */
     sm86t_vector_set vector_set;      /* of the CPU device */
     sm86t_backend preferred_backends; /* tried first, whatever the size of the op */
+    const sm86t_evidence *evidence;   /* a device's own, which lasts as long as it does; or NULL */
 } sm86t_target;
 
 typedef struct sm86t_requirements sm86t_requirements; /* in admission.h */
@@ -56,6 +58,8 @@ typedef struct sm86t_device_options {
     uint32_t size;
     uint32_t threads; /* for the CPU device; default: the cores that this process may use */
     const sm86t_requirements *requirements; /* default: what any program needs */
+    const char
+        *evidence; /* for a GPU, a file from `sm86train qualify`; default SM86TRAIN_EVIDENCE */
 } sm86t_device_options;
 
 /* The strings and the target belong to the device. */

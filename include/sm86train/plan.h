@@ -118,6 +118,7 @@ SM86T_API sm86t_status sm86t_plan_run(const sm86t_plan *plan, const void *const 
 
 /* The catalogue: plans for the default target that between them use every emitter. */
 SM86T_API uint32_t sm86t_catalogue_count(void);
+SM86T_API sm86t_status sm86t_catalogue_contract(uint32_t index, const char **contract);
 SM86T_API sm86t_status sm86t_catalogue_plan(sm86t_plan **out, uint32_t index);
 
 #ifdef __cplusplus

@@ -10,6 +10,7 @@
 #include <sm86train/kernel.h>
 #include <sm86train/ops.h>
 #include <sm86train/plan.h>
+#include <sm86train/qualify.h>
 #include <sm86train/status.h>
 #include <sm86train/store.h>
 #include <sm86train/tensor.h>

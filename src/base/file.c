@@ -1,6 +1,5 @@
 #include "base/file.h"
 
-#include "base/buffer.h"
 #include "base/memory.h"
 
 #include <errno.h>
@@ -47,6 +46,22 @@ sm86t_status file_read(const struct file *file, uint64_t offset, void *bytes, si
         done += got > 0 ? (size_t)got : 0;
     }
     return SM86T_OK;
+}
+
+sm86t_status file_read_whole(const char *path, uint64_t most_bytes, struct buffer *out)
+{
+    struct file file;
+    TRY(file_open(&file, path));
+    sm86t_status status =
+        file.size > most_bytes ? refuse("read", &file, "it is too large") : SM86T_OK;
+    if (status == SM86T_OK) {
+        buffer_append(out, NULL, file.size);
+        status = buffer_status(out);
+    }
+    if (status == SM86T_OK)
+        status = file_read(&file, 0, out->data, out->size);
+    file_close(&file);
+    return status;
 }
 
 sm86t_status file_create(struct file *file, const char *path)

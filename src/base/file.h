@@ -2,7 +2,7 @@
 #ifndef BASE_FILE_H
 #define BASE_FILE_H
 
-#include <sm86train/status.h>
+#include "base/buffer.h"
 
 struct file {
     int descriptor;
@@ -13,6 +13,9 @@ struct file {
 
 sm86t_status file_open(struct file *file, const char *path);
 sm86t_status file_read(const struct file *file, uint64_t offset, void *bytes, size_t count);
+
+/* `out` is empty. */
+sm86t_status file_read_whole(const char *path, uint64_t most_bytes, struct buffer *out);
 
 /* Nothing appears at `path` until the file is committed. */
 sm86t_status file_create(struct file *file, const char *path);

@@ -31,18 +31,6 @@ static sm86t_status write_text(const char *path, const char *text)
     return status;
 }
 
-static sm86t_status read_all(const char *path, struct buffer *out)
-{
-    struct file file;
-    TRY(file_open(&file, path));
-    buffer_append(out, NULL, file.size);
-    sm86t_status status = buffer_status(out);
-    if (status == SM86T_OK)
-        status = file_read(&file, 0, out->data, out->size);
-    file_close(&file);
-    return status;
-}
-
 static sm86t_status run(const char *const *words, const char *log, bool *succeeded)
 {
     posix_spawn_file_actions_t actions;
@@ -75,7 +63,7 @@ static sm86t_status translate(const char *program, const char *const *options, c
     bool succeeded;
     TRY(write_text(paths[INPUT], text));
     TRY(run(words, paths[LOG], &succeeded));
-    TRY(read_all(paths[succeeded ? OUTPUT : LOG], out));
+    TRY(file_read_whole(paths[succeeded ? OUTPUT : LOG], UINT32_MAX, out));
     return succeeded
                ? SM86T_OK
                : failure(SM86T_ERROR_FORMAT, "%.*s", (int)strcspn(out->data, "\n"), out->data);

@@ -36,7 +36,7 @@ struct cli_command {
     void (*run)(const struct cli_arguments *arguments); /* it returns only if all went well */
 };
 
-extern const struct cli_command cli_devices, cli_ops, cli_emit, cli_bench_step;
+extern const struct cli_command cli_devices, cli_ops, cli_emit, cli_qualify, cli_bench_step;
 
 /* Prints one line on stderr, and exits. */
 _Noreturn void cli_fail(int exit_status, const char *format, ...)

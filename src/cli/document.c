@@ -124,3 +124,11 @@ void document_end(struct document *document)
     emit(document, &event, yaml_stream_end_event_initialize(&event));
     yaml_emitter_delete(&document->emitter);
 }
+
+void document_hash(struct document *document, const char *key, const uint8_t *sha256)
+{
+    char hex[2 * SM86T_SHA256_BYTES + 1];
+    for (size_t at = 0; at < SM86T_SHA256_BYTES; at++)
+        snprintf(hex + 2 * at, sizeof "ff", "%02x", sha256[at]);
+    document_text(document, key, hex);
+}

@@ -30,6 +30,7 @@ void document_end_list(struct document *document);
 /* NULL is written as null. */
 void document_text(struct document *document, const char *key, const char *text);
 void document_number(struct document *document, const char *key, int64_t number);
+void document_hash(struct document *document, const char *key, const uint8_t *sha256);
 void document_truth(struct document *document, const char *key, bool truth);
 
 #endif

@@ -103,16 +103,12 @@ static void write_telemetry(struct document *document, const sm86t_telemetry *te
 static void write_manifest(struct file *file, const char *contract, const sm86t_image_result *image)
 {
     const sm86t_manifest *manifest = image->manifest;
-    char sha256[2 * SM86T_SHA256_BYTES + 1];
-    for (size_t at = 0; at < SM86T_SHA256_BYTES; at++)
-        snprintf(sha256 + 2 * at, sizeof "ff", "%02x", image->sha256[at]);
-
     struct document document;
     document_begin(&document, file->stream, file->path, "sm86train-kernel", FORMAT_VERSION);
     document_text(&document, "variant", manifest->variant->name);
     document_text(&document, "entry", manifest->variant->entry);
     document_text(&document, "contract", contract);
-    document_text(&document, "sha256", sha256);
+    document_hash(&document, "sha256", image->sha256);
     document_number(&document, "cubin_bytes", (int64_t)image->byte_count);
     write_extents(&document, manifest->extents);
     write_triple(&document, "grid", manifest->grid);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 static const struct cli_command *const commands[] = {&cli_devices, &cli_ops, &cli_emit,
-                                                     &cli_bench_step};
+                                                     &cli_qualify, &cli_bench_step};
 
 static void print_commands(void)
 {

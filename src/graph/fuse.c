@@ -137,7 +137,8 @@ static sm86t_status require_own_kernel(const sm86t_graph *graph, const struct no
     struct op_request request;
     sm86t_plan *plan;
     TRY(graph_check_node(graph, part, false, &graph->policy, &request));
-    if (resolve_cublaslt_objection(&request, device_target(graph->store->device)))
+    if (!request.problem.contract->plan_cublaslt ||
+        !(device_target(graph->store->device)->backends & SM86T_BACKEND_CUBLASLT))
         return SM86T_OK;
     TRY(plan_create_on(graph->store->device, &plan, &request));
     sm86t_backend backend = plan->backend;

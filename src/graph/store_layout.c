@@ -1,6 +1,7 @@
 /* Laying the store out in one block, and giving the parameters their first values. */
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/random.h"
 #include "base/sha256.h"
 #include "graph/store.h"
 #include "ops/operand.h"
@@ -84,13 +85,10 @@ sm86t_status store_lay_out_blank(sm86t_store *store)
     return SM86T_OK;
 }
 
-/* In (0, 1), by SplitMix64. */
+/* In (0, 1). */
 static double next_uniform(uint64_t *state)
 {
-    uint64_t bits = *state += 0x9e3779b97f4a7c15U;
-    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9U;
-    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebU;
-    return ((double)((bits ^ (bits >> 31)) >> 12) + 0.5) * 0x1p-52;
+    return ((double)(random_next(state) >> 12) + 0.5) * 0x1p-52;
 }
 
 /* Box and Muller's method gives two at a time, so `values` has room for an even number. */

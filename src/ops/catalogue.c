@@ -1,7 +1,9 @@
 /* The catalogue: each contract's samples, in each float type, forward and backward. */
-#include "ops/operand.h"
+#include "ops/catalogue.h"
 
-#include <sm86train/plan.h>
+#include "base/numbers.h"
+#include "ops/operand.h"
+#include "ops/plan.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +14,7 @@ struct entry {
     const struct op_contract *contract;
     const struct op_sample *sample;
     sm86t_dtype float_type;
+    struct halvings halvings;
 };
 
 /* Counts the entries, and gives the one at `wanted` on the way. */
@@ -68,9 +71,10 @@ static sm86t_tensor tensor_of(const struct entry *entry, const struct operand_ru
     sm86t_tensor tensor = {.size = sizeof tensor, .dtype = type_of(entry, rule)};
     for (const char *letter = rule->shape; *letter; letter++) {
         const char *size = find_word(words, "", (char[]){*letter, '\0'}, "=");
+        int halvings = entry->halvings.of[*letter == '.' ? CATALOGUE_LETTERS - 1 : *letter - 'A'];
         /* "." may be several dimensions, as in ".=8x128". */
         for (char *end; size; size = *end == 'x' ? end + 1 : NULL)
-            tensor.shape[tensor.rank++] = strtoll(size, &end, 10);
+            tensor.shape[tensor.rank++] = max_i64(1, strtoll(size, &end, 10) >> halvings);
     }
     if (find_word(words, "~", rule->name, ""))
         tensor.data = (void *)(uintptr_t)sm86t_dtype_bytes(tensor.dtype);
@@ -84,7 +88,7 @@ static sm86t_tensor tensor_of(const struct entry *entry, const struct operand_ru
     return tensor;
 }
 
-static sm86t_status plan_entry(sm86t_plan **out, const struct entry *entry)
+static sm86t_status check_entry(struct op_request *out, const struct entry *entry)
 {
     const struct op_contract *contract = entry->contract;
     const char *words = entry->sample->operands;
@@ -117,7 +121,7 @@ static sm86t_status plan_entry(sm86t_plan **out, const struct entry *entry)
         if (find_word(words, "+", rule->name, ""))
             op.accumulate |= 1U << i;
     }
-    return sm86t_plan_create(out, &op, NULL, NULL);
+    return op_check(out, &op, NULL);
 }
 
 uint32_t sm86t_catalogue_count(void)
@@ -126,10 +130,37 @@ uint32_t sm86t_catalogue_count(void)
     return list_entries(UINT32_MAX, &unused);
 }
 
+static sm86t_status find_entry(struct entry *entry, uint32_t index)
+{
+    *entry = (struct entry){0};
+    uint32_t count = list_entries(index, entry);
+    REQUIRE(entry->contract, "there is no entry %u: the catalogue has %u", index, count);
+    return SM86T_OK;
+}
+
+sm86t_status catalogue_request(struct op_request *out, uint32_t index,
+                               const struct halvings *halvings)
+{
+    struct entry entry;
+    TRY(find_entry(&entry, index));
+    entry.halvings = *halvings;
+    return check_entry(out, &entry);
+}
+
+sm86t_status sm86t_catalogue_contract(uint32_t index, const char **contract)
+{
+    struct entry entry;
+    REQUIRE(contract, "contract is NULL");
+    TRY(find_entry(&entry, index));
+    *contract = entry.contract->name;
+    return SM86T_OK;
+}
+
 sm86t_status sm86t_catalogue_plan(sm86t_plan **out, uint32_t index)
 {
-    struct entry entry = {0};
-    uint32_t count = list_entries(index, &entry);
-    REQUIRE(entry.contract, "there is no entry %u: the catalogue has %u", index, count);
-    return plan_entry(out, &entry);
+    struct op_request request;
+    REQUIRE(out, "out is NULL");
+    *out = NULL;
+    TRY(catalogue_request(&request, index, &(struct halvings){0}));
+    return plan_create_for(NULL, NULL, out, &request);
 }

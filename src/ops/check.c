@@ -178,8 +178,7 @@ struct placed {
     uintptr_t start, end;
 };
 
-/* Whether the call's row count, not the plan's, says how much of the operand is used. */
-static bool follows_rows(const struct op_contract *contract, const struct operand_rule *rule)
+bool contract_follows_rows(const struct op_contract *contract, const struct operand_rule *rule)
 {
     return rule->shape[0] == (contract->extents.rows == '*' ? '.' : contract->extents.rows);
 }
@@ -192,7 +191,7 @@ static sm86t_status place(struct placed *out, const struct op_problem *problem, 
     if (!operand_present(operand) || (rule->flags & OPERAND_SHAPE_ONLY))
         return SM86T_OK;
     int64_t bytes = operand_span_bytes(operand);
-    if (bytes && rows < problem->extents.rows && follows_rows(problem->contract, rule))
+    if (bytes && rows < problem->extents.rows && contract_follows_rows(problem->contract, rule))
         bytes = operand_is_dense(operand) ? bytes / problem->extents.rows * rows : rows > 0;
     if (!bytes)
         return SM86T_OK;

@@ -22,4 +22,7 @@ sm86t_status op_check(struct op_request *out, const sm86t_op *op, struct op_call
  */
 sm86t_status op_check_call(const struct op_problem *problem, const struct op_call *call);
 
+/* Whether a call's row count, not the plan's, says how much of the operand is used. */
+bool contract_follows_rows(const struct op_contract *contract, const struct operand_rule *rule);
+
 #endif

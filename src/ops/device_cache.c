@@ -23,6 +23,7 @@ struct workspace {
 /* Both lists are in order of use, the latest first, and the last entry makes room for a new one. */
 struct device_cache {
     struct kernel_cache *kernels;
+    sm86t_evidence *evidence;
     struct lock lock; /* held for a whole call, so that no two interleave on one workspace */
     sm86t_plan *plans[CACHED_PLANS];
     struct workspace workspaces[CACHED_WORKSPACES];
@@ -50,6 +51,7 @@ static void destroy(void *attachment, sm86t_device *device)
     for (int i = 0; i < CACHED_WORKSPACES; i++)
         sm86t_device_release(device, cache->workspaces[i].memory);
     kernel_cache_release(cache->kernels);
+    memory_free(cache->evidence);
     lock_destroy(&cache->lock);
     memory_free(cache);
 }
@@ -60,6 +62,17 @@ sm86t_status device_cache_kernels(sm86t_device *device, struct kernel_cache **ou
     if (!cache)
         return failure_out_of_memory();
     *out = cache->kernels;
+    return SM86T_OK;
+}
+
+sm86t_status device_cache_keep_evidence(sm86t_device *device, sm86t_evidence *evidence)
+{
+    struct device_cache *cache = device_attachment(device, create, destroy);
+    if (!cache) {
+        memory_free(evidence);
+        return failure_out_of_memory();
+    }
+    cache->evidence = evidence;
     return SM86T_OK;
 }
 

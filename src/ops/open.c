@@ -4,6 +4,7 @@
 #include "base/sized.h"
 #include "base/system.h"
 #include "ops/admission.h"
+#include "ops/qualify/evidence.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -87,6 +88,16 @@ sm86t_status sm86t_verdict_create(sm86t_verdict **out, const char *name,
     return SM86T_OK;
 }
 
+static sm86t_status read_evidence(sm86t_device *device, const sm86t_device_options *options)
+{
+    sm86t_device_options ours;
+    TRY(SIZED_READ(ours, options));
+    const char *path = ours.evidence ? ours.evidence : system_environment("SM86TRAIN_EVIDENCE");
+    if (!path || (device_target(device)->backends & SM86T_BACKEND_CPU))
+        return SM86T_OK;
+    return evidence_attach(device, path);
+}
+
 sm86t_status sm86t_device_open(sm86t_device **out, const char *name,
                                const sm86t_device_options *options)
 {
@@ -94,6 +105,8 @@ sm86t_status sm86t_device_open(sm86t_device **out, const char *name,
     sm86t_verdict *verdict;
     TRY(sm86t_verdict_create(&verdict, name, options));
     sm86t_status status = sm86t_verdict_check(verdict);
+    if (status == SM86T_OK)
+        status = read_evidence(admission_device(verdict), options);
     if (status == SM86T_OK)
         *out = device_retain(admission_device(verdict));
     sm86t_verdict_free(verdict);

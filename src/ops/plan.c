@@ -6,6 +6,7 @@
 #include "base/sized.h"
 #include "ops/device_cache.h"
 #include "ops/kernel.h"
+#include "ops/qualify/evidence.h"
 #include "ops/routes/routing.h"
 #include "runtime/device.h"
 
@@ -72,7 +73,8 @@ static sm86t_status do_without_cublaslt(sm86t_plan *plan, const char *reason)
 
 static sm86t_status add_routes(sm86t_plan *plan)
 {
-    const char *objection = resolve_cublaslt_objection(&plan->request, &plan->target);
+    const char *objection =
+        resolve_cublaslt_objection(&plan->request, &plan->target, &plan->finding);
     if (!objection) {
         char message[ERROR_MESSAGE_BYTES];
         error_save(message);
@@ -106,6 +108,8 @@ static sm86t_status build(sm86t_plan *plan, const sm86t_target *target,
         plan->workspace_bytes = round_up((int64_t)bytes, MEMORY_ALIGNMENT);
     } else if (plan->own_backend) {
         TRY(plan_add_launches(plan, variant));
+        plan->finding = evidence_find(plan->target.evidence, plan);
+        resolve_by_evidence(plan);
     }
     return add_routes(plan);
 }
@@ -282,14 +286,21 @@ sm86t_status plan_create_within(const sm86t_plan *parent, sm86t_plan **out,
     return create(out, request, &parent->target, parent->kernels, variant);
 }
 
+sm86t_status plan_create_for(sm86t_device *device, const sm86t_target *target, sm86t_plan **out,
+                             const struct op_request *request)
+{
+    struct kernel_cache *kernels = NULL;
+    char variant[SM86T_VARIANT_BYTES];
+    if (device)
+        TRY(device_cache_kernels(device, &kernels));
+    return create(out, request, target, kernels, variant);
+}
+
 sm86t_status plan_create_on(sm86t_device *device, sm86t_plan **out,
                             const struct op_request *request)
 {
-    struct kernel_cache *kernels;
-    char variant[SM86T_VARIANT_BYTES];
     sm86t_plan *plan;
-    TRY(device_cache_kernels(device, &kernels));
-    TRY(create(&plan, request, device_target(device), kernels, variant));
+    TRY(plan_create_for(device, device_target(device), &plan, request));
     sm86t_status status = plan_prepare(plan, device);
     if (status != SM86T_OK) {
         sm86t_plan_free(plan);

@@ -12,11 +12,22 @@ struct plan_launch {
     struct launch_report *report;           /* made on first use; one block of memory */
 };
 
+enum {
+    EVIDENCE_BACKENDS = 3 /* SM86, PTX and cuBLASLt, by their bit */
+};
+
+/* What `sm86train qualify` found of an op's kernels on this card. */
+struct evidence_finding {
+    double nanoseconds[EVIDENCE_BACKENDS]; /* 0 for one that was not timed */
+    sm86t_backend failed;
+};
+
 struct sm86t_plan {
     struct op_request request;
     sm86t_target target;
     sm86t_backend backend;     /* cuBLASLt if there is a routing, and otherwise `own_backend` */
     sm86t_backend own_backend; /* what runs our own kernels; 0 if nothing may */
+    struct evidence_finding finding;
     struct routing *routing;
     char cublaslt_objection[256]; /* why there is no routing */
     char *cubin_refusal;          /* why preparing went over to PTX, if it did */
@@ -40,9 +51,12 @@ struct declined_list {
 /* 0 if none of our own backends can serve the request. */
 sm86t_backend resolve_own_backend(const struct op_request *request, const sm86t_target *target);
 
+/* Once its kernels are known, moves a plan to the PTX twins if those were found better. */
+void resolve_by_evidence(sm86t_plan *plan);
+
 /* NULL if cuBLASLt should be tried first. */
-const char *resolve_cublaslt_objection(const struct op_request *request,
-                                       const sm86t_target *target);
+const char *resolve_cublaslt_objection(const struct op_request *request, const sm86t_target *target,
+                                       const struct evidence_finding *finding);
 
 sm86t_provider resolve_provider(const sm86t_plan *plan);
 void resolve_list_declined(const sm86t_plan *plan, struct declined_list *list);
@@ -61,6 +75,10 @@ sm86t_status plan_add_launches(sm86t_plan *plan, char variant[SM86T_VARIANT_BYTE
 
 sm86t_status plan_run_launches(const sm86t_plan *plan, const struct op_call *call,
                                sm86t_stream stream);
+
+/* Only plans, with the kernels that the device has already. It and the target may be NULL. */
+sm86t_status plan_create_for(sm86t_device *device, const sm86t_target *target, sm86t_plan **out,
+                             const struct op_request *request);
 
 /* Plans and prepares, with the kernels that the device has already. The caller keeps the device
  * open for as long as it keeps the plan. */

@@ -73,7 +73,34 @@ sm86t_backend resolve_own_backend(const struct op_request *request, const sm86t_
     return 0;
 }
 
-const char *resolve_cublaslt_objection(const struct op_request *request, const sm86t_target *target)
+static double time_of(const struct evidence_finding *finding, sm86t_backend backend)
+{
+    int bit = __builtin_ctz(backend);
+    return bit >= EVIDENCE_BACKENDS || (finding->failed & backend) ? 0 : finding->nanoseconds[bit];
+}
+
+/* NULL unless the evidence is against `backend`, beside a rival that it has a time for. */
+static const char *evidence_objection(const struct evidence_finding *finding, sm86t_backend backend,
+                                      sm86t_backend rival)
+{
+    if (finding->failed & backend)
+        return "it failed its trial on this card";
+    if (time_of(finding, rival) > 0 && time_of(finding, rival) < time_of(finding, backend))
+        return "another backend was faster in its trial on this card";
+    return NULL;
+}
+
+void resolve_by_evidence(sm86t_plan *plan)
+{
+    sm86t_backend allowed = plan->target.backends & ~plan->request.policy.forbidden_backends;
+    if (plan->own_backend == SM86T_BACKEND_SM86 &&
+        (allowed & ~plan->finding.failed & SM86T_BACKEND_PTX) &&
+        evidence_objection(&plan->finding, SM86T_BACKEND_SM86, SM86T_BACKEND_PTX))
+        plan->own_backend = SM86T_BACKEND_PTX;
+}
+
+const char *resolve_cublaslt_objection(const struct op_request *request, const sm86t_target *target,
+                                       const struct evidence_finding *finding)
 {
     const struct op_problem *problem = &request->problem;
     double size = (double)problem->extents.elements * (double)problem->extents.depth;
@@ -85,10 +112,16 @@ const char *resolve_cublaslt_objection(const struct op_request *request, const s
         return forbidden;
     if (size == 0)
         return "the product is empty";
-    if (size < LARGE_PRODUCT && !(target->preferred_backends & SM86T_BACKEND_CUBLASLT) &&
-        resolve_own_backend(request, target))
-        return "the product is small, and our own kernel is preferred for those";
-    return NULL;
+    sm86t_backend own = resolve_own_backend(request, target);
+    if (!own || (target->preferred_backends & SM86T_BACKEND_CUBLASLT))
+        return NULL;
+    const char *objection = evidence_objection(finding, SM86T_BACKEND_CUBLASLT, SM86T_BACKEND_SM86);
+    if (!objection)
+        objection = evidence_objection(finding, SM86T_BACKEND_CUBLASLT, SM86T_BACKEND_PTX);
+    if (objection || time_of(finding, SM86T_BACKEND_CUBLASLT) > 0)
+        return objection;
+    return size < LARGE_PRODUCT ? "the product is small, and our own kernel is preferred for those"
+                                : NULL;
 }
 
 /* NULL for the provider that serves the plan. */
@@ -158,6 +191,8 @@ void resolve_list_declined(const sm86t_plan *plan, struct declined_list *list)
         const char *objection = own_objection(&plan->request, &plan->target, i);
         if (own_backends[i].backend == SM86T_BACKEND_SM86 && plan->cubin_refusal)
             objection = plan->cubin_refusal;
+        if (!objection)
+            objection = evidence_objection(&plan->finding, own_backends[i].backend, plan->backend);
         if (own_backends[i].backend != plan->backend)
             decline(list, own_backends[i].backend, SM86T_PROVIDER_NONE,
                     objection ? objection : "a preferred backend was chosen");

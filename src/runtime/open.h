@@ -19,11 +19,22 @@ sm86t_status device_observe(sm86t_device *device, struct device_facts *facts);
 sm86t_status device_time(sm86t_device *device, double *seconds, device_work *queue, void *context,
                          sm86t_stream stream);
 
+struct device_rating {
+    char card[256]; /* its name, its size and its driver */
+    bool is_emulated;
+    double bytes_per_second;
+    double f32_flops, tensor_flops; /* a second */
+};
+
+/* GPUs only. */
+sm86t_status device_rate(sm86t_device *device, struct device_rating *rating);
+
 /* These change what a device says of itself, so they come before it is shared. */
 
 /* The GPU will run PTX. */
 void device_give_up_cubins(sm86t_device *device);
 void device_set_note(sm86t_device *device, const char *note);
+void device_set_evidence(sm86t_device *device, const sm86t_evidence *evidence);
 void device_reset_counts(sm86t_device *device);
 
 #endif

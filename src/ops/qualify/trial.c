@@ -1,0 +1,275 @@
+/* One trial: an entry of the catalogue on one backend, checked against the CPU and then timed. */
+#include "base/numbers.h"
+#include "base/sized.h"
+#include "ops/catalogue.h"
+#include "ops/kernel.h"
+#include "ops/operand.h"
+#include "ops/qualify/bench.h"
+#include "ops/qualify/evidence.h"
+#include "runtime/cublaslt.h"
+#include "runtime/open.h"
+
+#include <sm86train/qualify.h>
+
+#include <math.h>
+#include <stdio.h>
+
+enum {
+    CHECKED_COST =
+        1 << 22, /* bytes and flops: enough for several blocks, and quick even emulated */
+    LEAST_CHECKED_ROWS = 3,
+    TIMED_SAMPLES = 3,
+    RUNS_IN_A_SAMPLE = 8,
+};
+
+struct session {
+    sm86t_device *device;
+    uint32_t entry;
+    sm86t_backend backend;
+    struct device_rating rating;
+    struct op_request whole; /* at the catalogue's size */
+    sm86t_device *cpu;
+    struct bench bench, reference;
+    sm86t_trial trial;
+};
+
+/* Counts the products, which are all that can keep a card from waiting on its memory. */
+static double flops_of(const struct op_problem *problem, int64_t rows)
+{
+    const struct op_contract *contract = problem->contract;
+    const sm86t_extents *extents = &problem->extents;
+    double flops = 0;
+    if (extents->keys && extents->depth) {
+        double products = contract->attributes & ATTRIBUTE_SPARSITY
+                              ? (contract->is_backward ? 5 : 2)
+                              : 1 + contract->is_backward;
+        flops = products * 2 * (double)extents->heads * (double)extents->queries *
+                (double)extents->keys * (double)extents->depth /
+                (problem->attributes.causal ? 2 : 1);
+    }
+    for (int i = 0; i < contract_input_count(contract); i++) {
+        if (strstr(contract->inputs[i].name, "weight") && problem->inputs[i].rank == 2)
+            flops +=
+                2 * (double)operand_elements(&problem->inputs[i]) * (1 + contract->is_backward);
+    }
+    return flops * (double)rows;
+}
+
+static double cost_of(const struct op_problem *problem, int64_t rows)
+{
+    return flops_of(problem, rows) + (double)bench_bytes(problem, rows);
+}
+
+/* With no evidence, and preferring only the backend that is asked for. */
+static sm86t_status plan_for(sm86t_device *device, sm86t_plan **out, struct op_request request,
+                             sm86t_backend backend)
+{
+    sm86t_target target = *device_target(device);
+    target.evidence = NULL;
+    target.preferred_backends = backend;
+    request.policy.forbidden_backends = backend == SM86T_BACKEND_CUBLASLT ? 0 : ~backend;
+    return plan_create_for(device, &target, out, &request);
+}
+
+static sm86t_backend own_backends(const sm86t_device *device)
+{
+    return device_target(device)->backends & ~SM86T_BACKEND_CUBLASLT;
+}
+
+static bool has_same_kernels(const struct session *session, const struct op_request *request)
+{
+    sm86t_plan *plan;
+    uint8_t images[SM86T_SHA256_BYTES];
+    if (plan_for(session->device, &plan, *request, own_backends(session->device)) != SM86T_OK)
+        return false;
+    evidence_images(plan, images);
+    sm86t_plan_free(plan);
+    return memcmp(images, session->trial.images, sizeof images) == 0;
+}
+
+/* Halves each size in turn for as long as that leaves the kernels the same. */
+static void shrink(const struct session *session, struct op_request *request)
+{
+    struct halvings halvings = {0};
+    bool is_settled[CATALOGUE_LETTERS] = {0};
+    *request = session->whole;
+    for (int settled = 0, letter = 0; settled < CATALOGUE_LETTERS;
+         letter = (letter + 1) % CATALOGUE_LETTERS) {
+        double cost = cost_of(&request->problem, request->problem.extents.rows);
+        if (cost <= CHECKED_COST)
+            return;
+        if (is_settled[letter])
+            continue;
+        struct op_request smaller;
+        struct halvings more = halvings;
+        more.of[letter]++;
+        if (catalogue_request(&smaller, session->entry, &more) == SM86T_OK &&
+            cost_of(&smaller.problem, smaller.problem.extents.rows) < cost &&
+            has_same_kernels(session, &smaller)) {
+            halvings = more;
+            *request = smaller;
+        } else {
+            is_settled[letter] = true;
+            settled++;
+        }
+    }
+}
+
+static int64_t rows_to_check(const struct op_problem *problem)
+{
+    int64_t least =
+        problem->extents.queries ? 1 : LEAST_CHECKED_ROWS; /* there a row is a sequence */
+    int64_t rows = problem->extents.rows;
+    while (rows / 2 >= least && cost_of(problem, rows) > CHECKED_COST)
+        rows = (rows / 2) | 1;
+    return rows;
+}
+
+static void describe_timed(struct session *session, const struct op_problem *problem, int64_t rows)
+{
+    sm86t_trial *trial = &session->trial;
+    const struct device_rating *rating = &session->rating;
+    trial->operands[0] = '\0';
+    for (int i = 0; i < OP_MAX_INPUTS; i++) {
+        const struct operand *input = &problem->inputs[i];
+        size_t used = strlen(trial->operands);
+        if (operand_present(input))
+            snprintf(trial->operands + used, sizeof trial->operands - used, "%s%s %s%s",
+                     used ? ", " : "", problem->contract->inputs[i].name,
+                     sm86t_dtype_name(input->dtype), shape_text(input->shape, input->rank).text);
+    }
+    trial->work = evidence_work(problem) * (double)rows / (double)problem->extents.rows;
+    double peak = problem->inputs[0].dtype == SM86T_F32 ? rating->f32_flops : rating->tensor_flops;
+    if (!rating->is_emulated && peak > 0 && rating->bytes_per_second > 0)
+        trial->roofline_seconds =
+            fmax(flops_of(problem, rows) / peak,
+                 (double)bench_bytes(problem, rows) / rating->bytes_per_second);
+}
+
+static sm86t_status describe(struct session *session)
+{
+    sm86t_trial *trial = &session->trial;
+    sm86t_plan *plan;
+    REQUIRE(session->device, "device is NULL");
+    TRY(device_rate(session->device, &session->rating));
+    TRY(catalogue_request(&session->whole, session->entry, &(struct halvings){0}));
+    TRY(plan_for(session->device, &plan, session->whole, own_backends(session->device)));
+    snprintf(trial->card, sizeof trial->card, "%s", session->rating.card);
+    snprintf(trial->contract, sizeof trial->contract, "%s", session->whole.problem.contract->name);
+    trial->is_emulated = session->rating.is_emulated;
+    evidence_images(plan, trial->images);
+    trial->kernel_count = (uint32_t)min_i64((int64_t)plan->launch_count, SM86T_TRIAL_KERNELS);
+    for (uint32_t i = 0; i < trial->kernel_count; i++) {
+        const struct kernel *kernel = plan->launches[i].kernel;
+        snprintf(trial->variants[i], sizeof trial->variants[i], "%s", kernel->program->name);
+        memcpy(trial->sha256[i], kernel->sha256, sizeof kernel->sha256);
+    }
+    sm86t_plan_free(plan);
+    describe_timed(session, &session->whole.problem, session->whole.problem.extents.rows);
+    return SM86T_OK;
+}
+
+/* Fails with SM86T_ERROR_UNSUPPORTED if the backend does not serve the op. */
+static sm86t_status prepare(struct bench *bench, const struct op_request *request,
+                            sm86t_backend backend)
+{
+    TRY(plan_for(bench->device, &bench->plan, *request, backend));
+    sm86t_status status = plan_prepare(bench->plan, bench->device);
+    if (status == SM86T_OK && bench->plan->backend != backend)
+        return failure(SM86T_ERROR_UNSUPPORTED, "%s", bench->plan->cublaslt_objection);
+    /* A driver need not have a compiler, but it must not refuse a kernel that it has compiled. */
+    if (status != SM86T_OK && strstr(sm86t_last_error(), "CUDA_ERROR_JIT_COMPIL"))
+        return SM86T_ERROR_UNSUPPORTED;
+    return status;
+}
+
+static sm86t_status check(struct session *session)
+{
+    struct op_request request;
+    shrink(session, &request);
+    int64_t rows = rows_to_check(&request.problem);
+    TRY(prepare(&session->bench, &request, session->backend));
+    TRY(device_open(&session->cpu, "cpu", 1));
+    session->reference.device = session->cpu;
+    TRY(prepare(&session->reference, &request, SM86T_BACKEND_CPU));
+    TRY(bench_fill(&session->reference, rows));
+    TRY(bench_queue(&session->reference, NULL));
+    TRY(bench_fill(&session->bench, rows));
+    describe_timed(session, &request.problem, rows);
+    TRY(device_time(session->device, &session->trial.seconds, bench_queue, &session->bench, NULL));
+    return bench_compare(&session->bench, &session->reference, &session->trial.error);
+}
+
+/* An emulator's time says nothing of a card, so for all but the least ops the run that was
+ * checked does for it. */
+static sm86t_status measure(struct session *session)
+{
+    const struct op_problem *whole = &session->whole.problem;
+    struct bench *bench = &session->bench;
+    struct device_facts facts;
+    TRY(device_observe(session->device, &facts));
+    if (session->rating.is_emulated &&
+        cost_of(whole, whole->extents.rows) > CHECKED_COST / RUNS_IN_A_SAMPLE / TIMED_SAMPLES)
+        return SM86T_OK;
+    if ((uint64_t)bench_bytes(whole, whole->extents.rows) < facts.free_bytes / 2) {
+        bench_free(bench);
+        TRY(prepare(bench, &session->whole, session->backend));
+        TRY(bench_fill(bench, whole->extents.rows));
+        describe_timed(session, whole, whole->extents.rows);
+    }
+    TRY(bench_queue(bench, NULL));
+    bench->runs = RUNS_IN_A_SAMPLE;
+    session->trial.seconds = INFINITY;
+    for (int sample = 0; sample < TIMED_SAMPLES; sample++) {
+        double seconds;
+        TRY(device_time(session->device, &seconds, bench_queue, bench, NULL));
+        session->trial.seconds = fmin(session->trial.seconds, seconds / RUNS_IN_A_SAMPLE);
+    }
+    return SM86T_OK;
+}
+
+static sm86t_status try_backend(struct session *session)
+{
+    const char *absence = lt_absence(session->device);
+    bool is_library = session->backend == SM86T_BACKEND_CUBLASLT;
+    if (is_library && !session->whole.problem.contract->plan_cublaslt)
+        return failure(SM86T_ERROR_UNSUPPORTED, "cuBLASLt has no such op");
+    if (!(device_target(session->device)->backends & session->backend))
+        return failure(SM86T_ERROR_UNSUPPORTED, "%s",
+                       is_library ? absence : "the device does not run it");
+    TRY(check(session));
+    return measure(session);
+}
+
+sm86t_status sm86t_trial_describe(sm86t_device *device, uint32_t entry, sm86t_trial *trial)
+{
+    struct session session = {device, entry};
+    TRY(describe(&session));
+    return SIZED_WRITE(trial, session.trial);
+}
+
+sm86t_status sm86t_trial_run(sm86t_device *device, uint32_t entry, sm86t_backend backend,
+                             sm86t_trial *trial)
+{
+    REQUIRE(backend == SM86T_BACKEND_SM86 || backend == SM86T_BACKEND_PTX ||
+                backend == SM86T_BACKEND_CUBLASLT,
+            "backend is %#x, and must be SM86, PTX or cuBLASLt", backend);
+    struct session session = {device, entry, backend, .bench.device = device};
+    TRY(sized_check(trial, "trial"));
+    TRY(describe(&session));
+
+    char message[ERROR_MESSAGE_BYTES];
+    error_save(message);
+    sm86t_status status = try_backend(&session);
+    session.trial.outcome = SM86T_OUTCOME_PASSED;
+    if (status != SM86T_OK) {
+        bool is_lacking = status == SM86T_ERROR_UNSUPPORTED || status == SM86T_ERROR_OUT_OF_MEMORY;
+        session.trial.outcome = is_lacking ? SM86T_OUTCOME_UNAVAILABLE : SM86T_OUTCOME_FAILED;
+        snprintf(session.trial.message, sizeof session.trial.message, "%.255s", sm86t_last_error());
+    }
+    bench_free(&session.bench);
+    bench_free(&session.reference);
+    sm86t_device_free(session.cpu);
+    error_restore(message);
+    return SIZED_WRITE(trial, session.trial);
+}
