@@ -153,16 +153,16 @@ kb_val flash_exp(struct kb *b, const struct flash *flash, kb_val score);
 void flash_store_per_token(struct kb *b, const struct flash *flash, struct tile_matrix matrix,
                            int row, kb_vec values);
 
-void flash_emit_forward(struct kb *b, const void *spec);
-void flash_emit_queries(struct kb *b, const void *spec);
-void flash_emit_keys(struct kb *b, const void *spec);
+void flash_emit_forward(struct kb *b, const void *context);
+void flash_emit_queries(struct kb *b, const void *context);
+void flash_emit_keys(struct kb *b, const void *context);
 void flash_emit_groups(struct kb *b, const void *spec);
-void flash_bind_forward(struct gpu_arguments *arguments, const void *spec,
+void flash_bind_forward(struct gpu_arguments *arguments, const void *context,
                         const struct op_problem *problem, const struct op_call *call);
-void flash_bind_backward(struct gpu_arguments *arguments, const void *spec,
+void flash_bind_backward(struct gpu_arguments *arguments, const void *context,
                          const struct op_problem *problem, const struct op_call *call);
 
-void flash_bind_groups(struct gpu_arguments *arguments, const void *spec,
+void flash_bind_groups(struct gpu_arguments *arguments, const void *context,
                        const struct op_problem *problem, const struct op_call *call);
 
 /* The dimensions of lse and of the mask. */
