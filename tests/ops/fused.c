@@ -139,6 +139,7 @@ static const struct op_case epilogue_cases[] = {
     {"gated_linear", {4, 8, 0}, .given = {{"gate_bias"}, {"up_bias"}}},
     {"gated_linear", {129, 136, 48}, LARGE},
     {"gated_linear", {5, 16, 1100}, LARGE},
+    {"gated_linear", {780, 20, 4}, LARGE},
     {"gate_up_backward", {18, 24, 40}, THOROUGH},
     {"gate_up_backward", {7, 13, 19}},
     {"gate_up_backward", {4, 0, 8}},

@@ -30,17 +30,20 @@ VEC_INLINE struct row row_of_floats(const float *data, int64_t width)
 
 VEC_INLINE int64_t row_bytes(struct row row, int64_t elements)
 {
-    return elements * (int64_t)(row.dtype == SM86T_F32 ? sizeof(float) : sizeof(uint16_t));
+    if (row.dtype == SM86T_F32)
+        return elements * (int64_t)sizeof(float);
+    return row.dtype == SM86T_DTYPE_DEFAULT ? 0 : elements * (int64_t)sizeof(uint16_t);
 }
 
+/* In integers, since an empty operand may be at NULL. One that was left out stays there. */
 VEC_INLINE char *row_address(struct row row, int64_t at)
 {
-    return row.data + row_bytes(row, at);
+    return (char *)((uintptr_t)row.data + (uintptr_t)row_bytes(row, at));
 }
 
 VEC_INLINE struct row row_slice(struct row row, int64_t at, int64_t width)
 {
-    return (struct row){row.data ? row_address(row, at) : NULL, width, row.dtype, row.accumulate};
+    return (struct row){row_address(row, at), width, row.dtype, row.accumulate};
 }
 
 /* The `width` elements of an operand that start at element `offset`. */

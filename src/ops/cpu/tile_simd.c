@@ -54,7 +54,7 @@ void tile_multiply(const struct tile_product *product)
 {
     for (int64_t done = 0; done < product->rows;) {
         int64_t left = product->rows - done;
-        bool would_leave_too_few = left == 2 * SHORT_TILE_ROWS && left != TILE_ROWS;
+        bool would_leave_too_few = left == TILE_ROWS + 2;
         if (left >= TILE_ROWS && !would_leave_too_few)
             done += multiply_strip(TILE_ROWS, product, done);
         else if (left >= SHORT_TILE_ROWS)

@@ -39,7 +39,7 @@ struct uses {
 static size_t backward_workspace(const struct op_problem *problem, int threads)
 {
     (void)threads;
-    return (problem->extents.depth + problem->extents.rows) * sizeof(int32_t);
+    return max_i64(problem->extents.depth + problem->extents.rows, 1) * sizeof(int32_t);
 }
 
 static void add_uses(const struct uses *uses, int64_t id, struct row d_table)
@@ -72,7 +72,7 @@ static void backward_run(const struct op_problem *problem, const struct op_call 
 {
     int64_t ids = problem->extents.depth;
     struct uses uses = {{problem, call}, (int32_t *)call->workspace};
-    uses.next = ids > 0 ? uses.first + ids : NULL;
+    uses.next = uses.first + ids;
     for (int64_t id = 0; id < ids; id++)
         uses.first[id] = NO_USE;
     for (int64_t index = call->rows - 1; index >= 0; index--) {

@@ -4,25 +4,6 @@
 #include "ops/matmul/cpu_products.h"
 #include "ops/projection/projection.h"
 
-struct activation {
-    enum elementwise_formula forward;
-    enum elementwise_formula backward;
-};
-
-/* An op that names no activation is gated. */
-static struct activation activation_of(const struct op_problem *problem)
-{
-    static const struct activation named[] = {
-        [0] = {ELEMENTWISE_SWIGLU, ELEMENTWISE_SWIGLU_BACKWARD},
-        [SM86T_ACTIVATION_RELU] = {ELEMENTWISE_RELU, ELEMENTWISE_RELU_BACKWARD},
-        [SM86T_ACTIVATION_GELU] = {ELEMENTWISE_GELU_ERF, ELEMENTWISE_GELU_ERF_BACKWARD},
-        [SM86T_ACTIVATION_SILU] = {ELEMENTWISE_SILU, ELEMENTWISE_SILU_BACKWARD},
-    };
-    if (problem->attributes.gelu_form == SM86T_GELU_TANH)
-        return (struct activation){ELEMENTWISE_GELU_TANH, ELEMENTWISE_GELU_TANH_BACKWARD};
-    return named[problem->attributes.activation];
-}
-
 static void add_projection(const struct job *job, struct gemm *gemm, int index, int output)
 {
     int weight = PROJECTION_FIRST_WEIGHT + index;
@@ -60,7 +41,7 @@ static void activate(const void *context, const struct row *sums, int64_t row, i
 {
     const struct job *job = context;
     struct row y = row_slice(job_output_row(job, PROJECTION_Y, row), column, sums[0].width);
-    formula_functions[activation_of(job->problem).forward](&y, sums);
+    formula_functions[projection_formula(job->problem)](&y, sums);
 }
 
 static void activated(struct products *products)
@@ -83,7 +64,7 @@ static void differentiate(const void *context, const struct row *d_x, int64_t ro
             row_slice(job_input_row(job, FOLDED_FIRST_PRE + i, row), column, d_x->width);
         outputs[i] = row_slice(job_output_row(job, i, row), column, d_x->width);
     }
-    formula_functions[activation_of(job->problem).backward](outputs, inputs);
+    formula_functions[projection_formula(job->problem)](outputs, inputs);
 }
 
 static void folded(struct products *products)
