@@ -11,9 +11,10 @@ enum {
     F16_SIGN = 0x8000,
     F16_INFINITY = 0x7c00,
     F16_NAN = 0x7e00,
-    F16_FRACTION_BITS = 10,
-    F16_LEAST_PLACE = -24
+    F16_FRACTION_BITS = 10
 };
+
+#define F16_LEAST 0x1p-24
 
 union element {
     float f32;
@@ -37,7 +38,7 @@ static uint16_t f16_bits(double value)
     int sign = signbit(value) ? F16_SIGN : 0;
     if (!isfinite(value))
         return (uint16_t)(sign | (isnan(value) ? F16_NAN : F16_INFINITY));
-    uint64_t units = (uint64_t)ldexp(fabs(value), -F16_LEAST_PLACE);
+    uint64_t units = (uint64_t)(fabs(value) / F16_LEAST);
     int doublings = 0;
     while (units >> doublings >> (F16_FRACTION_BITS + 1))
         doublings++;
@@ -48,7 +49,8 @@ static double f16_value(uint16_t bits)
 {
     int size = bits & ~F16_SIGN;
     int doublings = size >> F16_FRACTION_BITS ? (size >> F16_FRACTION_BITS) - 1 : 0;
-    double value = ldexp(size - (doublings << F16_FRACTION_BITS), doublings + F16_LEAST_PLACE);
+    double value =
+        F16_LEAST * (double)((int64_t)(size - (doublings << F16_FRACTION_BITS)) << doublings);
     if (size >= F16_INFINITY)
         value = size == F16_INFINITY ? INFINITY : NAN;
     return bits & F16_SIGN ? -value : value;

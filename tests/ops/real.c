@@ -1,11 +1,14 @@
 /* Rounding, sums and comparison for the references' numbers. */
 #include "ops/real.h"
 
+#define DOUBLE_EXPONENT_BITS UINT64_C(0x7ff0000000000000)
+
 static const struct format {
-    int precision;   /* in bits */
-    int least_place; /* the exponent of the smallest number */
+    double ulp;      /* of 1 */
+    double least;    /* the smallest number above 0 */
     double overflow; /* the first power of two that it cannot hold */
-} formats[] = {[SM86T_BF16] = {8, -133, 0x1p128}, [SM86T_F16] = {11, -24, 0x1p16}};
+} formats[] = {
+    [SM86T_BF16] = {0x1p-7, 0x1p-133, 0x1p128}, [SM86T_F16] = {0x1p-10, 0x1p-24, 0x1p16}};
 
 static int is_half(sm86t_dtype dtype)
 {
@@ -22,11 +25,15 @@ double round_to(sm86t_dtype dtype, double value)
     if (!is_half(dtype) || !isfinite(value))
         return value;
     const struct format *format = &formats[dtype];
-    int place;
-    frexp(value, &place);
-    place -= format->precision;
-    place = place < format->least_place ? format->least_place : place;
-    double nearest = ldexp(nearbyint(ldexp(value, -place)), place);
+    union {
+        double value;
+        uint64_t bits;
+    } power = {value};
+    power.bits &= DOUBLE_EXPONENT_BITS;
+    double place = power.value * format->ulp;
+    double shifter =
+        0x1.8p52 * (place < format->least ? format->least : place); /* whose ulp that is */
+    double nearest = copysign(value + shifter - shifter, value);
     return fabs(nearest) < format->overflow ? nearest : copysign(INFINITY, value);
 }
 
@@ -34,8 +41,8 @@ real stored(sm86t_dtype dtype, real a)
 {
     if (!is_half(dtype) || (a.value == 0 && a.slack == 0))
         return a;
-    double relative = ldexp(fabs(a.value) + a.slack, -formats[dtype].precision);
-    return inexact(a.value, a.slack + fmax(relative, ldexp(0.5, formats[dtype].least_place)), 0);
+    double relative = (fabs(a.value) + a.slack) * formats[dtype].ulp;
+    return inexact(a.value, a.slack + fmax(relative, formats[dtype].least) / 2, 0);
 }
 
 real rounded(sm86t_dtype dtype, real a)

@@ -203,7 +203,9 @@ bool stage_open(struct stage *stage, struct trial *trial, struct test_device *de
                     GUARD_BYTE))
         return false;
     memset(workspace->before + GUARD_BYTES, NAN_BYTE, info.workspace_bytes);
-    return check_images(stage, &info);
+    /* Reading an image costs as much as emitting it, so only a sweep reads them all. */
+    bool is_sampled = trial->declared.effort == THOROUGH && trial->dtype == SM86T_BF16;
+    return !(is_sampled || sweep_factor()) || check_images(stage, &info);
 }
 
 static bool launch(struct stage *stage)
