@@ -171,7 +171,7 @@ static sm86t_status read_header(yaml_document_t *document, const yaml_node_t *ro
     if (!root || read_text(document, root, "format", &format) != SM86T_OK ||
         strcmp(format, "sm86train-evidence") != 0)
         return failure(SM86T_ERROR_FORMAT, "it is not a file that sm86train qualify wrote");
-    TRY(read_number(document, root, "version", &version));
+    TRY(read_number(document, root, "format_version", &version));
     if (version != FORMAT_VERSION)
         return failure(SM86T_ERROR_FORMAT, "it has format version %g, and this library reads %d",
                        version, FORMAT_VERSION);

@@ -1,0 +1,66 @@
+/* sm86train qualify, on the emulator. */
+#include "cli/programs.h"
+#include "lm/subject.h"
+#include "support/test.h"
+
+#include <sm86train/sm86train.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+static void its_evidence_is_for_this_card_and_opens(void **state)
+{
+    (void)state;
+    char *output =
+        program_output("sm86train qualify --device emu --only 'tally' --out found.yaml", 0);
+    assert_contains(output, "say nothing of a card");
+    assert_contains(output, "PASS  tally");
+    assert_contains(output, "0 failed");
+    free(output);
+
+    sm86t_device *device;
+    sm86t_device_options options = {sizeof options, .evidence = subject_path("found.yaml")};
+    sm86t_device_info info = SM86T_INIT(sm86t_device_info);
+    assert_ok(sm86t_device_open(&device, "emu", &options));
+    assert_ok(sm86t_device_describe(device, &info));
+    assert_non_null(info.target->evidence);
+    sm86t_device_free(device);
+}
+
+/* The limit lets the self-check and the narrow rows through, and times out the widest rows. */
+static void a_fault_fails_its_own_trial_and_the_rest_go_on(void **state)
+{
+    (void)state;
+    setenv("SM86EMU_INSTRUCTION_LIMIT", "20000", 1);
+    char *output =
+        program_output("sm86train qualify --device emu --only argmax --out faults.yaml", 1);
+    unsetenv("SM86EMU_INSTRUCTION_LIMIT");
+    const char *failed = strstr(output, "FAIL  argmax");
+    assert_non_null(failed);
+    assert_contains(failed, "TIMEOUT");
+    assert_contains(failed, "PASS  argmax");
+    free(output);
+
+    char *evidence = read_whole_file(subject_path("faults.yaml"), NULL);
+    assert_contains(evidence, "failed");
+    free(evidence);
+}
+
+static void mistakes_are_one_line(void **state)
+{
+    (void)state;
+    assert_program_refuses("sm86train qualify --device cpu", 1, "cpu is not a GPU");
+    assert_program_refuses("sm86train qualify --device emu --only nothing", 2, "no op matches");
+    assert_program_refuses("sm86train qualify --device emu --out absent/x.yaml", 1,
+                           "cannot write absent/x.yaml");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(its_evidence_is_for_this_card_and_opens),
+        cmocka_unit_test(a_fault_fails_its_own_trial_and_the_rest_go_on),
+        cmocka_unit_test(mistakes_are_one_line),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
