@@ -37,10 +37,14 @@ CUresult jit_compile(const char *ptx, struct buffer *cubin)
     const char *disabled = system_environment("CUDA_DISABLE_JIT");
     if (disabled && strcmp(disabled, "0") != 0)
         return refusal(CUDA_ERROR_JIT_COMPILATION_DISABLED, "CUDA_DISABLE_JIT is set");
-    if (!ptxas)
-        return refusal(CUDA_ERROR_JIT_COMPILER_NOT_FOUND,
-                       "the image looks like PTX: set SM86EMU_PTXAS to a ptxas, or compile it with "
-                       "ptxas -arch=sm_86");
+    if (!ptxas) {
+        static bool was_told; /* a program may well try every kernel that it has */
+        if (!was_told)
+            driver_report("the image looks like PTX: set SM86EMU_PTXAS to a ptxas, or compile it "
+                          "with ptxas -arch=sm_86");
+        was_told = true;
+        return CUDA_ERROR_JIT_COMPILER_NOT_FOUND;
+    }
     TRY_DRIVER(check_directives(ptx));
 
     /* Whatever card it poses as, the machine is an SM86. */
