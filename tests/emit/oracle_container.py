@@ -128,7 +128,9 @@ class Cubin:
                 if section.size and offset <= section.offset <= offset + file_size - section.size
                 if section.type != NO_BITS
             ]
-            described.append((kind, flags, address, alignment, offset % 8, size - file_size, inside))
+            described.append(
+                (kind, flags, address, alignment, offset % 8, size - file_size, inside)
+            )
         return described
 
     def attributes(self):
