@@ -47,6 +47,15 @@
  *   sdpa(q, k, v, mask?, documents?, random?) -> y, lse?   y = softmax(scale q k^T + mask) v
  *   sdpa_backward(d_y, q, k, v, y, lse, mask?, documents?, random?) -> d_q, d_k, d_v
  *
+ * Attention in parts, which a graph joins into sdpa where nothing else needs the scores or weights.
+ * The products' operands are as above, with scores and weights [B, H, Tq, Tk] of the same type.
+ * Softmax is over the last dimension of x [..., Tq, Tk], and a query that sees no key gives zeros.
+ *   attention_scores(q, k) -> scores          scores = scale q k^T               [scale]
+ *   attention_scores_backward(d_scores, q, k) -> d_q, d_k
+ *   softmax(x) -> y                           softmax_backward(d_y, y) -> d_x    [causal]
+ *   attention_values(weights, v) -> y         y = weights v
+ *   attention_values_backward(d_y, weights, v) -> d_weights, d_v
+ *
  * Rotary positions [rope_pairing], in place. Its rows are the batch. x [B, T, H, D] with D even
  * and the first three strides free. table, f32 [P, D], holds each position's D/2 cosines and then
  * its D/2 sines: see sm86t_rope_table. positions, i32 or i64 [B, T], defaults to 0 .. T-1; one out

@@ -17,7 +17,7 @@ struct block {
     sm86t_store *store;
     sm86t_graph *graph;
     sm86t_dtype dtype;
-    sm86t_value x, table, gated, y, d_y, d_x;
+    sm86t_value x, table, weights, gated, y, d_y, d_x;
 };
 
 static sm86t_value new_parameter(struct block *block, const char *name, struct shape shape)
@@ -51,7 +51,11 @@ static sm86t_value attention(struct block *block, sm86t_value x)
     sm86t_value v = reshaped(block, product(block, "v", x, HEAD), heads);
     q = APPLY(graph, "rope", q, block->table);
     k = APPLY(graph, "rope", k, block->table);
-    return reshaped(block, APPLY(graph, "sdpa", q, k, v), SHAPE(TOKENS, WIDTH));
+    sm86t_value scores = APPLY(graph, "attention_scores", q, k);
+    const sm86t_attributes *causal = ATTRIBUTES(.causal = SM86T_CAUSAL_END);
+    assert_ok(sm86t_graph_op(graph, &block->weights, 1, "softmax", &scores, 1, causal));
+    return reshaped(block, APPLY(graph, "attention_values", block->weights, v),
+                    SHAPE(TOKENS, WIDTH));
 }
 
 /* Attention, a gated feed-forward layer and a plain one, with a residual norm between each two. */
@@ -148,6 +152,7 @@ static const struct {
     sm86t_provider provider;
     const char *contracts[4];
 } joins[] = {
+    {SM86T_PROVIDER_ATTENTION, {"sdpa"}},
     {SM86T_PROVIDER_RESIDUAL_NORM, {"add_rms_norm", "add_layer_norm"}},
     {SM86T_PROVIDER_QKV_PROJECTION_GROUP,
      {"qkv_projection", "qkv_projection_backward", "rope_qk", "rope_qk_backward"}},
@@ -219,10 +224,26 @@ static void a_value_that_the_caller_wants_is_not_fused_away(void **state)
     block_free(&blocks[1]);
 }
 
+static void attention_stays_in_parts_if_its_weights_are_kept(void **state)
+{
+    (void)state;
+    struct block fused = block_record(SM86T_F32);
+    struct block parted = block_record(SM86T_F32);
+    assert_ok(sm86t_graph_keep(parted.graph, parted.weights));
+    block_run(&fused, SM86T_PROVIDER_NONE);
+    block_run(&parted, SM86T_PROVIDER_NONE);
+    const char *reason = fusion_into(parted.graph, "sdpa").reason;
+    assert_non_null(strstr(reason ? reason : "", "weights is needed elsewhere"));
+    assert_results_agree(&parted, &fused);
+    block_free(&fused);
+    block_free(&parted);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_provider_saves_plans_and_changes_no_result),
+        cmocka_unit_test(attention_stays_in_parts_if_its_weights_are_kept),
         cmocka_unit_test(a_value_that_the_caller_wants_is_not_fused_away),
     };
     return run_on_each_device(tests, LENGTH(tests));

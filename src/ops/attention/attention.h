@@ -55,6 +55,9 @@ static inline int64_t sdpa_causal_offset(const struct op_problem *problem)
     return at_end ? problem->extents.keys - problem->extents.queries : 0;
 }
 
+/* Checks the heads against the key heads, and fills in the default scale. */
+sm86t_status attention_refine_heads(struct op_problem *problem, int64_t key_heads);
+
 gpu_plan_function sdpa_plan_gpu;
 gpu_plan_function sdpa_backward_plan_gpu;
 CPU_DECLARE(sdpa_cpu);

@@ -5,24 +5,31 @@
 #include <inttypes.h>
 #include <math.h>
 
-static sm86t_status refine(struct op_problem *problem)
+sm86t_status attention_refine_heads(struct op_problem *problem, int64_t key_heads)
 {
-    sm86t_attributes *attributes = &problem->attributes;
     int64_t heads = problem->extents.heads;
     int64_t head_size = problem->extents.depth;
-    int64_t groups = problem->inputs[contract_input_named(problem->contract, "k")].shape[SDPA_HEAD];
-    REQUIRE(groups > 0 && heads > 0 && heads % groups == 0,
+    REQUIRE(key_heads > 0 && heads > 0 && heads % key_heads == 0,
             "q has %" PRId64 " heads, which must be a positive multiple of k's %" PRId64, heads,
-            groups);
+            key_heads);
     REQUIRE(head_size > 0, "the head size is 0, and must be at least 1");
+    problem->attributes.scale =
+        attribute_or_default(problem->attributes.scale, (float)(1 / sqrt((double)head_size)));
+    return SM86T_OK;
+}
+
+static sm86t_status refine(struct op_problem *problem)
+{
+    const sm86t_attributes *attributes = &problem->attributes;
+    const struct operand *k = &problem->inputs[contract_input_named(problem->contract, "k")];
+    int64_t head_size = problem->extents.depth;
+    TRY(attention_refine_heads(problem, k->shape[SDPA_HEAD]));
     if (head_size > SDPA_MAX_HEAD_SIZE)
         return failure(SM86T_ERROR_UNSUPPORTED, "the head size is %" PRId64 ", and the most is %d",
                        head_size, SDPA_MAX_HEAD_SIZE);
     if (attributes->window || attributes->dropout != 0)
         return failure(SM86T_ERROR_UNSUPPORTED, "the attribute %s is not built yet",
                        attributes->window ? "window" : "dropout");
-    attributes->scale =
-        attribute_or_default(attributes->scale, (float)(1 / sqrt((double)head_size)));
     return SM86T_OK;
 }
 
@@ -78,6 +85,9 @@ const struct op_contract sdpa_contract = {
     .outputs = {QUERIES("y", 0), LSE(OPERAND_OPTIONAL)},
     .backward = &sdpa_backward_contract,
     .fused_by = SM86T_PROVIDER_ATTENTION,
+    .parts = {{"attention_scores", "q k", "scores"},
+              {"softmax", "scores", "weights"},
+              {"attention_values", "weights v", "y"}},
     .plan_gpu = sdpa_plan_gpu,
     .cpu = CPU_KERNELS(sdpa_cpu),
     .samples = samples,

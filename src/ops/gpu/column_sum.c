@@ -35,7 +35,7 @@ static void sum_rows(struct kb *b, const struct stage *stage, const struct gpu_t
                      kb_val rows, kb_val column, kb_vec *sums)
 {
     int sum_count = stage->operands.count - stage->input_count;
-    kb_var totals[GPU_MAX_COLUMN_SUMS][KB_VEC_MOST];
+    kb_var totals[GPU_MAX_COLUMN_SUMS][KB_VEC_MOST] = {0};
     for (int s = 0; s < sum_count; s++) {
         sums[s].count = gpu_present(tensors[stage->input_count + s]) ? stage->pack : 0;
         for (int i = 0; i < sums[s].count; i++)
