@@ -43,7 +43,8 @@ static struct choices choices_of(const struct op_rule *rule, const struct op_cas
         bool is_dense = kind == ANY_INDEX || kind == ONLY_F32; /* as are statistics and angles */
         all->padded |= array->rank > 1 && !is_dense ? bit : 0;
         all->permuted |= array->rank == ARRAY_RANK ? bit : 0;
-        all->repeated |= array->rank > 1 && i == 0 ? bit : 0;
+        /* With three dimensions, repeating the first would leave the rows unevenly spaced. */
+        all->repeated |= (array->rank == 2 || array->rank == ARRAY_RANK) && i == 0 ? bit : 0;
         all->in_place |= traits & IN_PLACE ? bit : 0;
         all->spare_rows |= array->rank > 0;
         all->split_rows |= array->letters[0] == 'R';
