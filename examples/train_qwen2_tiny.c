@@ -807,8 +807,11 @@ static void check_launches(struct gate *gate)
     unsigned long long wanted = wants_cubins ? info.cubin_launches : info.ptx_launches;
     unsigned long long all = info.cubin_launches + info.ptx_launches;
     print_verdict(gate, wanted > 0 && wanted == all && info.cpu_kernels == 0);
-    printf("every launch is our %s: %llu of %llu, host fallbacks %llu\n",
+    printf("every launch is our %s: %llu of %llu, host fallbacks %llu",
            wants_cubins ? "cubin" : "PTX", wanted, all, (unsigned long long)info.cpu_kernels);
+    if (info.cublaslt_calls > 0)
+        printf(", besides %llu cuBLASLt calls", (unsigned long long)info.cublaslt_calls);
+    printf("\n");
 }
 
 static bool run_gate(const struct settings *settings)
