@@ -111,6 +111,7 @@ static void start_warp(struct worker *worker, struct warp *warp, uint32_t thread
     warp->reduced_count = 0;
     warp->reduced_verdict = false;
     warp->path_count = 0;
+    warp->lone_yields = 0;
     warp->copies.barrier_mask = 0;
     warp->scoreboard.count = 0;
     warp->scoreboard.armed = 0;

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "emu/machine/flow.h"
 #include "emu/units/unit.h"
 
 #include <inttypes.h>
@@ -129,7 +130,7 @@ static bool prepare(struct kernel *kernel)
         check_resources(kernel, i);
     if (is_sound(kernel) && !kernel_predecode(kernel))
         return false;
-    return !is_sound(kernel) || kernel_check_stalls(kernel);
+    return !is_sound(kernel) || (kernel_check_stalls(kernel) && flow_find_unused_words(kernel));
 }
 
 struct kernel *kernel_create(const struct kernel_source *source, bool portable)

@@ -105,6 +105,7 @@ struct op {
     bool writes;       /* any register at all */
     uint8_t negations; /* integer sources that were inverted, and each need one more added */
     uint8_t bytes;     /* that a lane loads or stores */
+    uint8_t unused_words; /* a mask of those it loads that nothing reads */
     uint8_t descriptor_row;
     bool checks_descriptor;
     bool is_local, is_generic;

@@ -81,15 +81,23 @@ static _Noreturn void fail_stuck(struct warp *warp)
               lanes_wanted(warp, path) & ~path->lanes);
 }
 
-/* BSYNC is only an offer to rejoin, and gives way where WARPSYNC needs its lanes to go on. */
+/* BSYNC is only an offer to rejoin. It gives way where other lanes cannot go on without these. */
+static bool give_way(struct warp *warp)
+{
+    int at_bsync = last_path_in(warp, PATH_AT_BSYNC);
+    if (at_bsync < 0)
+        return false;
+    uint32_t leaving = lanes_arrived(warp, &warp->paths[at_bsync]);
+    for (int lane = 0; lane < WARP_LANES; lane++)
+        warp->rows[warp->paths[at_bsync].key].u[lane] &= ~leaving;
+    release(warp, leaving);
+    return true;
+}
+
 static void unblock(struct warp *warp)
 {
-    if (release_satisfied(warp))
-        return;
-    int at_bsync = last_path_in(warp, PATH_AT_BSYNC);
-    if (at_bsync < 0 || last_path_in(warp, PATH_AT_WARPSYNC) < 0)
+    if (!release_satisfied(warp) && (last_path_in(warp, PATH_AT_WARPSYNC) < 0 || !give_way(warp)))
         fail_stuck(warp);
-    release(warp, lanes_arrived(warp, &warp->paths[at_bsync]));
 }
 
 static void run_another(struct warp *warp)
@@ -125,7 +133,8 @@ void paths_branch(struct warp *warp, uint32_t taken, const struct op *target)
 void paths_park(struct warp *warp, uint32_t lanes, enum path_state state, uint32_t key)
 {
     struct path path = {state == PATH_AT_BAR ? warp->op : warp->next, lanes, state, key};
-    if (!lanes || !(lanes_wanted(warp, &path) & ~lanes))
+    bool goes_alone = warp->op->modifiers.exclusive && lanes != warp->active;
+    if (!lanes || (!goes_alone && !(lanes_wanted(warp, &path) & ~lanes)))
         return;
     add_path(warp, path);
     leave(warp, lanes);
@@ -140,7 +149,11 @@ void paths_exit(struct warp *warp, uint32_t lanes)
 /* Lanes that spin on a lock must let its holder run. */
 void paths_yield(struct warp *warp)
 {
-    if (last_path_in(warp, PATH_READY) < 0 && !release_satisfied(warp))
+    enum {
+        PATIENCE = 64
+    };
+    if (last_path_in(warp, PATH_READY) < 0 && !release_satisfied(warp) &&
+        (++warp->lone_yields % PATIENCE != 0 || !give_way(warp)))
         return;
     memmove(&warp->paths[1], &warp->paths[0], warp->path_count++ * sizeof *warp->paths);
     warp->paths[0] = (struct path){warp->next, warp->active, PATH_READY, 0};

@@ -65,8 +65,7 @@ static void add_to_filter(struct register_filter *filter, const struct isa_acces
     };
     static const int from_the_top[] = {[ISA_KIND_PREDICATE] = 0,
                                        [ISA_KIND_UNIFORM_PREDICATE] = 8,
-                                       [ISA_KIND_UNIFORM] = 16,
-                                       [ISA_KIND_CONVERGENCE_BARRIER] = 80};
+                                       [ISA_KIND_UNIFORM] = 16};
     for (int index = access->first; index < access->first + access->count; index++) {
         int bit =
             access->kind == ISA_KIND_REGISTER ? index : LAST - from_the_top[access->kind] - index;
@@ -99,6 +98,8 @@ static void describe_dependences(struct op *op, const struct access_list *access
     op->read_barrier_mask = barrier_mask(control->read_barrier);
     for (int i = 0; i < accesses->count; i++) {
         const struct isa_access *access = &accesses->items[i];
+        if (access->kind == ISA_KIND_CONVERGENCE_BARRIER) /* the hardware keeps these in order */
+            continue;
         add_to_filter(&op->touched, access);
         if (access->written)
             add_to_filter(&op->written, access);
@@ -225,7 +226,7 @@ static void describe_adjustment(struct op *op, int source, enum number_kind numb
         return;
     op->adjusted |= 1U << source;
     op->adjustments[source] = (struct adjustment){
-        .keep = operand->absolute ? ~signs[numbers] : UINT32_MAX,
+        .keep = operand->absolute && !op->modifiers.xor_sign ? ~signs[numbers] : UINT32_MAX,
         .flip = operand->negate ? signs[numbers] : 0,
         .low_flip = operand->negate && numbers == INTEGERS ? UINT32_MAX : 0,
         .select = operand->select,

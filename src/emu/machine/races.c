@@ -132,8 +132,10 @@ void races_check(struct warp *warp, int lane, uint32_t offset, uint32_t bytes, e
                  const void *data)
 {
     bool changes = !data || memcmp(data, warp->worker->shared + offset, bytes) != 0;
-    for (uint32_t at = 0; at < bytes; at += 1U << warp->worker->kernel->cell_shift)
-        check_cell(warp, lane, offset + at, use, changes);
+    uint32_t cell_bytes = 1U << warp->worker->kernel->cell_shift;
+    for (uint32_t at = 0; at < bytes; at += cell_bytes)
+        if (cell_bytes > WORD_BYTES || !(warp->op->unused_words >> at / WORD_BYTES & 1))
+            check_cell(warp, lane, offset + at, use, changes);
 }
 
 void races_mark_atomic(struct warp *warp, uint32_t offset, uint32_t bytes)

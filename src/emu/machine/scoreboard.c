@@ -87,6 +87,8 @@ static bool is_per_lane(const struct isa_access *access)
 static const char *hazard_between(const struct flight *flight, const struct isa_access *before,
                                   const struct op *op, const struct isa_access *now)
 {
+    if (before->kind == ISA_KIND_CONVERGENCE_BARRIER)
+        return NULL;
     if (before->written && !now->written)
         return "is read before the scoreboard wait for its result from";
     if (before->written && !(op->queue & flight->queue & QUEUES_IN_ORDER))

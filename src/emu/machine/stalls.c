@@ -1,7 +1,7 @@
 /* Checking the stall counts, once, at load. From each instruction it follows every path for as
  * many cycles as the longest latency, and gives no credit for time spent in waits. */
 #include "base/memory.h"
-#include "emu/machine/kernel.h"
+#include "emu/machine/flow.h"
 #include "emu/machine/latency.h"
 
 /* A walk forward from one instruction. */
@@ -17,20 +17,11 @@ struct walk {
 
 /* What a path has passed since the origin. */
 struct trail {
+    struct walk *walk;
     int distance;
     bool guard_changed;
     uint64_t replaced[4]; /* general registers that no longer hold the origin's result */
 };
-
-static bool always_runs(const struct op *op)
-{
-    return op->guard.index % PREDICATE_UNIFORMS == ISA_PT && !op->guard.flip;
-}
-
-static bool never_runs(const struct op *op)
-{
-    return op->guard.index % PREDICATE_UNIFORMS == ISA_PT && op->guard.flip;
-}
 
 static bool is_replaced(const struct trail *trail, int kind, int index)
 {
@@ -63,7 +54,7 @@ static void check_registers(struct walk *walk, size_t index, const struct trail 
     if (!filters_overlap(&first->written, &second->touched) &&
         !filters_overlap(&first->touched, &second->written))
         return;
-    bool exclusive = never_runs(first) || never_runs(second) ||
+    bool exclusive = op_never_runs(first) || op_never_runs(second) ||
                      (first->guard.index == second->guard.index &&
                       first->guard.flip != second->guard.flip && !trail->guard_changed);
     const struct access_list *befores = &kernel->accesses[walk->origin];
@@ -108,30 +99,11 @@ static void note_writes(const struct walk *walk, size_t index, struct trail *tra
             continue;
         trail->guard_changed |= accesses_overlap(access, &guard_access) >= 0;
         if (index == walk->origin || access->kind != ISA_KIND_REGISTER ||
-            !always_runs(&kernel->ops[index]))
+            !op_always_runs(&kernel->ops[index]))
             continue;
         for (int at = access->first; at < access->first + access->count; at++)
             trail->replaced[at / 64] |= UINT64_C(1) << at % 64;
     }
-}
-
-static void visit(struct walk *walk, size_t index, struct trail trail);
-
-static bool is_direct_call(const struct op *op)
-{
-    return op->instruction->opcode == ISA_CALL && op->target;
-}
-
-/* A return goes back to the callers of the nearest function above it. */
-static void visit_callers(struct walk *walk, const struct op *from, struct trail trail)
-{
-    const struct op *ops = walk->kernel->ops, *function = ops;
-    for (size_t i = 0; i < walk->kernel->count; i++)
-        if (is_direct_call(&ops[i]) && ops[i].target <= from && ops[i].target > function)
-            function = ops[i].target;
-    for (size_t i = 0; i < walk->kernel->count; i++)
-        if (is_direct_call(&ops[i]) && ops[i].target == function)
-            visit(walk, i + 1, trail);
 }
 
 /* A stall of zero is a long wait. It gets credit only where ptxas is known to rely on it. */
@@ -142,45 +114,39 @@ static bool drains(const struct op *op)
             op->pipe == SM86EMU_PIPE_TENSOR);
 }
 
-static void leave(struct walk *walk, size_t index, struct trail trail)
+static void visit(void *context, size_t index);
+
+static void leave(struct trail trail, size_t index)
 {
-    const struct op *op = &walk->kernel->ops[index];
-    enum isa_opcode opcode = op->instruction->opcode;
+    const struct op *op = &trail.walk->kernel->ops[index];
     trail.distance += op->instruction->control.stall ? op->instruction->control.stall : 1;
-    if (trail.distance >= walk->reach || drains(op))
+    if (trail.distance >= trail.walk->reach || drains(op))
         return;
-    note_writes(walk, index, &trail);
-    if (opcode == ISA_RET)
-        visit_callers(walk, op, trail);
-    if ((opcode == ISA_BRA || opcode == ISA_CALL) && op->target)
-        visit(walk, op->target - walk->kernel->ops, trail);
-    bool jumps = opcode == ISA_BRA || opcode == ISA_BRX || opcode == ISA_BRXU ||
-                 opcode == ISA_CALL || opcode == ISA_RET || opcode == ISA_EXIT;
-    bool surely = always_runs(op) && op->pp.index == ISA_PT && !op->pp.flip && !op->modifiers.mode;
-    if (!jumps || !surely)
-        visit(walk, index + 1, trail);
+    note_writes(trail.walk, index, &trail);
+    flow_visit_successors(trail.walk->kernel, index, visit, &trail);
 }
 
-static void visit(struct walk *walk, size_t index, struct trail trail)
+static void visit(void *context, size_t index)
 {
+    const struct trail *trail = context;
+    struct walk *walk = trail->walk;
     struct visit *last = &walk->visits[index];
-    if (index == walk->kernel->count ||
-        (last->origin_plus_one == walk->origin + 1 && last->distance <= trail.distance))
+    if (last->origin_plus_one == walk->origin + 1 && last->distance <= trail->distance)
         return;
-    *last = (struct visit){walk->origin + 1, trail.distance};
-    check_control(walk, index, trail.distance);
-    check_registers(walk, index, &trail);
-    leave(walk, index, trail);
+    *last = (struct visit){walk->origin + 1, trail->distance};
+    check_control(walk, index, trail->distance);
+    check_registers(walk, index, trail);
+    leave(*trail, index);
 }
 
 bool kernel_check_stalls(struct kernel *kernel)
 {
-    struct walk walk = {.kernel = kernel, .visits = MEMORY_NEW(struct visit, kernel->count + 1)};
+    struct walk walk = {.kernel = kernel, .visits = MEMORY_NEW(struct visit, kernel->count)};
     if (!walk.visits)
         return false;
     for (; walk.origin < kernel->count && kernel->flaw.code == CUDA_SUCCESS; walk.origin++) {
         walk.reach = latency_reach(&kernel->instructions[walk.origin]);
-        leave(&walk, walk.origin, (struct trail){0});
+        leave((struct trail){&walk}, walk.origin);
     }
     memory_free(walk.visits);
     return true;

@@ -80,6 +80,7 @@ struct warp {
     const struct op *resume; /* at its next turn */
     uint32_t reduced_count;  /* what the last barrier reduction gave */
     bool reduced_verdict;
+    uint32_t lone_yields; /* with no other path ready */
     int path_count;
     struct path paths[WARP_LANES];
     struct async_copies copies;

@@ -92,8 +92,8 @@ static void update_span(struct warp *warp, const struct op *op, const struct spa
         uint64_t old =
             update(op, span->base + offset, span->flip, given, is_pair ? pair_at(c, l) : c->u[l]);
         if (op->modifiers.mode == ISA_MODE_COMPARE_STORE)
-            d->u[l] = old == given;
-        else if (is_pair)
+            old = old == given;
+        if (op->merged_rows > 1)
             set_pair(d, l, old);
         else
             d->u[l] = (uint32_t)old;

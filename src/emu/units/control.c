@@ -174,9 +174,12 @@ static HANDLER(read_barrier_result)
     set_predicate(warp, op->pu, mask_if(warp->reduced_verdict));
 }
 
+/* c is a mask of further barriers, which must reach zero. */
 static HANDLER(wait_for_count)
 {
     scoreboard_wait_for_count(warp, a->u[0], b->u[0]);
+    if (c->u[0])
+        scoreboard_wait(warp, c->u[0]);
 }
 
 static HANDLER(commit_copies)

@@ -44,7 +44,7 @@ static inline float saturated(float value)
 }
 
 /* The least or greatest, with -0 below +0. A NaN loses to a number, unless `nan` is set. With
- * `xor_sign` it is of the magnitudes. */
+ * `xor_sign` it is of the magnitudes, and the sources come with their signs. */
 static inline uint32_t extremum(float a, float b, uint32_t wants_least,
                                 const struct isa_modifiers *modifiers)
 {
