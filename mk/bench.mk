@@ -15,3 +15,8 @@ bench-cpu: all build/bench/fma_peak
 
 bench-cpu-ops: all build/bench/fma_peak
 	$(BENCH_PYTHON) -B bench/cpu_ops.py $(BENCH_FLAGS)
+
+# The emulator beside the CPU device.
+.PHONY: bench-emulator
+bench-emulator: all
+	$(BENCH_PYTHON) -B bench/emulator.py $(BENCH_FLAGS)

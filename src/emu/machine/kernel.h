@@ -146,7 +146,7 @@ struct kernel {
     uint32_t register_rows, uniform_rows, convergence_rows; /* that the code names */
     uint32_t cell_shift; /* log2 of its narrowest store to shared memory */
     bool uses_stack, makes_calls;
-    bool swaps_shared;        /* it has compare-and-swap loops, whose first read races by design */
+    bool polls_shared; /* for compare-and-swap or an mbarrier, so reads meet atomics by design */
     bool block_order_matters; /* its atomics would give other bits in another order */
     uint64_t block_cost;      /* instructions, when it last ran */
 };

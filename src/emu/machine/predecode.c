@@ -253,8 +253,9 @@ static void note_needs(struct kernel *kernel, const struct op *op, const struct 
             kernel->cell_shift--;
     kernel->uses_stack |= op->is_local || op->is_generic;
     kernel->makes_calls |= unit->opcode == ISA_CALL;
-    kernel->swaps_shared |= unit->traits & STORES_SHARED &&
-                            (mode == ISA_MODE_COMPARE_SWAP || mode == ISA_MODE_COMPARE_STORE);
+    kernel->polls_shared |= unit->traits & STORES_SHARED &&
+                            (mode == ISA_MODE_COMPARE_SWAP || mode == ISA_MODE_COMPARE_STORE ||
+ mode == ISA_MODE_ARRIVE || unit->opcode == ISA_ARRIVES);
     if (unit->traits & UPDATES_GLOBAL)
         kernel->block_order_matters |= op->writes || !type_is_integer(op->modifiers.type) ||
                                        mode == ISA_MODE_INC || mode == ISA_MODE_DEC ||

@@ -27,6 +27,8 @@ static void wind_back(struct worker *worker)
         races->read[cell] = 0;
     }
     memset(races->seen, 0, sizeof races->seen);
+    memset(races->offered, 0, sizeof races->offered);
+    memset(races->published, 0, sizeof races->published);
     races->block_start = STAMP_TICK;
     races->settled = races->time = 2 * STAMP_TICK;
     set_time(worker, worker->live_warps);
@@ -46,6 +48,12 @@ void races_start_block(struct worker *worker)
     set_time(worker, worker->live_warps);
 }
 
+static void learn(uint32_t known[MOST_WARPS], const uint32_t more[MOST_WARPS])
+{
+    for (int warp = 0; warp < MOST_WARPS; warp++)
+        known[warp] = more[warp] > known[warp] ? more[warp] : known[warp];
+}
+
 void races_pass_barrier(struct worker *worker, uint32_t arrived, uint32_t waiting)
 {
     struct race_state *races = &worker->races;
@@ -57,9 +65,7 @@ void races_pass_barrier(struct worker *worker, uint32_t arrived, uint32_t waitin
     }
     uint32_t known[MOST_WARPS] = {0};
     FOR_EACH_BIT(index, arrived)
-        for (uint32_t other = 0; other < worker->warp_count; other++)
-            if (races->seen[index][other] > known[other])
-                known[other] = races->seen[index][other];
+        learn(known, races->seen[index]);
     FOR_EACH_BIT(index, waiting)
         memcpy(races->seen[index], known, sizeof known);
     set_time(worker, waiting);
@@ -71,6 +77,17 @@ void races_arrive(struct warp *warp)
     tick(warp->worker);
     races->seen[warp->index][warp->index] = races->time;
     warp->stamp = races->time | warp->index;
+}
+
+void races_offer(struct warp *warp)
+{
+    races_arrive(warp);
+    learn(warp->worker->races.offered, warp->worker->races.seen[warp->index]);
+}
+
+void races_publish(struct worker *worker)
+{
+    learn(worker->races.published, worker->races.offered);
 }
 
 static bool happened_before(const struct warp *warp, uint32_t stamp)
@@ -103,8 +120,8 @@ static _Noreturn void fail_race(struct warp *warp, int lane, uint32_t offset, en
 static void check_cell(struct warp *warp, int lane, uint32_t offset, enum shared_use use,
                        bool changes)
 {
-    const struct worker *worker = warp->worker;
-    const struct race_state *races = &worker->races;
+    struct worker *worker = warp->worker;
+    struct race_state *races = &worker->races;
     uint32_t written = races->written[offset >> worker->kernel->cell_shift];
     uint32_t read = races->read[offset >> worker->kernel->cell_shift];
     if (written >= STAMP_IN_FLIGHT)
@@ -118,12 +135,14 @@ static void check_cell(struct warp *warp, int lane, uint32_t offset, enum shared
                   "lane %d %s unwritten shared memory at offset %u (or its writer has no barrier "
                   "after it)",
                   lane, verbs[use], offset);
-    bool swaps = worker->kernel->swaps_shared;
+    bool polls = worker->kernel->polls_shared;
     bool both_atomic =
-        written & STAMP_ATOMIC && (use == SHARED_ATOMIC || (use == SHARED_READ && swaps));
+        written & STAMP_ATOMIC && (use == SHARED_ATOMIC || (use == SHARED_READ && polls));
+    if (both_atomic && use == SHARED_READ)
+        learn(races->seen[warp->index], races->published);
     if (changes && !both_atomic && !happened_before(warp, written))
         fail_race(warp, lane, offset, use, written, "wrote");
-    if ((use == SHARED_WRITE || (use == SHARED_ATOMIC && !swaps)) && !happened_before(warp, read))
+    if ((use == SHARED_WRITE || (use == SHARED_ATOMIC && !polls)) && !happened_before(warp, read))
         fail_race(warp, lane, offset, use, read, "read");
 }
 

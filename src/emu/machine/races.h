@@ -36,6 +36,11 @@ void races_arrive(struct warp *warp);
 /* `arrived` and `waiting` are masks of warps; only the second learn of the others' accesses. */
 void races_pass_barrier(struct worker *worker, uint32_t arrived, uint32_t waiting);
 
+/* The same for barriers in shared memory, which are all taken as one. What was offered up to the
+ * end of a phase becomes known to a warp when it reads the barrier. */
+void races_offer(struct warp *warp);
+void races_publish(struct worker *worker);
+
 /* The exact check of one lane, for when the quick one has doubts. `data` is what a store writes. */
 void races_check(struct warp *warp, int lane, uint32_t offset, uint32_t bytes, enum shared_use use,
                  const void *data);

@@ -95,7 +95,8 @@ struct block_barrier {
 
 struct race_state {
     uint32_t time, block_start, settled;
-    uint32_t seen[MOST_WARPS][MOST_WARPS];
+    uint32_t seen[MOST_WARPS][MOST_WARPS]; /* what each warp knows of each: all before this time */
+    uint32_t offered[MOST_WARPS], published[MOST_WARPS]; /* the same, at mbarriers */
     _Alignas(64) uint32_t written[MOST_SHARED_BYTES + STAGGER];
     uint32_t read[MOST_SHARED_BYTES];
 };

@@ -139,15 +139,49 @@ static HANDLER(update_long)
     set_predicate(warp, op->pu, done);
 }
 
-static bool is_update(const struct isa_instruction *instruction)
+/* An mbarrier's high word counts up to the end of a phase, and so carries into its top bit. The
+ * low word holds where the count starts again. */
+static HANDLER(arrive)
 {
-    return instruction->modifiers.mode != ISA_MODE_ARRIVE;
+    const uint32_t phase = 0x80000000U, restart_bias = 0x40000000U;
+    struct span span = {.lanes = warp->lanes};
+    short_addresses(warp, op, a, &span.offsets);
+    resolve_window(warp, &span, SPACE_SHARED, sizeof(uint64_t));
+    count_shared(warp, &span, sizeof(uint64_t));
+    races_offer(warp);
+    FOR_EACH_BIT(l, span.lanes) {
+        uint32_t offset = span.offsets.u[l], words[2];
+        races_check(warp, l, offset, sizeof words, SHARED_ATOMIC, NULL);
+        races_mark_atomic(warp, offset, sizeof words);
+        memcpy(words, span.base + offset, sizeof words);
+        d[0].u[l] = words[0];
+        d[1].u[l] = words[1]++;
+        if ((words[1] & ~phase) == 0) {
+            words[1] |= words[0] + restart_bias;
+            races_publish(warp->worker);
+        }
+        memcpy(span.base + offset, words, sizeof words);
+    }
+}
+
+static HANDLER(arrive_after_copies)
+{
+    warp->copies.commits++;
+    async_wait(warp, 0);
+    arrive(warp, op, d, a, b, c);
+}
+
+static bool is_arrival(const struct isa_instruction *instruction)
+{
+    return instruction->modifiers.mode == ISA_MODE_ARRIVE;
 }
 
 const struct unit atomic_units[] = {
     {ISA_RED, update_long, .traits = UPDATES_GLOBAL},
     {ISA_ATOMG, update_long, .traits = UPDATES_GLOBAL},
     {ISA_ATOM, update_long, .traits = UPDATES_GLOBAL | STORES_SHARED | GENERIC},
-    {ISA_ATOMS, update_shared, .fits = is_update, .traits = STORES_SHARED},
+    {ISA_ATOMS, arrive, .fits = is_arrival, .traits = STORES_SHARED},
+    {ISA_ATOMS, update_shared, .traits = STORES_SHARED},
+    {ISA_ARRIVES, arrive_after_copies, .traits = STORES_SHARED},
     {0},
 };

@@ -164,6 +164,8 @@ static uint64_t warp_special(struct warp *warp, unsigned special)
         return ++worker->issued;
     if (special == ISA_SR_CLOCK_HIGH || special == ISA_SR_TIMER_HIGH)
         return worker->issued >> 32;
+    if (special == ISA_SR_STACK_LIMIT)
+        return STACK_TOP - worker->launch->stack_bytes;
     if (special == ISA_SR_VIRTUAL_ID)
         return warp->index << VIRTUAL_ID_WARP_SHIFT;
     if (special != ISA_SR_ZERO && special != ISA_SR_VIRTUAL_SM)

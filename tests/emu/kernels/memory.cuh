@@ -7,6 +7,7 @@ struct Table {
 };
 
 #ifdef __CUDACC__
+#include <cuda_awbarrier_primitives.h>
 #include <cuda_pipeline.h>
 
 __constant__ int primes[8] = {2, 3, 5, 7, 11, 13, 17, 19};
@@ -155,7 +156,40 @@ KERNEL copy_with_zeros(u8 *out, const u8 *in, int count)
     for (int at = 1024 + i; at < sizeof stage; at += 64)
         out[at] = stage[at];
 }
+
+static __device__ void arrive_and_wait(__mbarrier_t *barrier)
+{
+    __mbarrier_token_t token = __mbarrier_arrive(barrier);
+    while (!__mbarrier_test_wait(barrier, token))
+        __nanosleep(20);
+}
+
+KERNEL copy_with_mbarriers(u32 *values)
+{
+    __shared__ __mbarrier_t full, empty;
+    __shared__ u32 stage[96];
+    if (threadIdx.x == 0) {
+        __mbarrier_init(&full, 96);
+        __mbarrier_init(&empty, 96);
+    }
+    __syncthreads();
+    for (u32 *mine = values + threadIdx.x; mine < values + 3 * 96; mine += 96) {
+        __pipeline_memcpy_async(&stage[threadIdx.x], mine, 4);
+        __pipeline_arrive_on(&full);
+        arrive_and_wait(&full);
+        *mine = stage[95 - threadIdx.x];
+        arrive_and_wait(&empty);
+    }
+}
 #else
+CHECK(copy_with_mbarriers)
+{
+    auto values = awkward<u32>(3 * 96), before = values;
+    launch({1, 96}, {values});
+    for (int i = 0; i < 3 * 96; i++)
+        expect(values[i], before[i / 96 * 96 + 95 - i % 96], i);
+}
+
 CHECK(constants)
 {
     const int primes[] = {2, 3, 5, 7, 11, 13, 17, 19}, signs[] = {1, -1, -100, 100};
