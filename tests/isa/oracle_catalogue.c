@@ -157,7 +157,9 @@ static void every_bit_but_the_operands_is_as_ptxas_writes_it(void **state)
         }
         cubin_file_free(&file);
     }
-    assert_int_equal(unknown, 0);
+    if (unknown)
+        fail_msg(
+            "show that ptxas can write these in tests/isa/kernels/witnesses.cu, or avoid them");
     patterns_free(&known);
 }
 

@@ -32,8 +32,8 @@ static const char *const value_producers[] = {
     "mul.wide.u32 w, a, b; mov.b64 {y, x}, w; st.volatile.global.u32 [at + 56], y;",
     "fma.rn.f16x2 x, a, b, c;",
     "mov.u64 w, %clock64; mov.b64 {y, x}, w;",
-    MMA_BF16 "{y, x, u, v}, {a, b, c, d}, {a, b}, {a, b, c, d};",
-    MMA_TF32 "{y, x, u, v}, {a, b, c, d}, {a, b}, {a, b, c, d};",
+    (MMA_BF16 "{y, x, u, v}, {a, b, c, d}, {a, b}, {a, b, c, d};"),
+    (MMA_TF32 "{y, x, u, v}, {a, b, c, d}, {a, b}, {a, b, c, d};"),
 };
 static const char *const value_consumers[] = {
     "prmt.b32 r, x, e, f;",
@@ -41,7 +41,7 @@ static const char *const value_consumers[] = {
     "mul.hi.u32 r, x, e;",
     "mad.lo.cc.u32 g, e, f, y; madc.hi.u32 r, e, f, x;",
     "fma.rn.f16x2 r, x, e, f;",
-    MMA_BF16 "{r, e, f, g}, {h, e, f, g}, {y, x}, {h, e, f, g};",
+    (MMA_BF16 "{r, e, f, g}, {h, e, f, g}, {y, x}, {h, e, f, g};"),
     "popc.b32 r, x; st.volatile.global.u32 [at + 60], x;", /* so that x is not overwritten */
     "st.volatile.global.u32 [at], x;",
     "st.volatile.shared.u32 [e], x;",

@@ -1,4 +1,4 @@
-/* Makes ptxas write the variants of comparisons and accesses that our back end uses, but that it
+/* Makes ptxas write the variants of instructions that our back end uses, but that it
  * seldom picks by itself. These kernels are read, never run. */
 
 /* With both results in use, ptxas cannot turn the comparison into its opposite. */
@@ -33,6 +33,25 @@ COMPARISONS(floats, float,
             RELATIONS("", "f32", "f") RELATIONS("u", "f32", "f") EACH("num", "f32", "f")
                 EACH("nan", "f32", "f"))
 
+#define APPLY(operation, b)                                                                        \
+    {                                                                                              \
+        int x = values[0];                                                                         \
+        asm volatile(operation " %0, %0, %1;" : "+r"(x) : "r"(b));                                 \
+        values[0] = x;                                                                             \
+    }
+#define TO_EACH_SOURCE(operation)                                                                  \
+    APPLY(operation, values[1]) APPLY(operation, constant) APPLY(operation, 5)
+
+extern "C" __global__ void operations(volatile int *values, int constant)
+{
+    TO_EACH_SOURCE("min.u32")
+    TO_EACH_SOURCE("max.s32")
+    TO_EACH_SOURCE("shl.b32")
+    TO_EACH_SOURCE("shr.u32")
+    TO_EACH_SOURCE("shr.s32")
+    TO_EACH_SOURCE("mul.hi.u32")
+}
+
 template <typename T> __device__ void copy_through_shared(T *global, int *indices)
 {
     extern __shared__ int4 shared[];
@@ -41,7 +60,7 @@ template <typename T> __device__ void copy_through_shared(T *global, int *indice
     global[threadIdx.x] = ((T *)shared)[indices[1]];
 }
 
-extern "C" __global__ void accesses(int4 *data, int *indices, int bound, unsigned unsigned_bound)
+extern "C" __global__ void accesses(int4 *data, int *indices)
 {
     indices += threadIdx.x;
     copy_through_shared((unsigned char *)data, indices);
@@ -50,5 +69,4 @@ extern "C" __global__ void accesses(int4 *data, int *indices, int bound, unsigne
     copy_through_shared((int2 *)data, indices);
     copy_through_shared(data, indices);
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" : : "r"(indices[0]), "l"(data));
-    indices[0] = max(indices[1], bound) + min((unsigned)indices[2], unsigned_bound);
 }
