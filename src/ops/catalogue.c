@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const sm86t_dtype float_types[] = {SM86T_F32, SM86T_BF16};
+static const sm86t_dtype float_types[] = {SM86T_F32, SM86T_BF16, SM86T_F16};
 
 struct entry {
     const struct op_contract *contract;
