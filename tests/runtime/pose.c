@@ -1,4 +1,5 @@
-/* Replaces a few entries of the library's table of the emulator's functions. */
+/* What the emulator cannot pose as, it is made to by replacing entries in the library's table of
+ * its functions. */
 #include "runtime/pose.h"
 
 #include "base/error.h"
@@ -9,8 +10,6 @@
 #include <sm86train/emu.h>
 
 #include <elf.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,10 +30,6 @@ static size_t cubin_count;
 static CUresult get_attribute(int *value, CUdevice_attribute attribute, CUdevice device)
 {
     CUresult result = real.cuDeviceGetAttribute(value, attribute, device);
-    if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR && pose.compute_capability)
-        *value = pose.compute_capability / 10;
-    if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR && pose.compute_capability)
-        *value = pose.compute_capability % 10;
     if (attribute == CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X && pose.largest_grid_x)
         *value = pose.largest_grid_x;
     if (attribute == CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING && pose.lacks_unified_addressing)
@@ -48,37 +43,11 @@ static CUresult time_events(float *milliseconds, CUevent start, CUevent end)
                                  : real.cuEventElapsedTime(milliseconds, start, end);
 }
 
-/* Compiled texts are kept by their hash, since each pose loads the same ones. */
-static char *compile(const char *ptx)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/posed", scratch_folder());
-    write_whole_file(path, ptx, strlen(ptx));
-    int status;
-    char *log = run_command(&status,
-                            "cd '%s' && kept=$(sha256sum < posed | cut -c-32) && "
-                            "{ [ -f $kept ] || %s -arch=sm_86 posed -o $kept; } && cp $kept posed",
-                            scratch_folder(), pose.ptxas);
-    if (status != 0)
-        fail_msg("%s", log);
-    free(log);
-    return read_whole_file(path, NULL);
-}
-
 static CUresult load_module(CUmodule *module, const void *image, unsigned count,
                             CUjit_option *options, void **values)
 {
     latest_was_cubin = strncmp(image, ELFMAG, SELFMAG) == 0;
-    if (latest_was_cubin)
-        return pose.cubins == CUBINS_ARE_REFUSED
-                   ? CUDA_ERROR_INVALID_IMAGE
-                   : real.cuModuleLoadDataEx(module, image, count, options, values);
-    if (!pose.ptxas)
-        return CUDA_ERROR_JIT_COMPILER_NOT_FOUND;
-    char *cubin = compile(image);
-    CUresult result = real.cuModuleLoadDataEx(module, cubin, count, options, values);
-    free(cubin);
-    return result;
+    return real.cuModuleLoadDataEx(module, image, count, options, values);
 }
 
 static CUresult get_function(CUfunction *function, CUmodule module, const char *name)
@@ -117,14 +86,17 @@ void pose_as(struct pose wanted)
     table->cuModuleLoadDataEx = load_module;
     table->cuModuleGetFunction = get_function;
     table->cuLaunchKernel = launch;
-    sm86emu_set(SM86EMU_QUIET, wanted.cubins == CUBINS_FAULT);
+    sm86emu_set(SM86EMU_CAPABILITY, pose.compute_capability ? pose.compute_capability : 86);
+    sm86emu_set(SM86EMU_REFUSE_CUBINS, pose.cubins == CUBINS_ARE_REFUSED);
+    sm86emu_set(SM86EMU_QUIET, pose.cubins != CUBINS_WORK);
+    setenv("SM86EMU_PTXAS", pose.ptxas ? pose.ptxas : "", true);
 }
 
 int pose_end(void **state)
 {
     (void)state;
-    if (table)
-        *table = real;
+    pose_as((struct pose){0});
+    *table = real;
     cubin_count = 0;
     sm86emu_clear_fault();
     return 0;

@@ -1,5 +1,4 @@
-/* Makes "emu" pose as another card, or as a faulty one, by standing between the library and the
- * emulator. Kernels still run on the emulator. */
+/* Makes "emu" pose as another card, or as a faulty one. Kernels still run on the emulator. */
 #ifndef RUNTIME_POSE_H
 #define RUNTIME_POSE_H
 
