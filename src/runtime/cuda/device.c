@@ -62,8 +62,11 @@ static sm86t_status download(sm86t_device *device, void *destination, const void
     TRY(cuda_enter(&visit, device));
     sm86t_status status = CUDA_CALL(visit.driver, cuMemcpyDtoHAsync_v2, destination,
                                     address_of(source), bytes, stream);
-    if (status == SM86T_OK)
-        status = CUDA_CALL(visit.driver, cuStreamSynchronize, stream);
+    if (status != SM86T_OK)
+        return cuda_leave(&visit, status);
+    status = CUDA_CALL(visit.driver, cuStreamSynchronize, stream);
+    if (status != SM86T_OK) /* the copy must not land after the caller has reused its memory */
+        visit.driver->cuCtxSynchronize();
     return cuda_leave(&visit, status);
 }
 
