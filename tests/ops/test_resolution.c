@@ -40,17 +40,15 @@ static bool is_a_product(const char *contract)
 /* The op's first entry in the catalogue. */
 static struct op_problem sample_of(const char *contract)
 {
-    struct op_request request = {0};
-    for (uint32_t i = 0; i < sm86t_catalogue_count(); i++) {
+    for (uint32_t i = 0;; i++) {
         const char *name;
         assert_ok(sm86t_catalogue_contract(i, &name));
         if (strcmp(name, contract) == 0) {
+            struct op_request request;
             assert_ok(catalogue_request(&request, i, &(struct halvings){0}));
             return request.problem;
         }
     }
-    fail_msg("the catalogue lacks %s", contract);
-    return request.problem;
 }
 
 /* With `rows` in place of the problem's own, unless that is 0. */
