@@ -17,8 +17,6 @@ objects = $(patsubst %.c,build/obj/%.o,$(1))
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.SECONDARY:
-.SECONDEXPANSION:
 .PHONY: all clean
 
 include mk/libraries.mk mk/programs.mk mk/tests.mk mk/op_tests.mk mk/vector_tests.mk
