@@ -167,6 +167,7 @@ class Cubin:
 
 class Containers(unittest.TestCase):
     maxDiff = None
+    cubins: list[Path]
 
     @classmethod
     def setUpClass(cls):
