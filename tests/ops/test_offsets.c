@@ -7,10 +7,12 @@
 #include <string.h>
 
 /* Three rows of bf16, 2^30 elements apart: the last starts at element 2^31 and at byte 2^32. Only a
- * window at the start of each is touched, and the operands lie side by side in the windows. */
+ * window at the start of each is touched, and the operands lie side by side in the windows. Then
+ * the same with a stride that is itself past 32 bits. */
 #define FAR_STRIDE (INT64_C(1) << 30)
-#define FAR_BYTES (FAR_STRIDE * 2)
+#define FARTHER_STRIDE (INT64_C(1) << 32)
 enum {
+    ELEMENT_BYTES = 2,
     FAR_ROWS = 3,
     SLOT_BYTES = 1024,
     GRID_Y_LIMIT = 65535
@@ -24,6 +26,7 @@ static const struct op_case far_cases[] = {
     {"rms_norm", {FAR_ROWS, 24}},
     {"layer_norm", {FAR_ROWS, 13}},
     {"sdpa", {FAR_ROWS, 4, 5, 2, 1, 16}, .given = {{"mask"}}},
+    {"sdpa", {1, FAR_ROWS, FAR_ROWS, 1, 1, 16}},
     {"rope", {FAR_ROWS, 2, 2, 16, 2}},
     {"embedding", {FAR_ROWS, 16, FAR_ROWS}},
     {"cross_entropy", {FAR_ROWS, 24}, .attributes = {.has_ignore_label = 1, .ignore_label = 23}},
@@ -40,7 +43,7 @@ static int64_t elements_in_window(const struct array *array)
     return array->rank > 1 && array->dtype == SM86T_BF16 ? array->count / FAR_ROWS : array->count;
 }
 
-static void spread_out(sm86t_tensor *tensor)
+static void spread_out(sm86t_tensor *tensor, int64_t far_stride)
 {
     tensor->flags = SM86T_TENSOR_STRIDED;
     int64_t stride = 1;
@@ -48,22 +51,25 @@ static void spread_out(sm86t_tensor *tensor)
         tensor->strides[axis] = stride;
         stride *= tensor->shape[axis];
     }
-    tensor->strides[0] = FAR_STRIDE;
+    tensor->strides[0] = far_stride;
+    if (tensor->shape[0] == 1)
+        tensor->strides[1] = far_stride;
 }
 
-static void run_in_windows(const sm86t_op *op, char *memory, windows host)
+static void run_in_windows(const sm86t_op *op, char *memory, int64_t far_bytes, windows host)
 {
     sm86t_device *device = this_device->handle;
     for (int row = 0; row < FAR_ROWS; row++)
-        assert_ok(sm86t_device_upload(device, memory + row * FAR_BYTES, host[row], sizeof host[row],
+        assert_ok(sm86t_device_upload(device, memory + row * far_bytes, host[row], sizeof host[row],
                                       NULL));
     assert_ok(sm86t_call(device, op, NULL));
     for (int row = 0; row < FAR_ROWS; row++)
-        assert_ok(sm86t_device_download(device, host[row], memory + row * FAR_BYTES,
+        assert_ok(sm86t_device_download(device, host[row], memory + row * far_bytes,
                                         sizeof host[row], NULL));
 }
 
-static void run_far_apart(const struct op_rule *rule, const struct op_case *declared, char *memory)
+static void run_far_apart(const struct op_rule *rule, const struct op_case *declared, char *memory,
+                          int64_t far_stride)
 {
     static windows host;
     struct trial trial;
@@ -75,11 +81,11 @@ static void run_far_apart(const struct op_rule *rule, const struct op_case *decl
         int64_t each = elements_in_window(array);
         description.tensors[i].data = memory + i * SLOT_BYTES;
         if (each < array->count)
-            spread_out(&description.tensors[i]);
+            spread_out(&description.tensors[i], far_stride);
         for (int64_t j = 0; j < array->count; j++)
             element_put(host[j / each][i], array->dtype, j % each, array->before[j]);
     }
-    run_in_windows(&description.op, memory, host);
+    run_in_windows(&description.op, memory, far_stride * ELEMENT_BYTES, host);
     for (int i = 0; i < trial.count; i++) {
         const struct array *array = &trial.arrays[i];
         int64_t each = elements_in_window(array);
@@ -93,18 +99,33 @@ static void run_far_apart(const struct op_rule *rule, const struct op_case *decl
     trial_free(&trial);
 }
 
-static void rows_may_start_past_32_bits(void **state)
+static void run_cases_apart(int64_t far_stride)
 {
-    (void)state;
     void *memory;
     assert_ok(sm86t_device_allocate(this_device->handle, &memory,
-                                    (FAR_ROWS - 1) * FAR_BYTES + sizeof(windows)));
+                                    (FAR_ROWS - 1) * far_stride * ELEMENT_BYTES + sizeof(windows)));
     for (int i = 0; i < LENGTH(far_cases); i++) {
         const struct op_rule *rule = rule_named(far_cases[i].contract);
         for (; rule; rule = rule_backward(rule))
-            run_far_apart(rule, &far_cases[i], memory);
+            run_far_apart(rule, &far_cases[i], memory, far_stride);
     }
     sm86t_device_release(this_device->handle, memory);
+}
+
+static void rows_may_start_past_32_bits(void **state)
+{
+    (void)state;
+    run_cases_apart(FAR_STRIDE);
+}
+
+/* It takes 16 GiB of address space, which costs the emulator nothing and which a card may lack. */
+static void a_stride_may_be_past_32_bits(void **state)
+{
+    (void)state;
+    if (strcmp(this_device->name, "emu") == 0)
+        run_cases_apart(FARTHER_STRIDE);
+    else
+        skip();
 }
 
 /* Only planned: the operands would take hundreds of gigabytes. */
@@ -155,6 +176,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rows_may_start_past_32_bits),
+        cmocka_unit_test(a_stride_may_be_past_32_bits),
         cmocka_unit_test(a_hundred_million_rows_fit_the_grid),
         cmocka_unit_test(many_heads_fit_the_grid),
     };

@@ -203,10 +203,13 @@ void trial_draw(struct trial *trial, const struct op_rule *rule, const struct op
 {
     *trial =
         (struct trial){.declared = *declared, .dtype = dtype, .count = rule_operand_count(rule)};
-    trial->family = find_rule(rule->contract, &trial->rule);
+    trial->family = rule_family(rule);
+    trial->rule = rule;
     trial->declared.attributes.size = sizeof(sm86t_attributes);
     if (variation)
         trial->variation = *variation;
+    if (trial->variation.no_rows && !trial->variation.spare_rows)
+        trial->declared.attributes.undecayed = 0; /* it counts planned elements */
     for (int i = 0; i < trial->count; i++) {
         shape_array(trial, i);
         fill_array(trial, i);
