@@ -23,7 +23,7 @@ struct pose {
     const char *ptxas; /* compiles PTX, as a driver would; without it PTX is refused */
 };
 
-void pose_as(struct pose pose);
+void pose_as(struct pose wanted);
 
 /* A teardown for cmocka: ends the pose, and clears any fault. */
 int pose_end(void **state);
