@@ -1,8 +1,8 @@
 /* Ops in one call, over a cache of plans that the device keeps.
  *
- * The first call with new types, shapes, strides or alignment plans the op and may allocate; later
- * ones only queue it. ops.h has the contracts. An operand that may be left out may be NULL, and so
- * may `attributes`. All of these may be called from several threads at once. */
+ * The first call on a stream with new types, shapes, strides or alignment may allocate and wait;
+ * later ones only queue the op, and can be captured if it needs no workspace. ops.h has the
+ * contracts. Optional operands and `attributes` may be NULL. Threads may call these at once. */
 #ifndef SM86TRAIN_CALL_H
 #define SM86TRAIN_CALL_H
 

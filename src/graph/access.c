@@ -82,6 +82,7 @@ sm86t_status sm86t_graph_set_arena(sm86t_graph *graph, void *arena, uint64_t byt
             "the arena is at %p, and must be aligned to %d bytes", arena, MEMORY_ALIGNMENT);
     REQUIRE(bytes >= (uint64_t)wanted,
             "the arena has %" PRIu64 " bytes, but the graph needs %" PRId64, bytes, wanted);
+    TRY(device_wait_idle(graph->store->device)); /* the caller's queued work may still use it */
     return graph_bind_arena(graph, arena);
 }
 

@@ -69,14 +69,18 @@ sm86t_status store_allocate(const sm86t_store *store, void **out, uint64_t bytes
     if (!memory)
         return failure(SM86T_ERROR_OUT_OF_MEMORY,
                        "the application's allocator refused %" PRIu64 " bytes", bytes);
-    if ((uintptr_t)memory % MEMORY_ALIGNMENT) {
+    /* A caching allocator hands out blocks that work on its own streams may still use. */
+    sm86t_status status =
+        (uintptr_t)memory % MEMORY_ALIGNMENT
+            ? failure(SM86T_ERROR_INVALID,
+                      "the application's allocator gave %p, which is not aligned to %d bytes",
+                      memory, MEMORY_ALIGNMENT)
+            : device_wait_idle(store->device);
+    if (status == SM86T_OK)
+        *out = memory;
+    else
         allocator->release(allocator->context, memory);
-        return failure(SM86T_ERROR_INVALID,
-                       "the application's allocator gave %p, which is not aligned to %d bytes",
-                       memory, MEMORY_ALIGNMENT);
-    }
-    *out = memory;
-    return SM86T_OK;
+    return status;
 }
 
 void store_release(const sm86t_store *store, void *memory)

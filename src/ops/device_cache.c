@@ -84,13 +84,14 @@ static bool serves(const sm86t_plan *plan, const struct op_request *request)
 
 /* Brings the request's plan to the front. */
 static sm86t_status find_plan(struct device_cache *cache, sm86t_device *device,
-                              const struct op_request *request)
+                              const struct op_request *request, sm86t_stream stream)
 {
     size_t at = 0;
     while (at + 1 < CACHED_PLANS && cache->plans[at] && !serves(cache->plans[at], request))
         at++;
     sm86t_plan *plan = cache->plans[at];
     if (!serves(plan, request)) {
+        TRY(device_refuse_capture(device, stream, "the first call with these types and shapes"));
         TRY(plan_create_on(device, &plan, request));
         sm86t_plan_free(cache->plans[at]);
     }
@@ -125,9 +126,14 @@ static sm86t_status find_workspace(struct device_cache *cache, sm86t_device *dev
 static sm86t_status run(struct device_cache *cache, sm86t_device *device,
                         const struct op_request *request, struct op_call *call, sm86t_stream stream)
 {
-    TRY(find_plan(cache, device, request));
+    TRY(find_plan(cache, device, request, stream));
     const sm86t_plan *plan = cache->plans[0];
     if (plan->workspace_bytes) {
+        bool is_capturing; /* a capture would keep the address, and a later call may free it */
+        TRY(device_is_capturing(device, stream, &is_capturing));
+        REQUIRE(!is_capturing,
+                "%s needs a workspace, so to capture it, run a plan with one of your own",
+                request->problem.contract->name);
         TRY(find_workspace(cache, device, stream, plan->workspace_bytes));
         call->workspace = cache->workspaces[0].memory;
     }

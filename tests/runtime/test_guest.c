@@ -3,6 +3,8 @@
 #include "runtime/pose.h"
 #include "support/test.h"
 
+#include <sm86train/sm86train.h>
+
 #include <pthread.h>
 #include <string.h>
 
@@ -113,12 +115,117 @@ static void a_failed_call_while_opening_is_reported_and_leaves_nothing(void **st
     }
 }
 
+/* An application with a stream and memory of its own. */
+static struct {
+    sm86t_device *device;
+    CUstream stream;
+    char *memory;
+} host;
+
+enum {
+    HOST_BYTES = 1 << 16
+};
+
+static int open_host(void **state)
+{
+    (void)state;
+    CUcontext context;
+    return sm86t_device_open(&host.device, "emu", NULL) || cuDevicePrimaryCtxRetain(&context, 0) ||
+           cuCtxSetCurrent(context) || cuStreamCreate(&host.stream, CU_STREAM_NON_BLOCKING) ||
+           sm86t_device_allocate(host.device, (void **)&host.memory, HOST_BYTES);
+}
+
+static int close_host(void **state)
+{
+    (void)state;
+    sm86t_device_release(host.device, host.memory);
+    sm86t_device_free(host.device);
+    return cuStreamDestroy_v2(host.stream) || cuDevicePrimaryCtxRelease_v2(0);
+}
+
+static void queue_a_fill(unsigned char byte)
+{
+    assert_int_equal(cuMemsetD8Async((uintptr_t)host.memory, byte, HOST_BYTES, host.stream),
+                     CUDA_SUCCESS);
+}
+
+static void one_call_never_spoils_a_capture_nor_lends_it_a_workspace(void **state)
+{
+    (void)state;
+    sm86t_tensor x = {sizeof x, SM86T_F32, host.memory, .rank = 2, .shape = {64, 8}};
+    sm86t_tensor y = {sizeof y, SM86T_F32, host.memory + 4096, .rank = 2, .shape = {64, 8}};
+    sm86t_tensor labels = {sizeof labels, SM86T_I32, y.data, .rank = 1, .shape = {64}};
+    sm86t_tensor sum = {sizeof sum, SM86T_F32, host.memory + 8192};
+    sm86t_tensor count = {sizeof count, SM86T_I64, host.memory + 8208};
+    CUgraph captured;
+    queue_a_fill(0);
+    assert_ok(sm86t_relu(host.device, &y, &x, host.stream));
+    assert_ok(sm86t_cross_entropy(host.device, &sum, &count, &x, &labels, NULL, host.stream));
+
+    assert_int_equal(cuStreamBeginCapture_v2(host.stream, CU_STREAM_CAPTURE_MODE_GLOBAL), 0);
+    assert_ok(sm86t_relu(host.device, &y, &x, host.stream));
+    assert_refused(sm86t_silu(host.device, &y, &x, host.stream), SM86T_ERROR_INVALID, "first call");
+    assert_refused(sm86t_cross_entropy(host.device, &sum, &count, &x, &labels, NULL, host.stream),
+                   SM86T_ERROR_INVALID, "run a plan");
+    assert_int_equal(cuStreamEndCapture(host.stream, &captured), CUDA_SUCCESS);
+    assert_int_equal(cuGraphDestroy(captured), CUDA_SUCCESS);
+    assert_ok(sm86t_device_synchronize(host.device, host.stream));
+}
+
+static void *lend_busy_memory(void *context, uint64_t bytes)
+{
+    (void)context;
+    queue_a_fill(0xff);
+    return bytes <= HOST_BYTES ? host.memory : NULL;
+}
+
+static void take_back(void *context, void *memory)
+{
+    (void)context;
+    (void)memory;
+}
+
+static void lent_memory_is_not_written_until_the_hosts_work_on_it_is_done(void **state)
+{
+    (void)state;
+    sm86t_allocator allocator = {sizeof allocator, .allocate = lend_busy_memory,
+                                 .release = take_back};
+    sm86t_store_options options = {sizeof options, .allocator = &allocator};
+    sm86t_store_report report = SM86T_INIT(sm86t_store_report);
+    sm86t_store *store;
+    assert_ok(sm86t_store_create(&store, host.device, &options));
+    assert_ok(sm86t_store_observe(store, &report, host.stream));
+    assert_int_equal(report.steps, 0);
+    sm86t_store_free(store);
+
+    sm86t_graph *graph;
+    sm86t_value constant;
+    int32_t given = 7;
+    int32_t found = 0;
+    assert_ok(sm86t_store_create(&store, host.device, NULL));
+    assert_ok(sm86t_graph_create(&graph, store));
+    assert_ok(sm86t_graph_constant(graph, &constant,
+                                   &(sm86t_tensor){sizeof(sm86t_tensor), SM86T_I32, &given}));
+    assert_ok(sm86t_graph_compile(
+        graph, &(sm86t_graph_options){sizeof(sm86t_graph_options), SM86T_GRAPH_OWN_ARENA}));
+    queue_a_fill(0xff);
+    assert_ok(sm86t_graph_set_arena(graph, host.memory, HOST_BYTES));
+    assert_ok(sm86t_graph_read(graph, constant, &found, sizeof found, host.stream));
+    assert_int_equal(found, given);
+    sm86t_graph_free(graph);
+    sm86t_store_free(store);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_op_runs_from_any_thread_and_leaves_its_context),
         cmocka_unit_test(the_hosts_memory_is_usable_and_outlives_the_device),
         cmocka_unit_test(a_failed_call_while_opening_is_reported_and_leaves_nothing),
+        cmocka_unit_test_setup_teardown(one_call_never_spoils_a_capture_nor_lends_it_a_workspace,
+                                        open_host, close_host),
+        cmocka_unit_test_setup_teardown(
+            lent_memory_is_not_written_until_the_hosts_work_on_it_is_done, open_host, close_host),
     };
     return cmocka_run_group_tests_name("a guest in the process", tests, NULL, NULL);
 }
