@@ -33,15 +33,18 @@ static void send(FILE *pipe, const struct message *message)
         _exit(CLI_EXIT_FAILED);
 }
 
-/* It stops after a failure, which may have left the device unusable. */
+/* It stops after a failure of something that ran, which may have left the device unusable. */
 static _Noreturn void work(const char *name, const char *pattern, uint32_t first, FILE *pipe)
 {
     sm86t_device *device = NULL;
     unsetenv("SM86TRAIN_EVIDENCE");
     cli_check(sm86t_device_open(&device, name, NULL));
+    sm86t_device_info info = SM86T_INIT(sm86t_device_info);
+    cli_check(sm86t_device_describe(device, &info));
     for (uint32_t number = first; number < sm86t_catalogue_count() * TRIAL_BACKENDS; number++) {
         struct message message = {STARTING, number, SM86T_INIT(sm86t_trial)};
         uint32_t entry = number / TRIAL_BACKENDS;
+        sm86t_backend backend = trial_backends[number % TRIAL_BACKENDS];
         const char *contract;
         cli_check(sm86t_catalogue_contract(entry, &contract));
         if (fnmatch(pattern, contract, 0) != 0)
@@ -49,11 +52,10 @@ static _Noreturn void work(const char *name, const char *pattern, uint32_t first
         cli_check(sm86t_trial_describe(device, entry, &message.trial));
         send(pipe, &message);
         alarm(TRIAL_SECONDS);
-        cli_check(sm86t_trial_run(device, entry, trial_backends[number % TRIAL_BACKENDS],
-                                  &message.trial));
+        cli_check(sm86t_trial_run(device, entry, backend, &message.trial));
         message.kind = FINISHED;
         send(pipe, &message);
-        if (message.trial.outcome == SM86T_OUTCOME_FAILED)
+        if (message.trial.outcome == SM86T_OUTCOME_FAILED && (info.target->backends & backend))
             break;
     }
     _exit(EXIT_SUCCESS);

@@ -143,7 +143,7 @@ static sm86t_status check_emitted_code(sm86t_device *device)
 
     /* A fault spoils the context, and then PTX cannot run in this process either. */
     char note[ERROR_MESSAGE_BYTES / 2];
-    snprintf(note, sizeof note, "the machine code failed its self-check: %s", sm86t_last_error());
+    snprintf(note, sizeof note, SELF_CHECK_NOTE ": %s", sm86t_last_error());
     if (device_wait_idle(device) != SM86T_OK)
         return failure(status, "%s; run again with SM86TRAIN_CODEGEN=ptx", note);
     device_give_up_cubins(device);

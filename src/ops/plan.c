@@ -90,6 +90,16 @@ static sm86t_status add_routes(sm86t_plan *plan)
     return SM86T_OK;
 }
 
+static sm86t_status refuse_failed_kernels(const sm86t_plan *plan)
+{
+    if (!(plan->finding.failed & plan->backend & ~SM86T_BACKEND_CUBLASLT))
+        return SM86T_OK;
+    return failure(SM86T_ERROR_UNSUPPORTED,
+                   "the evidence says that its %s kernels failed their trial on this card, and no "
+                   "other backend can serve it",
+                   sm86t_backend_name(plan->backend));
+}
+
 /* Our own kernels are planned even where cuBLASLt is preferred, since it may yet refuse. `kernels`
  * may be NULL, for a cache of the plan's own. */
 static sm86t_status build(sm86t_plan *plan, const sm86t_target *target,
@@ -111,7 +121,8 @@ static sm86t_status build(sm86t_plan *plan, const sm86t_target *target,
         plan->finding = evidence_find(plan->target.evidence, plan);
         resolve_by_evidence(plan);
     }
-    return add_routes(plan);
+    TRY(add_routes(plan));
+    return refuse_failed_kernels(plan);
 }
 
 static sm86t_status create(sm86t_plan **out, const struct op_request *request,
@@ -260,6 +271,7 @@ sm86t_status plan_prepare(sm86t_plan *plan, sm86t_device *device)
     }
     TRY(load_or_use_ptx(plan, device));
     TRY(prepare_routes(plan, device));
+    TRY(refuse_failed_kernels(plan)); /* the driver or cuBLASLt may have left it to those */
     plan->device = device;
     return SM86T_OK;
 }

@@ -1,6 +1,9 @@
 /* Trials on a card, and resolution by the evidence that they leave. */
 #include "ops/catalogue.h"
 #include "ops/qualify/bench.h"
+#include "ops/qualify/evidence.h"
+#include "ops/self_check.h"
+#include "runtime/open.h"
 #include "support/test.h"
 
 #include <sm86train/sm86train.h>
@@ -136,6 +139,38 @@ static void evidence_picks_the_backend_that_was_right_and_fastest(void **state)
     }
 }
 
+static void an_op_that_failed_on_every_backend_is_refused(void **state)
+{
+    (void)state;
+    struct op_request request;
+    sm86t_device *device;
+    sm86t_plan *plan;
+    write_evidence(entry_of("add", 0, &request), (struct record){NULL, NULL, "failed", "failed"});
+    assert_ok(open_with_evidence(&device));
+    assert_refused(plan_create_on(device, &plan, &request), SM86T_ERROR_UNSUPPORTED,
+                   "add: the evidence says that its sm86 kernels failed their trial");
+    sm86t_device_free(device);
+}
+
+static void a_failed_self_check_fails_the_trial_and_outlasts_other_notes(void **state)
+{
+    (void)state;
+    sm86t_device *device;
+    sm86t_trial trial = SM86T_INIT(sm86t_trial);
+    sm86t_device_info info = SM86T_INIT(sm86t_device_info);
+    assert_ok(sm86t_device_open(&device, "emu", NULL));
+    device_give_up_cubins(device); /* as admission does, where PTX can be compiled */
+    device_set_note(device, SELF_CHECK_NOTE ": a wrong sum");
+    write_evidence(0, (struct record){"another card", NULL, TOOK(1), TOOK(1)});
+    assert_ok(evidence_attach(device, path));
+    assert_ok(sm86t_device_describe(device, &info));
+    assert_true(strstr(info.note, "a wrong sum") && strstr(info.note, "is not used"));
+    assert_ok(sm86t_trial_run(device, 0, SM86T_BACKEND_SM86, &trial));
+    assert_int_equal(trial.outcome, SM86T_OUTCOME_FAILED);
+    assert_non_null(strstr(trial.message, "a wrong sum"));
+    sm86t_device_free(device);
+}
+
 static void a_bad_evidence_file_is_refused_with_its_line(void **state)
 {
     (void)state;
@@ -207,6 +242,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(evidence_picks_the_backend_that_was_right_and_fastest),
+        cmocka_unit_test(an_op_that_failed_on_every_backend_is_refused),
+        cmocka_unit_test(a_failed_self_check_fails_the_trial_and_outlasts_other_notes),
         cmocka_unit_test(a_bad_evidence_file_is_refused_with_its_line),
         cmocka_unit_test(a_trial_passes_and_says_what_it_lacks),
         cmocka_unit_test(the_comparison_notices_no_result_and_one_wrong_element),

@@ -178,6 +178,19 @@ static sm86t_status read_header(yaml_document_t *document, const yaml_node_t *ro
     return read_text(document, root, "card", card);
 }
 
+/* After the device's own note, which may say why it runs PTX. */
+static sm86t_status note_other_card(sm86t_device *device, const char *path, const char *theirs,
+                                    const char *ours)
+{
+    sm86t_device_info info = SM86T_INIT(sm86t_device_info);
+    char note[ERROR_MESSAGE_BYTES];
+    TRY(sm86t_device_describe(device, &info));
+    snprintf(note, sizeof note, "%s%s%.300s is not used: it is evidence of %.300s, and this is %s",
+             info.note ? info.note : "", info.note ? "; " : "", path, theirs, ours);
+    device_set_note(device, note);
+    return SM86T_OK;
+}
+
 static sm86t_status attach_document(sm86t_device *device, yaml_document_t *document,
                                     const char *path)
 {
@@ -188,13 +201,8 @@ static sm86t_status attach_document(sm86t_device *device, yaml_document_t *docum
     TRY(read_header(document, root, &card));
     TRY(read_node(document, root, "trials", YAML_SEQUENCE_NODE, &trials));
     TRY(device_rate(device, &rating));
-    if (strcmp(card, rating.card) != 0) {
-        char note[ERROR_MESSAGE_BYTES];
-        snprintf(note, sizeof note, "%.300s is not used: it is evidence of %.300s, and this is %s",
-                 path, card, rating.card);
-        device_set_note(device, note);
-        return SM86T_OK;
-    }
+    if (strcmp(card, rating.card) != 0)
+        return note_other_card(device, path, card, rating.card);
 
     size_t count = trials->data.sequence.items.top - trials->data.sequence.items.start;
     sm86t_evidence *evidence =

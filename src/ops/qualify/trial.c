@@ -6,6 +6,7 @@
 #include "ops/operand.h"
 #include "ops/qualify/bench.h"
 #include "ops/qualify/evidence.h"
+#include "ops/self_check.h"
 #include "runtime/cublaslt.h"
 #include "runtime/open.h"
 
@@ -228,12 +229,24 @@ static sm86t_status measure(struct session *session)
     return SM86T_OK;
 }
 
+/* Machine code that the device gave up is a failure to report, and not a backend that it lacks. */
+static sm86t_status recall_self_check(const sm86t_device *device)
+{
+    sm86t_device_info info = SM86T_INIT(sm86t_device_info);
+    TRY(sm86t_device_describe(device, &info));
+    if (info.note && strstr(info.note, SELF_CHECK_NOTE) == info.note)
+        return failure(SM86T_ERROR_DEVICE, "%s", info.note);
+    return SM86T_OK;
+}
+
 static sm86t_status try_backend(struct session *session)
 {
     const char *absence = lt_absence(session->device);
     bool is_library = session->backend == SM86T_BACKEND_CUBLASLT;
     if (is_library && !session->whole.problem.contract->plan_cublaslt)
         return failure(SM86T_ERROR_UNSUPPORTED, "cuBLASLt has no such op");
+    if (session->backend == SM86T_BACKEND_SM86)
+        TRY(recall_self_check(session->device));
     if (!(device_target(session->device)->backends & session->backend))
         return failure(SM86T_ERROR_UNSUPPORTED, "%s",
                        is_library ? absence : "the device does not run it");
