@@ -8,6 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -157,6 +158,9 @@ static void remove_partial(void)
 
 static FILE *open_partial(const char *path)
 {
+    struct stat facts; /* renaming would fail on a folder, and would replace a device or a pipe */
+    if (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode))
+        cli_fail(CLI_EXIT_FAILED, "cannot write %s: --out must name a regular file", path);
     snprintf(partial, sizeof partial, "%s.partial", path);
     FILE *stream = fopen(partial, "wb");
     if (!stream)

@@ -53,6 +53,7 @@ static void mistakes_are_one_line(void **state)
     assert_program_refuses("sm86train qualify --device emu --only nothing", 2, "no op matches");
     assert_program_refuses("sm86train qualify --device emu --out absent/x.yaml", 1,
                            "cannot write absent/x.yaml");
+    assert_program_refuses("sm86train qualify --device emu --out .", 1, "a regular file");
 }
 
 int main(void)
