@@ -11,7 +11,7 @@ export LD_LIBRARY_PATH="$kit/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 export CUDA_CACHE_MAXSIZE="${CUDA_CACHE_MAXSIZE:-2147483648}" # so that no PTX is compiled twice
 mkdir -p "$results" || exit 1
 : >"$results/summary.txt"
-rm -f "$results/evidence.yaml" # or an earlier run's would pass for this one's, if qualify fails
+rm -f "$results"/evidence.yaml* # or an earlier run's would pass for this one's, if qualify fails
 
 # The emulator is no card: it gets more time, and only the smallest step.
 slowness=1

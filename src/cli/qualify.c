@@ -185,19 +185,26 @@ static void run(const struct cli_arguments *arguments)
         cli_fail(CLI_EXIT_FAILED, "out of memory");
 
     document_begin(&report.document, report.stream, path, "sm86train-evidence", FORMAT_VERSION);
-    trials_run(device, pattern, receive, &report);
+    bool is_whole = trials_run(device, pattern, receive, &report);
+    if (!report.entries && !is_whole)
+        cli_fail(CLI_EXIT_FAILED, "stopped before any op was tried");
     if (!report.entries)
         cli_fail(CLI_EXIT_USAGE, "no op matches \"%s\": sm86train ops lists them", pattern);
     document_end_list(&report.document);
     document_end(&report.document);
     if (fclose(report.stream) != 0 || fwrite(text, 1, bytes, file) != bytes || fclose(file) != 0 ||
-        rename(partial, path) != 0)
+        (is_whole && rename(partial, path) != 0))
         cli_fail(CLI_EXIT_FAILED, "cannot write %s: %s", path, strerror(errno));
     if (values[OPTION_YAML])
         fputs(text, stdout);
     free(text);
 
     print_summary(&report);
+    if (!is_whole) {
+        partial_owner = 0; /* so that it stays */
+        cli_fail(CLI_EXIT_FAILED, "stopped after %d ops, whose evidence is in %s", report.entries,
+                 partial);
+    }
     fprintf(report.table, "wrote %s\n", path);
     if (report.failures)
         cli_fail(CLI_EXIT_FAILED, "%d of %d ops failed: please report this, with %s",

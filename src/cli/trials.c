@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fnmatch.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +28,22 @@ struct message {
     sm86t_trial trial;
 };
 
+static volatile sig_atomic_t is_stopped;
+
+static void stop(int number)
+{
+    (void)number;
+    is_stopped = true;
+}
+
+/* With no SA_RESTART, so that it ends the wait for a child's message. */
+static void on_stop_signals(void (*handler)(int))
+{
+    struct sigaction action = {.sa_handler = handler};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
 static void send(FILE *pipe, const struct message *message)
 {
     if (fwrite(message, sizeof *message, 1, pipe) != 1 || fflush(pipe) != 0)
@@ -37,6 +54,7 @@ static void send(FILE *pipe, const struct message *message)
 static _Noreturn void work(const char *name, const char *pattern, uint32_t first, FILE *pipe)
 {
     sm86t_device *device = NULL;
+    on_stop_signals(SIG_DFL);
     unsetenv("SM86TRAIN_EVIDENCE");
     cli_check(sm86t_device_open(&device, name, NULL));
     sm86t_device_info info = SM86T_INIT(sm86t_device_info);
@@ -80,13 +98,18 @@ static void collect(struct collector *collector, const struct message *message)
 static bool supervise(struct collector *collector, pid_t child, FILE *pipe)
 {
     struct message last = {FINISHED};
-    for (struct message message; fread(&message, sizeof message, 1, pipe) == 1; last = message) {
+    for (struct message message; !is_stopped && fread(&message, sizeof message, 1, pipe) == 1;
+         last = message) {
         if (message.kind == FINISHED)
             collect(collector, &message);
     }
+    if (is_stopped)
+        kill(child, SIGKILL);
     int ending = 0;
     while (waitpid(child, &ending, 0) < 0 && errno == EINTR)
         continue;
+    if (is_stopped) /* which is no fault of the trial that it cut short */
+        return false;
     if (last.kind == STARTING) {
         last.trial.outcome = SM86T_OUTCOME_FAILED;
         snprintf(last.trial.message, sizeof last.trial.message, "its process ended: %s",
@@ -102,9 +125,10 @@ static bool supervise(struct collector *collector, pid_t child, FILE *pipe)
     return last.trial.outcome == SM86T_OUTCOME_FAILED;
 }
 
-void trials_run(const char *device, const char *pattern, trials_receiver *receive, void *context)
+bool trials_run(const char *device, const char *pattern, trials_receiver *receive, void *context)
 {
     struct collector collector = {receive, context};
+    on_stop_signals(stop);
     for (bool goes_on = true; goes_on;) {
         int ends[2];
         fflush(NULL);
@@ -121,4 +145,6 @@ void trials_run(const char *device, const char *pattern, trials_receiver *receiv
         goes_on = supervise(&collector, child, stream);
         fclose(stream);
     }
+    on_stop_signals(SIG_DFL);
+    return !is_stopped;
 }

@@ -5,6 +5,8 @@
 
 #include <sm86train/qualify.h>
 
+#include <stdbool.h>
+
 enum {
     TRIAL_BACKENDS = 3
 };
@@ -15,7 +17,8 @@ extern const sm86t_backend trial_backends[TRIAL_BACKENDS];
 typedef void trials_receiver(void *context, const sm86t_trial trials[TRIAL_BACKENDS]);
 
 /* Tries the entries whose contract matches the shell pattern. This process never starts the driver,
- * since its children could not use it then. It exits if the device cannot be opened. */
-void trials_run(const char *device, const char *pattern, trials_receiver *receive, void *context);
+ * since its children could not use it then. It exits if the device cannot be opened, and gives
+ * false if SIGINT or SIGTERM stopped it early. */
+bool trials_run(const char *device, const char *pattern, trials_receiver *receive, void *context);
 
 #endif

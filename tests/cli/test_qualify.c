@@ -46,6 +46,23 @@ static void a_fault_fails_its_own_trial_and_the_rest_go_on(void **state)
     free(evidence);
 }
 
+static void an_interrupted_run_keeps_the_old_evidence_and_what_it_found(void **state)
+{
+    (void)state;
+    write_whole_file(subject_path("cut.yaml"), "old", strlen("old"));
+    free(program_output("sm86train qualify --device emu --out cut.yaml >table & "
+                        "while kill -0 $! && ! grep -qs PASS table; do sleep 0.05; done; "
+                        "kill $!; wait $!",
+                        1));
+    char *old = read_whole_file(subject_path("cut.yaml"), NULL);
+    char *found = read_whole_file(subject_path("cut.yaml.partial"), NULL);
+    assert_string_equal(old, "old");
+    assert_contains(found, "outcome: passed");
+    assert_null(strstr(found, "outcome: failed"));
+    free(old);
+    free(found);
+}
+
 static void mistakes_are_one_line(void **state)
 {
     (void)state;
@@ -61,6 +78,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(its_evidence_is_for_this_card_and_opens),
         cmocka_unit_test(a_fault_fails_its_own_trial_and_the_rest_go_on),
+        cmocka_unit_test(an_interrupted_run_keeps_the_old_evidence_and_what_it_found),
         cmocka_unit_test(mistakes_are_one_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
