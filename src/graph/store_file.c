@@ -220,6 +220,10 @@ static sm86t_status compare(const struct transfer *transfer, size_t index,
 static sm86t_status read_records(struct transfer *transfer, uint32_t count, bool adopting)
 {
     sm86t_store *store = transfer->store;
+    REQUIRE(adopting || store->count || !count,
+            "the store is already in use with no parameters, so it cannot take those of %s: load "
+            "it before setting the optimizer or the rate, or compiling a graph",
+            transfer->file.path);
     REQUIRE(adopting || count == store->count, "%s has %u parameters, but the store has %zu",
             transfer->file.path, count, store->count);
     uint64_t data_bytes = 0;
@@ -272,8 +276,13 @@ static sm86t_status load(struct transfer *transfer, const char *path)
     TRY(file_open(&transfer->file, path));
     TRY(read_header(transfer, &header));
     TRY(verify_hash(transfer));
-    bool adopting = store->count == 0 && !store->block;
+    bool was_laid_out = store->block != NULL;
+    bool adopting = store->count == 0 && !was_laid_out;
     sm86t_status status = load_checked(transfer, &header, adopting);
+    if (status != SM86T_OK && !was_laid_out) { /* or zeros would stand for the first values */
+        store_release(store, store->block);
+        store->block = NULL;
+    }
     if (status != SM86T_OK && adopting)
         store_empty(store);
     return status;

@@ -1,6 +1,8 @@
 /* Saving and loading a store: resuming bit for bit, and files that must be refused. */
 #include "graph/fixtures.h"
 
+#include <sm86train/emu.h>
+
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -172,6 +174,32 @@ static void bad_paths_are_named(void **state)
     sm86t_store_free(store);
 }
 
+static void a_load_that_cannot_go_on_leaves_an_unused_store_unused(void **state)
+{
+    (void)state;
+    sm86t_store *saved = model_store(1, SM86T_F32, 1);
+    sm86t_store *empty = store_new(0);
+    assert_ok(sm86t_store_save(saved, path, NULL));
+    assert_ok(sm86t_store_set_rate(empty, 1, NULL));
+    assert_refused(sm86t_store_load(empty, path, NULL), SM86T_ERROR_INVALID, "load it before");
+    sm86t_store_free(saved);
+    sm86t_store_free(empty);
+
+    sm86t_device *emu;
+    sm86t_store *stores[2];
+    assert_ok(sm86t_device_open(&emu, "emu", NULL));
+    for (int i = 0; i < LENGTH(stores); i++) {
+        assert_ok(sm86t_store_create(&stores[i], emu, NULL));
+        assert_ok(model_add_parameters(stores[i], SM86T_F32));
+    }
+    sm86emu_fail_call("cuMemcpyHtoD", 3, 1); /* after the layout and one part; an invalid value */
+    assert_refused(sm86t_store_load(stores[0], path, NULL), SM86T_ERROR_DEVICE, "cuMemcpyHtoD");
+    assert_int_equal(store_digest(stores[0]), store_digest(stores[1]));
+    sm86t_store_free(stores[0]);
+    sm86t_store_free(stores[1]);
+    sm86t_device_free(emu);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -181,6 +209,7 @@ int main(void)
         cmocka_unit_test(a_damaged_file_is_refused_and_changes_nothing),
         cmocka_unit_test(a_file_of_other_parameters_is_refused),
         cmocka_unit_test(a_failed_save_leaves_the_old_file),
+        cmocka_unit_test(a_load_that_cannot_go_on_leaves_an_unused_store_unused),
         cmocka_unit_test(bad_paths_are_named),
     };
     snprintf(path, sizeof path, "%s/store", scratch_folder());
