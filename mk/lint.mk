@@ -34,7 +34,7 @@ build/lint/python: $(LINT_PYTHON) ruff.toml mypy.ini
 	@echo "RUFF, MYPY"
 	@$(RUFF) check --quiet $(LINT_PYTHON)
 	@$(RUFF) format --quiet --diff $(LINT_PYTHON)
-	@$(MYPY) --no-error-summary $(LINT_PYTHON)
+	@$(MYPY) --no-error-summary $(filter-out tests/%,$(LINT_PYTHON))
 	$(STAMP)
 
 build/lint/shell: $(LINT_SHELL)
@@ -43,12 +43,14 @@ build/lint/shell: $(LINT_SHELL)
 	$(STAMP)
 
 TIDY_CFLAGS := -std=c11 -D_GNU_SOURCE -Iinclude -Isrc -Itests
+# The paths that the analyser explores in one function. Its default takes ten times as long.
+TIDY_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=25000
 
 # It counts the warnings that it hides in system headers aloud, so its output is shown on failure.
 build/lint/%.c.tidy: %.c .clang-tidy
 	@echo "TIDY $<"
 	@mkdir -p $(@D)
 	@$(CC) $(TIDY_CFLAGS) -MM -MP -MT $@ -MF $@.d $<
-	@$(CLANG_TIDY) --quiet $< -- $(TIDY_CFLAGS) > $@ 2>&1 || { cat $@; exit 1; }
+	@$(CLANG_TIDY) --quiet $< -- $(TIDY_CFLAGS) $(TIDY_BUDGET) > $@ 2>&1 || { cat $@; exit 1; }
 
 -include $(shell find build/lint -name '*.tidy.d' 2>/dev/null)

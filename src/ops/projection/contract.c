@@ -39,7 +39,8 @@ static sm86t_status require_activation(struct op_problem *problem)
 static const struct op_sample group_samples[] = {
     {".=768 K=128 N=128 O=64 P=64 q_bias:f32 k_bias:f32 v_bias:f32 d_q_weight:f32 d_k_weight:f32 "
      "d_v_weight:f32 d_q_bias:f32 d_k_bias:f32 d_v_bias:f32"},
-    {".=8192 K=896 N=896 O=128 P=128 q_bias:f32 k_bias:f32 v_bias:f32 d_q_weight:f32 d_k_weight:f32 "
+    {".=8192 K=896 N=896 O=128 P=128 q_bias:f32 k_bias:f32 v_bias:f32 d_q_weight:f32 "
+     "d_k_weight:f32 "
      "d_v_weight:f32 d_q_bias:f32 d_k_bias:f32 d_v_bias:f32"},
     {".=37 K=19 N=29 O=7 P=11 +d_x"},
     {0},
