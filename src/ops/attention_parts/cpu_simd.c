@@ -11,9 +11,11 @@ VEC_INLINE vec product_term(const void *context, int64_t at)
     return row_load(rows[0], at) * row_load(rows[1], at);
 }
 
+ROW_DEFINE_SUM(sum_of_products, product_term)
+
 static float row_dot(struct row first, struct row second)
 {
-    return row_sum(first.width, product_term, (struct row[]){first, second});
+    return sum_of_products(first.width, (struct row[]){first, second});
 }
 
 /* ---- The products ---- */
@@ -119,6 +121,8 @@ VEC_INLINE vec exponential_term(const void *context, int64_t at)
     return vec_exp(row_pad(row->x.width, at, row_load(row->x, at), -INFINITY) - row->peak);
 }
 
+ROW_DEFINE_SUM(sum_of_exponentials, exponential_term)
+
 static void softmax_rows(const void *context, int64_t begin, int64_t end)
 {
     const struct job *job = context;
@@ -132,7 +136,7 @@ static void softmax_rows(const void *context, int64_t begin, int64_t end)
         FOR_EACH_VECTOR(at, seen.x.width)
             peaks = vec_max(row_pad(seen.x.width, at, row_load(seen.x, at), -INFINITY), peaks);
         seen.peak = vec_greatest(peaks);
-        float sum = row_sum(seen.x.width, exponential_term, &seen);
+        float sum = sum_of_exponentials(seen.x.width, &seen);
         float share = sum == 0 ? 0 : 1 / sum;
         struct row y = job_output_row(job, SOFTMAX_RESULT, index);
         FOR_EACH_VECTOR(at, y.width)

@@ -149,29 +149,30 @@ VEC_INLINE void row_clear(struct row row)
         memset(row.data, 0, row_bytes(row, row.width));
 }
 
-typedef vec row_term(const void *context, int64_t at);
-
-/* Adds up a term over `width` elements. The term should be VEC_INLINE. */
-VEC_INLINE float row_sum(int64_t width, row_term *term, const void *context)
-{
-    vec total = vec_zero();
-    int64_t whole = width - width % (ROW_CHAINS * VEC_LANES);
-    for (int64_t block = 0; block < whole; block += ROW_SUM_BLOCK) {
-        vec sums[ROW_CHAINS] = {0};
-        int64_t end = min_i64(whole, block + ROW_SUM_BLOCK);
-        for (int64_t at = block; at < end; at += ROW_CHAINS * VEC_LANES) {
-            VEC_UNROLL
-            for (int chain = 0; chain < ROW_CHAINS; chain++) {
-                if (at + chain * VEC_LANES > width - VEC_LANES)
-                    __builtin_unreachable();
-                sums[chain] += term(context, at + chain * VEC_LANES);
-            }
-        }
-        total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+/* Defines `float name(int64_t width, const void *context)`, which adds up term(context, at) over
+ * that many elements. It is a macro because a term that is passed by pointer cannot be inlined at
+ * every level of optimisation. */
+#define ROW_DEFINE_SUM(name, term)                                                                 \
+    VEC_INLINE float name(int64_t width, const void *context)                                      \
+    {                                                                                              \
+        vec total = vec_zero();                                                                    \
+        int64_t whole = width - width % (ROW_CHAINS * VEC_LANES);                                  \
+        for (int64_t block = 0; block < whole; block += ROW_SUM_BLOCK) {                           \
+            vec sums[ROW_CHAINS] = {0};                                                            \
+            int64_t end = min_i64(whole, block + ROW_SUM_BLOCK);                                   \
+            for (int64_t at = block; at < end; at += ROW_CHAINS * VEC_LANES) {                     \
+                VEC_UNROLL                                                                         \
+                for (int chain = 0; chain < ROW_CHAINS; chain++) {                                 \
+                    if (at + chain * VEC_LANES > width - VEC_LANES)                                \
+                        __builtin_unreachable();                                                   \
+                    sums[chain] += term(context, at + chain * VEC_LANES);                          \
+                }                                                                                  \
+            }                                                                                      \
+            total += (sums[0] + sums[1]) + (sums[2] + sums[3]);                                    \
+        }                                                                                          \
+        for (int64_t at = whole; at < width; at += VEC_LANES)                                      \
+            total += row_pad(width, at, term(context, at), 0.0f);                                  \
+        return vec_sum(total);                                                                     \
     }
-    for (int64_t at = whole; at < width; at += VEC_LANES)
-        total += row_pad(width, at, term(context, at), 0.0f);
-    return vec_sum(total);
-}
 
 #endif

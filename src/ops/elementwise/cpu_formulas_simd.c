@@ -72,12 +72,12 @@ VEC_INLINE void apply(formula *compute, int inputs, int outputs, const struct ro
 
 /* Defines the formula_function `name_rows`. The body of its formula follows. */
 #define FORMULA(name, inputs, outputs)                                                             \
-    VEC_INLINE void name##_formula(vec *out, const vec *in);                                       \
+    static inline void name##_formula(vec *out, const vec *in);                                    \
     static void name##_rows(const struct row *to, const struct row *from)                          \
     {                                                                                              \
         apply(name##_formula, inputs, outputs, to, from);                                          \
     }                                                                                              \
-    VEC_INLINE void name##_formula(vec *out, const vec *in)
+    static inline void name##_formula(vec *out, const vec *in)
 
 #define ACTIVATION(name)                                                                           \
     FORMULA(name, 1, 1)                                                                            \

@@ -28,6 +28,8 @@ VEC_INLINE vec exponential(const void *context, int64_t at)
     return vec_exp(row_load(row->logits, at) - row->shift);
 }
 
+ROW_DEFINE_SUM(sum_of_exponentials, exponential)
+
 /* The greatest logit, or 0 if that is infinite and would make NaN of the others. */
 static float shift_for(struct row logits)
 {
@@ -57,7 +59,7 @@ static void forward_slab(void *context, int64_t slab, int worker)
          index++) {
         struct shifted_row row = {job_input_row(job, LOSS_LOGITS, index)};
         row.shift = shift_for(row.logits);
-        float log_sum = logf(row_sum(row.logits.width, exponential, &row));
+        float log_sum = logf(sum_of_exponentials(row.logits.width, &row));
         int64_t label = label_of(job, LOSS_LABELS, index);
         float loss =
             label == NOT_COUNTED ? 0.0f : (row.shift - row_element(row.logits, label)) + log_sum;

@@ -50,10 +50,10 @@ VEC_INLINE vec d_times_normalised(const void *context, int64_t at)
     return d_normalised(context, at) * normalised(context, at);
 }
 
-VEC_INLINE float mean_of(row_term *term, const struct norm_row *row)
-{
-    return row_sum(row->x.width, term, row) / (float)row->x.width;
-}
+ROW_DEFINE_SUM(sum_of_deviation, deviation)
+ROW_DEFINE_SUM(sum_of_squared_deviation, squared_deviation)
+ROW_DEFINE_SUM(sum_of_d_normalised, d_normalised)
+ROW_DEFINE_SUM(sum_of_d_times_normalised, d_times_normalised)
 
 /* Adds the residual. `shift` is 1 if there is one, and moves on the operands that follow x and y.
  */
@@ -88,10 +88,11 @@ static void forward_rows(const void *context, int64_t begin, int64_t end)
         if (is_centred) {
             /* The second pass wins back the digits that a large mean costs the first. */
             for (int pass = 0; pass < 2; pass++)
-                row.mean += mean_of(deviation, &row);
+                row.mean += sum_of_deviation(width, &row) / (float)width;
             job_put_float(job, NORM_MEAN + shift, index, row.mean);
         }
-        row.rstd = 1.0f / sqrtf(mean_of(squared_deviation, &row) + problem->attributes.epsilon);
+        row.rstd = 1.0f / sqrtf(sum_of_squared_deviation(width, &row) / (float)width +
+                                problem->attributes.epsilon);
         job_put_float(job, NORM_MEAN + shift + is_centred, index, row.rstd);
         FOR_EACH_VECTOR(at, width) {
             vec offset = bias.data ? row_load(bias, at) : vec_zero();
@@ -146,8 +147,9 @@ static void backward_row(const struct job *job, int64_t index, float *weight_sum
         .mean = is_centred ? ((const float *)inputs[NORM_BACKWARD_MEAN])[index] : 0.0f,
         .rstd = ((const float *)inputs[norm_rstd_input(job->problem)])[index],
     };
-    float through_mean = d_x.data && is_centred ? mean_of(d_normalised, &row) : 0.0f;
-    float through_rstd = d_x.data ? mean_of(d_times_normalised, &row) : 0.0f;
+    float through_mean =
+        d_x.data && is_centred ? sum_of_d_normalised(width, &row) / (float)width : 0.0f;
+    float through_rstd = d_x.data ? sum_of_d_times_normalised(width, &row) / (float)width : 0.0f;
     FOR_EACH_VECTOR(at, width) {
         vec d_y = row_load(row.d_y, at);
         vec unit = normalised(&row, at);

@@ -25,6 +25,8 @@ VEC_INLINE vec square(const void *context, int64_t at)
     return value * value;
 }
 
+ROW_DEFINE_SUM(sum_of_squares, square)
+
 static void add_squares(void *context, int64_t slab, int worker)
 {
     (void)worker;
@@ -36,7 +38,7 @@ static void add_squares(void *context, int64_t slab, int worker)
     for (int64_t at = begin; at < end; at += FLOAT_SUM_ELEMENTS) {
         struct row part =
             floats_of(clip->call->inputs[CLIP_GRADIENT], at, min_i64(end, at + FLOAT_SUM_ELEMENTS));
-        sum += row_sum(part.width, square, &part);
+        sum += sum_of_squares(part.width, &part);
     }
     clip->squares[slab] = sum;
 }
