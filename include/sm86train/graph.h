@@ -1,8 +1,8 @@
 /* Graphs: record ops once, compile them with their gradients, and run them many times.
  *
  * Compiling fuses and differentiates the graph, plans every op, and lays out all that they need in
- * one arena, where tensors that are never live together share memory. Running never allocates or
- * waits. Use a graph from one thread at a time. */
+ * one arena, where tensors that are never live together share memory. Running never waits, and
+ * allocates only to record a CUDA graph, once. Use a graph from one thread at a time. */
 #ifndef SM86TRAIN_GRAPH_H
 #define SM86TRAIN_GRAPH_H
 

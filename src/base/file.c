@@ -67,9 +67,12 @@ sm86t_status file_read_whole(const char *path, uint64_t most_bytes, struct buffe
 sm86t_status file_create(struct file *file, const char *path)
 {
     static atomic_uint serial;
+    struct stat facts;
+    *file = (struct file){.descriptor = -1, .path = path};
+    if (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode)) /* renaming would replace it */
+        return refuse("write", file, "it is not a regular file");
     struct buffer name = {0};
     buffer_printf(&name, "%s.%d-%u.partial", path, (int)getpid(), atomic_fetch_add(&serial, 1));
-    *file = (struct file){.descriptor = -1, .path = path};
     TRY(buffer_status(&name));
     file->descriptor = open(name.data, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666);
     if (file->descriptor < 0) {

@@ -167,6 +167,8 @@ static void bad_paths_are_named(void **state)
     sm86t_store *store = store_new(0);
     assert_refused(sm86t_store_load(store, missing, NULL), SM86T_ERROR_IO, missing);
     assert_refused(sm86t_store_save(store, missing, NULL), SM86T_ERROR_IO, missing);
+    assert_refused(sm86t_store_save(store, scratch_folder(), NULL), SM86T_ERROR_IO,
+                   "not a regular file");
     assert_refused(sm86t_store_load(store, scratch_folder(), NULL), SM86T_ERROR_IO,
                    scratch_folder());
     assert_refused(sm86t_store_save(store, NULL, NULL), SM86T_ERROR_INVALID, "path is NULL");
