@@ -58,7 +58,7 @@ enum {
 enum sm86emu_setting {
     SM86EMU_BLOCK_ORDER,       /* an SM86EMU_ORDER_*; all but FORWARD reverse the warps too */
     SM86EMU_THREADS,           /* 0, the default, is one for each core */
-    SM86EMU_INSTRUCTION_LIMIT, /* a block that issues more has timed out; 2^30 by default */
+    SM86EMU_INSTRUCTION_LIMIT, /* a block that issues more has timed out; 2^28 by default */
     SM86EMU_MEMORY_BYTES,      /* of the device; 0, the default, is the card's */
     SM86EMU_ALLOW_EARLY_EXIT,  /* 1 lets barriers and shuffles do without threads that exited */
     SM86EMU_QUIET,             /* 1 keeps faults off stderr */

@@ -151,6 +151,19 @@ static void only_some_queues_finish_in_order(void **state)
     assert_needs_wait(lines, 4, 1 << SASS_READ, 1 << SASS_WRITTEN, "R8 is read");
 }
 
+static void depbar_also_waits_for_the_barriers_that_it_lists(void **state)
+{
+    (void)state;
+    struct sass_line lines[] = {
+        {SASS(LDG, .d = R(8), GLOBAL(0))},
+        {SASS(DEPBAR, .a = IMM(0), .b = IMM(0), .c = IMM(1 << SASS_WRITTEN)), .ignores = ANY_WAIT},
+        {SASS(MOV, .d = R(9), .b = R(8)), .ignores = ANY_WAIT},
+    };
+    assert_runs(SASS_KERNEL(lines));
+    lines[1].instruction.c = IMM(1 << SASS_READ);
+    assert_faults(SASS_KERNEL(lines), CUDA_ERROR_LAUNCH_FAILED, "R8 is read", 2);
+}
+
 static void lanes_that_did_not_load_need_no_wait(void **state)
 {
     (void)state;
@@ -174,6 +187,7 @@ int main(void)
         cmocka_unit_test(a_result_needs_its_write_barrier),
         cmocka_unit_test(a_source_needs_either_barrier),
         cmocka_unit_test(only_some_queues_finish_in_order),
+        cmocka_unit_test(depbar_also_waits_for_the_barriers_that_it_lists),
         cmocka_unit_test(lanes_that_did_not_load_need_no_wait),
     };
     return cmocka_run_group_tests(tests, sass_set_up, sass_tear_down);

@@ -13,7 +13,8 @@ static bool visit_callers(const struct kernel *kernel, const struct op *from, fl
 {
     const struct op *ops = kernel->ops, *function = NULL;
     for (size_t i = 0; i < kernel->count; i++)
-        if (is_direct_call(&ops[i]) && ops[i].target <= from && (!function || ops[i].target > function))
+        if (is_direct_call(&ops[i]) && ops[i].target <= from &&
+            (!function || ops[i].target > function))
             function = ops[i].target;
     for (size_t i = 0; i + 1 < kernel->count; i++)
         if (is_direct_call(&ops[i]) && ops[i].target == function)
@@ -28,7 +29,8 @@ bool flow_visit_successors(const struct kernel *kernel, size_t index, flow_visit
     enum isa_opcode opcode = op->instruction->opcode;
     bool jumps = opcode == ISA_BRA || opcode == ISA_BRX || opcode == ISA_BRXU || opcode == ISA_CALL;
     bool leaves = jumps || opcode == ISA_RET || opcode == ISA_EXIT;
-    bool surely = op_always_runs(op) && op->pp.index == ISA_PT && !op->pp.flip && !op->modifiers.mode;
+    bool surely =
+        op_always_runs(op) && op->pp.index == ISA_PT && !op->pp.flip && !op->modifiers.mode;
     if ((!leaves || !surely) && index + 1 < kernel->count)
         visit(context, index + 1);
     if (jumps && op->target && op->target < kernel->ops + kernel->count)
@@ -54,7 +56,8 @@ static bool names(const struct access_list *accesses, int register_index, bool w
 {
     const struct isa_access wanted = {ISA_KIND_REGISTER, register_index, 1};
     for (int i = 0; i < accesses->count; i++)
-        if (accesses->items[i].written == written && accesses_overlap(&accesses->items[i], &wanted) >= 0)
+        if (accesses->items[i].written == written &&
+            accesses_overlap(&accesses->items[i], &wanted) >= 0)
             return true;
     return false;
 }
@@ -70,7 +73,8 @@ static bool may_be_read(const struct kernel *kernel, struct search *search, size
         const struct access_list *accesses = &kernel->accesses[index];
         if (names(accesses, register_index, false))
             return true;
-        bool replaced = op_always_runs(&kernel->ops[index]) && names(accesses, register_index, true);
+        bool replaced =
+            op_always_runs(&kernel->ops[index]) && names(accesses, register_index, true);
         if (!replaced && !flow_visit_successors(kernel, index, add_pending, search))
             return true;
     }

@@ -148,7 +148,7 @@ static void fill_constants(const struct kernel *kernel)
             copy_flipped((uint8_t *)words, bank.storage + constant->value,
                          constant->words * WORD_BYTES, bank.flip);
         }
-        for (int word = 0; word < constant->words; word++) {
+        for (int word = 0; word <= (constant->words > 1); word++) {
             union row *row = &kernel->constant_rows[2 * i + word];
             if (row->u[0] != words[word])
                 for (int lane = 0; lane < WARP_LANES; lane++)

@@ -102,9 +102,9 @@ struct op {
     struct predicate_source pp, pq, pr;
     uint8_t pu, pv;
     uint8_t write_barrier_mask, read_barrier_mask;
-    bool writes;       /* any register at all */
-    uint8_t negations; /* integer sources that were inverted, and each need one more added */
-    uint8_t bytes;     /* that a lane loads or stores */
+    bool writes;          /* any register at all */
+    uint8_t negations;    /* integer sources that were inverted, and each need one more added */
+    uint8_t bytes;        /* that a lane loads or stores */
     uint8_t unused_words; /* a mask of those it loads that nothing reads */
     uint8_t descriptor_row;
     bool checks_descriptor;

@@ -63,9 +63,8 @@ static void add_to_filter(struct register_filter *filter, const struct isa_acces
     enum {
         LAST = 255
     };
-    static const int from_the_top[] = {[ISA_KIND_PREDICATE] = 0,
-                                       [ISA_KIND_UNIFORM_PREDICATE] = 8,
-                                       [ISA_KIND_UNIFORM] = 16};
+    static const int from_the_top[] = {
+        [ISA_KIND_PREDICATE] = 0, [ISA_KIND_UNIFORM_PREDICATE] = 8, [ISA_KIND_UNIFORM] = 16};
     for (int index = access->first; index < access->first + access->count; index++) {
         int bit =
             access->kind == ISA_KIND_REGISTER ? index : LAST - from_the_top[access->kind] - index;
@@ -255,7 +254,7 @@ static void note_needs(struct kernel *kernel, const struct op *op, const struct 
     kernel->makes_calls |= unit->opcode == ISA_CALL;
     kernel->polls_shared |= unit->traits & STORES_SHARED &&
                             (mode == ISA_MODE_COMPARE_SWAP || mode == ISA_MODE_COMPARE_STORE ||
- mode == ISA_MODE_ARRIVE || unit->opcode == ISA_ARRIVES);
+                             mode == ISA_MODE_ARRIVE || unit->opcode == ISA_ARRIVES);
     if (unit->traits & UPDATES_GLOBAL)
         kernel->block_order_matters |= op->writes || !type_is_integer(op->modifiers.type) ||
                                        mode == ISA_MODE_INC || mode == ISA_MODE_DEC ||

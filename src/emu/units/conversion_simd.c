@@ -174,7 +174,7 @@ static uint32_t packed_element(const struct op *op, const union row *row, int la
     uint64_t value = op->modifiers.source_type == ISA_TYPE_F32
                          ? integer_result(op, row->f[lane])
                          : saturated_integer(row->i[lane], op->modifiers.type);
-    return value & ((1U << type_bits(op->modifiers.type)) - 1);
+    return value & UINT64_MAX >> (64 - type_bits(op->modifiers.type));
 }
 
 static HANDLER(pack_integers)

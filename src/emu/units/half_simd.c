@@ -70,14 +70,13 @@ static HANDLER(arithmetic)
     enum isa_opcode opcode = op->instruction->opcode;
     union row x[2], y[2], z[2];
     widen(op, x, a);
-    widen(op, opcode == ISA_HADD2 ? z : y, b);
-    if (opcode == ISA_HFMA2)
-        widen(op, z, c);
+    /* A sum multiplies by one, and a product adds minus zero. */
+    union row neutral;
+    broadcast(&neutral,
+              opcode == ISA_HADD2 ? narrow_half(1, is_bfloat(op)) * 0x10001U : HALF_SIGNS);
+    widen(op, y, opcode == ISA_HADD2 ? &neutral : b);
+    widen(op, z, opcode == ISA_HADD2 ? b : opcode == ISA_HMUL2 ? &neutral : c);
     for (int half = 0; half < 2; half++) {
-        if (opcode == ISA_HADD2)
-            broadcast(&y[half], FLOAT_ONE);
-        if (opcode == ISA_HMUL2)
-            broadcast(&z[half], FLOAT_SIGN);
         fuse(op, &x[half], &y[half], &z[half]);
         clamp(op, &x[half]);
     }

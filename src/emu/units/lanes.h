@@ -16,7 +16,7 @@
 #else
 #define LANES_ARE_INDEPENDENT _Pragma("GCC ivdep")
 #endif
-#define FOR_LANES(lane) LANES_ARE_INDEPENDENT for (int lane = 0; (lane) < WARP_LANES; (lane)++)
+#define FOR_LANES(lane) LANES_ARE_INDEPENDENT for (int(lane) = 0; (lane) < WARP_LANES; (lane)++)
 
 enum {
     QUAD = 4 /* lanes that hold one row of a matrix between them */

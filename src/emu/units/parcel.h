@@ -30,7 +30,7 @@ TEMPLATE bool is_contiguous(const struct span *span, uint32_t bytes)
 /* Copies 1, 2, 4, 8 or 16 bytes. */
 TEMPLATE void copy_lane(void *target, const void *source, uint32_t bytes, uint32_t flip)
 {
-    if (bytes == WIDEST_BYTES) {
+    if (bytes > sizeof(uint64_t)) {
         uint32_t words __attribute__((vector_size(WIDEST_BYTES)));
         memcpy(&words, source, sizeof words);
         words ^= flip;
@@ -38,9 +38,10 @@ TEMPLATE void copy_lane(void *target, const void *source, uint32_t bytes, uint32
         return;
     }
     uint64_t bits = 0;
-    memcpy(&bits, source, bytes);
+    size_t size = bytes < sizeof bits ? bytes : sizeof bits;
+    memcpy(&bits, source, size);
     bits ^= (int32_t)flip;
-    memcpy(target, &bits, bytes);
+    memcpy(target, &bits, size);
 }
 
 TEMPLATE void copy_run(void *target, const void *source, uint32_t bytes, uint32_t flip)

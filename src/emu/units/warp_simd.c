@@ -176,8 +176,9 @@ static uint64_t warp_special(struct warp *warp, unsigned special)
 static HANDLER(read_warp_special)
 {
     uint64_t value = warp_special(warp, special_of(op));
-    for (int word = 0; word < op->bytes / WORD_BYTES; word++)
-        broadcast(d + word, value >> 32 * word);
+    broadcast(d, (uint32_t)value);
+    if (op->bytes > WORD_BYTES)
+        broadcast(d + 1, value >> 32);
 }
 
 static bool is_thread_index(const struct isa_instruction *instruction)
