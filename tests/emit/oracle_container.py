@@ -203,13 +203,15 @@ class Containers(unittest.TestCase):
     def test_cuobjdump_reports_what_the_manifest_says(self):
         cuobjdump = require_tool("cuda", "cuobjdump")
         for path in self.cubins:
-            manifest = path.with_suffix(".yaml").read_text()
+            lines = re.findall(r"(?m)^(\w+): (\d+)$", path.with_suffix(".yaml").read_text())
+            manifest = {key: int(n) for key, n in lines}
+            static_shared = manifest["shared_bytes"] - manifest["dynamic_shared_bytes"]
             report = run(cuobjdump, "--dump-resource-usage", path)
             usage = {key: int(n) for key, n in re.findall(r"([A-Z]+(?:\[0\])?):(\d+)", report)}
             with self.subTest(path.stem):
                 self.assertIn(f"Function {path.stem.replace('-', '_')}:", report)
-                self.assertRegex(manifest, rf"(?m)^registers: {usage['REG']}$")
-                self.assertRegex(manifest, rf"(?m)^shared_bytes: {usage['SHARED']}$")
+                self.assertEqual(usage["REG"], manifest["registers"])
+                self.assertEqual(usage["SHARED"], static_shared)
                 self.assertEqual((usage["STACK"], usage["LOCAL"], usage["GLOBAL"]), (0, 0, 0))
 
 
