@@ -241,11 +241,11 @@ static void write_attributes(struct writer *w)
     if (program->parameter_count)
         write_parameters(w, info);
     add_attribute(info, CUBIN_FORMAT_HALF, CUBIN_ATTRIBUTE_REGISTER_LIMIT, REGISTER_LIMIT);
-    if (reads_block_z(program->code))
-        add_attribute(info, CUBIN_FORMAT_NONE, CUBIN_ATTRIBUTE_BLOCK_Z_USED, 0);
     add_list(info, CUBIN_ATTRIBUTE_WARP_WIDE_MASKS, program->code, is_collective);
     add_list(info, CUBIN_ATTRIBUTE_WARP_WIDE_OFFSETS, program->code, is_collective);
     add_list(info, CUBIN_ATTRIBUTE_EXIT_OFFSETS, program->code, is_exit);
+    if (reads_block_z(program->code))
+        add_attribute(info, CUBIN_FORMAT_NONE, CUBIN_ATTRIBUTE_BLOCK_Z_USED, 0);
     add_words(info, CUBIN_ATTRIBUTE_MAX_THREADS, program->block, sizeof program->block);
 }
 
