@@ -19,8 +19,8 @@ objects = $(patsubst %.c,build/obj/%.o,$(1))
 .DELETE_ON_ERROR:
 .PHONY: all clean
 
-include mk/libraries.mk mk/programs.mk mk/tests.mk mk/op_tests.mk mk/vector_tests.mk
--include mk/lint.mk mk/bench.mk mk/bench_fusion.mk mk/gpu_check.mk
+include mk/libraries.mk mk/programs.mk mk/tests.mk mk/vector_tests.mk
+include mk/lint.mk mk/bench.mk mk/gpu_check.mk
 
 all: $(LIBRARIES) $(PROGRAMS)
 

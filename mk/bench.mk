@@ -20,3 +20,13 @@ bench-cpu-ops: all build/bench/fma_peak
 .PHONY: bench-emulator
 bench-emulator: all
 	$(BENCH_PYTHON) -B bench/emulator.py $(BENCH_FLAGS)
+
+# `make bench-fusion` counts, in the emulator, the launches and bytes that fusion saves.
+build/bench/fusion: build/obj/bench/fusion.o | $(LIBRARIES)
+	@mkdir -p $(@D)
+	@echo "LD $@"
+	@$(LINK_PROGRAM) -lsm86emu
+
+.PHONY: bench-fusion
+bench-fusion: build/bench/fusion
+	$<

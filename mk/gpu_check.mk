@@ -5,7 +5,8 @@
 # to a machine with no compiler or network, and run ./gpu_check.sh there.
 
 DEVICE ?= cuda:0
-GPU_TESTS := $(addprefix build/tests/,ops/test_ops ops/test_known_faults graph/test_random_graphs)
+GPU_TESTS := $(addprefix build/tests/,ops/test_ops ops/test_ops_rest ops/test_known_faults \
+                                      graph/test_random_graphs)
 
 .PHONY: gpu-kit gpu-check
 gpu-kit: all $(GPU_TESTS)

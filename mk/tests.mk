@@ -27,6 +27,10 @@ build/tests/%: build/obj/tests/%.o build/test_support.a build/core.a | $(LIBRARI
 	    -Wl,--as-needed $(if $(EMU_OBJECTS),-lsm86emu) -Wl,--disable-new-dtags,-rpath,$(CURDIR)/lib \
 	    -lcmocka -lyaml -ljansson $(SYSTEM_LIBS)
 
+# This test counts the library's allocations, and makes them fail.
+build/tests/graph/test_allocation: private override LDFLAGS += \
+    -Wl,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=free
+
 # Otherwise make would take them for steps on the way to run/..., and delete them.
 TEST_PROGRAMS := $(UNIT_TESTS) $(ORACLE_TESTS)
 $(TEST_PROGRAMS): build/%: build/obj/%.o

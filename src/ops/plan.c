@@ -153,10 +153,11 @@ sm86t_status sm86t_plan_create(sm86t_plan **out, const sm86t_op *op, const sm86t
     struct op_request request;
     sm86t_telemetry telemetry = {0};
     sm86t_status status = op_check(&request, op, NULL);
-    if (request.problem.contract)
+    if (request.problem.contract) {
         snprintf(telemetry.variant, sizeof telemetry.variant, "%s", request.problem.contract->name);
-    if (status == SM86T_OK)
-        status = create(out, &request, target, NULL, telemetry.variant);
+        if (status == SM86T_OK)
+            status = create(out, &request, target, NULL, telemetry.variant);
+    }
     if (status != SM86T_OK && rejection) {
         telemetry.failure = request.problem.failure;
         telemetry.offending_value = request.problem.offending_value;
