@@ -10,7 +10,8 @@
 struct sm86_code {
     struct isa_instruction *instructions;
     uint32_t count;
-    uint32_t registers; /* to declare */
+    uint32_t registers;      /* to declare */
+    uint32_t register_limit; /* the most that a block of its size could have */
 };
 
 /* compile.c. `program` has its parameters, block and shared bytes. Gives the code, and the

@@ -145,6 +145,7 @@ sm86t_status sm86_compile(struct sm86_code *code, struct ir *simplified, const s
         status = finish(code, &best.mir);
     if (status == SM86T_OK) {
         code->registers = best.registers;
+        code->register_limit = budget.most;
         *simplified = best.ir;
         best.ir = (struct ir){0};
     }

@@ -10,7 +10,6 @@
 enum {
     ABI_VERSION = 7,
     TOOLKIT_VERSION = 118,
-    REGISTER_LIMIT = 255,
     LEAST_PADDING = 8, /* NOPs after the closing branch */
     TABLE_ALIGNMENT = 8,
     SHARED_ALIGNMENT = 16
@@ -240,7 +239,8 @@ static void write_attributes(struct writer *w)
     add_attribute(info, CUBIN_FORMAT_NONE, CUBIN_ATTRIBUTE_SW2861232_WORKAROUND, 0);
     if (program->parameter_count)
         write_parameters(w, info);
-    add_attribute(info, CUBIN_FORMAT_HALF, CUBIN_ATTRIBUTE_REGISTER_LIMIT, REGISTER_LIMIT);
+    add_attribute(info, CUBIN_FORMAT_HALF, CUBIN_ATTRIBUTE_REGISTER_LIMIT,
+                  program->code->register_limit);
     add_list(info, CUBIN_ATTRIBUTE_WARP_WIDE_MASKS, program->code, is_collective);
     add_list(info, CUBIN_ATTRIBUTE_WARP_WIDE_OFFSETS, program->code, is_collective);
     add_list(info, CUBIN_ATTRIBUTE_EXIT_OFFSETS, program->code, is_exit);
