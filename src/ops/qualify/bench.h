@@ -18,8 +18,8 @@ int64_t bench_bytes(const struct op_problem *problem, int64_t rows);
  * that are not read start as NaN. */
 sm86t_status bench_fill(struct bench *bench, int64_t rows);
 
-/* A device_work. */
-sm86t_status bench_queue(void *bench, sm86t_stream stream);
+/* A device_work, whose context is a bench. */
+sm86t_status bench_queue(void *context, sm86t_stream stream);
 
 /* Fails with SM86T_ERROR_DEVICE, naming an element, unless every output is as the reference's.
  * `error` is the largest, as a share of what is allowed. */

@@ -210,7 +210,7 @@ static sm86t_status measure(struct session *session)
     struct device_facts facts;
     TRY(device_observe(session->device, &facts));
     if (session->rating.is_emulated &&
-        cost_of(whole, whole->extents.rows) > CHECKED_COST / RUNS_IN_A_SAMPLE / TIMED_SAMPLES)
+        cost_of(whole, whole->extents.rows) * RUNS_IN_A_SAMPLE * TIMED_SAMPLES > CHECKED_COST)
         return SM86T_OK;
     if ((uint64_t)bench_bytes(whole, whole->extents.rows) < facts.free_bytes / 2) {
         bench_free(bench);

@@ -36,8 +36,8 @@
 
 /* It lacks these too, so they are made of two conversions of half the width. */
 #define _mm512_cvtph_ps simde_stand_in_cvtph_ps
-#define _mm512_cvtps_ph(lanes, rounding) \
-    _mm256_set_m128i(_mm256_cvtps_ph(simde__m512_to_private(lanes).m256[1], rounding), \
+#define _mm512_cvtps_ph(lanes, rounding)                                                           \
+    _mm256_set_m128i(_mm256_cvtps_ph(simde__m512_to_private(lanes).m256[1], rounding),             \
                      _mm256_cvtps_ph(simde__m512_to_private(lanes).m256[0], rounding))
 
 static inline __m512 simde_stand_in_cvtph_ps(__m256i halves)
