@@ -174,6 +174,18 @@ static void three_idle_loads_part_a_barrier_from_async_copies(void **state)
     program_free(program);
 }
 
+static void a_fence_has_the_control_codes_of_ptxas(void **state)
+{
+    (void)state;
+    struct kb *b = emitted_begin("fence", 32);
+    kb_fence(b);
+    struct program *program = emitted_finish(b);
+    int at = first_of(program, ISA_ERRBAR, 0);
+    assert_int_equal(program->code->instructions[at].control.stall, 0);
+    assert_true(program->code->instructions[at].control.yield);
+    program_free(program);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -183,6 +195,7 @@ int main(void)
         cmocka_unit_test(many_masks_are_recomputed_and_not_kept),
         cmocka_unit_test(constants_and_invariants_cost_a_loop_nothing),
         cmocka_unit_test(three_idle_loads_part_a_barrier_from_async_copies),
+        cmocka_unit_test(a_fence_has_the_control_codes_of_ptxas),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

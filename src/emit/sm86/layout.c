@@ -40,13 +40,20 @@ static struct isa_operand real_operand(const struct mir_operand *operand)
 static struct isa_control with_stall(struct isa_control control, int stall)
 {
     control.stall = stall;
-    control.yield = stall > LONGEST_STALL_KEPT;
+    control.yield = stall == 0 || stall > LONGEST_STALL_KEPT;
     return control;
+}
+
+/* ptxas gives ERRBAR a yield with a stall of zero. That may mean something to the hardware, so we
+ * do the same, and leave the waiting to a NOP. */
+static bool takes_no_stall(const struct mir_instruction *instruction)
+{
+    return instruction->opcode == ISA_ERRBAR;
 }
 
 static uint32_t nops_for(const struct mir_instruction *instruction)
 {
-    return (instruction->control.stall - 1) / ISA_LONGEST_STALL;
+    return (instruction->control.stall - 1) / ISA_LONGEST_STALL + takes_no_stall(instruction);
 }
 
 /* A NOP after a branch would not be on the path taken, so those go before it. */
@@ -60,7 +67,7 @@ static void place(struct sm86_code *code, const struct mir_instruction *instruct
         code->instructions[code->count++] =
             (struct isa_instruction){ISA_NOP, with_stall(plain, ISA_LONGEST_STALL)};
     int rest = instruction->control.stall - (int)nops * ISA_LONGEST_STALL;
-    int least = sm86_least_stall(instruction->opcode);
+    int least = takes_no_stall(instruction) ? 0 : sm86_least_stall(instruction->opcode);
     struct isa_instruction *real = &code->instructions[at];
     *real = (struct isa_instruction){instruction->opcode,
                                      with_stall(instruction->control, rest > least ? rest : least),
