@@ -140,7 +140,7 @@ static _Noreturn void fail_deadlock(struct worker *worker)
         barrier++;
     warp_fail(warp, CUDA_ERROR_LAUNCH_FAILED,
               "not all its threads reach this barrier: warps 0x%x have arrived, warps 0x%x have "
-              "exited, and any others wait at another",
+              "exited, and any others wait at another (see SM86EMU_ALLOW_EARLY_EXIT)",
               barrier->arrived, worker->launched_warps & ~worker->live_warps);
 }
 

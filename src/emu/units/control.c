@@ -139,7 +139,8 @@ static HANDLER(block_barrier)
 {
     if (warp->lanes != (allows_early_exit(warp->worker) ? warp->active : warp->launched))
         warp_fail(warp, CUDA_ERROR_LAUNCH_FAILED,
-                  "not all its threads reach this barrier: a partial warp, with only lanes 0x%08x",
+                  "not all its threads reach this barrier: a partial warp, with only lanes 0x%08x "
+                  "(see SM86EMU_ALLOW_EARLY_EXIT)",
                   warp->lanes);
     if (warp->active != warp->live) {
         /* The other lanes may be on their way out. This will issue again, and count then. */
