@@ -51,11 +51,11 @@ static void sonames_carry_the_major_version(void **state)
         "[libsm86train.so.1]\n[libsm86train-lm.so.1]\n");
 }
 
-static void the_core_needs_only_the_c_library(void **state)
+static void the_core_needs_only_the_c_library_and_libyaml(void **state)
 {
     (void)state;
     assert_prints("readelf -d lib/libsm86train.so | grep NEEDED | grep -Ev "
-                  "'\\[(lib(c|m|dl|pthread|[a-z]*san)\\.so|ld-linux)' | cat",
+                  "'\\[(lib(c|m|dl|pthread|yaml-0|[a-z]*san)\\.so|ld-linux)' | cat",
                   "");
 }
 
@@ -108,7 +108,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_libraries_export_what_their_headers_declare),
         cmocka_unit_test(sonames_carry_the_major_version),
-        cmocka_unit_test(the_core_needs_only_the_c_library),
+        cmocka_unit_test(the_core_needs_only_the_c_library_and_libyaml),
         cmocka_unit_test(the_libraries_cannot_abort_exit_or_print),
         cmocka_unit_test(each_header_compiles_alone),
         cmocka_unit_test(names_are_not_mangled_in_cpp),

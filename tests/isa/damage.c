@@ -57,11 +57,18 @@ static void use_cubin(const struct cubin *cubin, const uint8_t *image, size_t si
 }
 
 /* Sets a few numbers of 1 to 8 bytes to zero, all ones, a small value or a random one. */
+enum {
+    TABLE_BYTES = 1024
+};
+
 static void corrupt(uint8_t *image, size_t size, uint64_t *seed)
 {
     for (int64_t left = random_between(seed, 1, 4); left > 0; left--) {
         size_t bytes = (size_t)1 << random_between(seed, 0, 3);
-        size_t offset = random_between(seed, 0, (int64_t)(size / bytes) - 1) * bytes;
+        /* Most of an image is code, so every other change goes to its end, where the tables are. */
+        size_t first = left % 2 && size > TABLE_BYTES ? size - TABLE_BYTES : 0;
+        size_t offset =
+            random_between(seed, (int64_t)(first / bytes), (int64_t)(size / bytes) - 1) * bytes;
         uint64_t values[] = {0, UINT64_MAX, random_between(seed, 1, 64), random_bits(seed)};
         memcpy(image + offset, &values[random_between(seed, 0, COUNT_OF(values) - 1)], bytes);
     }

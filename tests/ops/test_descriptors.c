@@ -136,7 +136,7 @@ static const struct refusal refusals[] = {
     {UNSUPPORTED, "dropout", "sdpa", QKV, NULL, {.dropout = 0.5F}},
     {UNSUPPORTED, "documents", "sdpa", QKV ", -, i32 1 2"},
     {UNSUPPORTED, "random", "sdpa", QKV ", -, -, i64 2"},
-    {INVALID, "no op named \"softmax\"", "softmax", "f32 4"},
+    {INVALID, "no op named \"convolve\"", "convolve", "f32 4"},
 };
 
 static sm86t_status plan_refusal(const struct refusal *refusal, const sm86t_target *target,
