@@ -56,11 +56,11 @@ static void use_cubin(const struct cubin *cubin, const uint8_t *image, size_t si
         use_relocation(cubin, &cubin->relocations[i]);
 }
 
-/* Sets a few numbers of 1 to 8 bytes to zero, all ones, a small value or a random one. */
 enum {
     TABLE_BYTES = 1024
 };
 
+/* Sets a few numbers of 1 to 8 bytes to zero, all ones, a small value or a random one. */
 static void corrupt(uint8_t *image, size_t size, uint64_t *seed)
 {
     for (int64_t left = random_between(seed, 1, 4); left > 0; left--) {
