@@ -14,7 +14,7 @@ SIMDE_TESTS := build/simde/cpu/test_vector build/simde/cpu/test_kernels build/si
 $(SIMDE_TESTS): build/simde/%: build/obj/tests/%.o $(SIMDE_OBJECTS) build/test_support.a
 	@mkdir -p $(@D)
 	@echo "LD $@"
-	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -Wl,--wrap=cpu_widest_vector_set -lcmocka $(SYSTEM_LIBS)
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -Wl,--wrap=cpu_widest_vector_set -lcmocka -lyaml $(SYSTEM_LIBS)
 
 .PHONY: test-simde
 test-simde: $(SIMDE_TESTS)

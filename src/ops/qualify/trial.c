@@ -23,7 +23,7 @@ enum {
     RUNS_IN_A_SAMPLE = 8,
 };
 
-struct session {
+struct attempt {
     sm86t_device *device;
     uint32_t entry;
     sm86t_backend backend;
@@ -77,23 +77,23 @@ static sm86t_backend own_backends(const sm86t_device *device)
     return device_target(device)->backends & ~SM86T_BACKEND_CUBLASLT;
 }
 
-static bool has_same_kernels(const struct session *session, const struct op_request *request)
+static bool has_same_kernels(const struct attempt *attempt, const struct op_request *request)
 {
     sm86t_plan *plan;
     uint8_t images[SM86T_SHA256_BYTES];
-    if (plan_for(session->device, &plan, *request, own_backends(session->device)) != SM86T_OK)
+    if (plan_for(attempt->device, &plan, *request, own_backends(attempt->device)) != SM86T_OK)
         return false;
     evidence_images(plan, images);
     sm86t_plan_free(plan);
-    return memcmp(images, session->trial.images, sizeof images) == 0;
+    return memcmp(images, attempt->trial.images, sizeof images) == 0;
 }
 
 /* Halves each size in turn for as long as that leaves the kernels the same. */
-static void shrink(const struct session *session, struct op_request *request)
+static void shrink(const struct attempt *attempt, struct op_request *request)
 {
     struct halvings halvings = {0};
     bool is_settled[CATALOGUE_LETTERS] = {0};
-    *request = session->whole;
+    *request = attempt->whole;
     for (int settled = 0, letter = 0; settled < CATALOGUE_LETTERS;
          letter = (letter + 1) % CATALOGUE_LETTERS) {
         double cost = cost_of(&request->problem, request->problem.extents.rows);
@@ -104,9 +104,9 @@ static void shrink(const struct session *session, struct op_request *request)
         struct op_request smaller;
         struct halvings more = halvings;
         more.of[letter]++;
-        if (catalogue_request(&smaller, session->entry, &more) == SM86T_OK &&
+        if (catalogue_request(&smaller, attempt->entry, &more) == SM86T_OK &&
             cost_of(&smaller.problem, smaller.problem.extents.rows) < cost &&
-            has_same_kernels(session, &smaller)) {
+            has_same_kernels(attempt, &smaller)) {
             halvings = more;
             *request = smaller;
         } else {
@@ -126,10 +126,10 @@ static int64_t rows_to_check(const struct op_problem *problem)
     return rows;
 }
 
-static void describe_timed(struct session *session, const struct op_problem *problem, int64_t rows)
+static void describe_timed(struct attempt *attempt, const struct op_problem *problem, int64_t rows)
 {
-    sm86t_trial *trial = &session->trial;
-    const struct device_rating *rating = &session->rating;
+    sm86t_trial *trial = &attempt->trial;
+    const struct device_rating *rating = &attempt->rating;
     trial->operands[0] = '\0';
     for (int i = 0; i < OP_MAX_INPUTS; i++) {
         const struct operand *input = &problem->inputs[i];
@@ -147,17 +147,17 @@ static void describe_timed(struct session *session, const struct op_problem *pro
                  (double)bench_bytes(problem, rows) / rating->bytes_per_second);
 }
 
-static sm86t_status describe(struct session *session)
+static sm86t_status describe(struct attempt *attempt)
 {
-    sm86t_trial *trial = &session->trial;
+    sm86t_trial *trial = &attempt->trial;
     sm86t_plan *plan;
-    REQUIRE(session->device, "device is NULL");
-    TRY(device_rate(session->device, &session->rating));
-    TRY(catalogue_request(&session->whole, session->entry, &(struct halvings){0}));
-    TRY(plan_for(session->device, &plan, session->whole, own_backends(session->device)));
-    snprintf(trial->card, sizeof trial->card, "%s", session->rating.card);
-    snprintf(trial->contract, sizeof trial->contract, "%s", session->whole.problem.contract->name);
-    trial->is_emulated = session->rating.is_emulated;
+    REQUIRE(attempt->device, "device is NULL");
+    TRY(device_rate(attempt->device, &attempt->rating));
+    TRY(catalogue_request(&attempt->whole, attempt->entry, &(struct halvings){0}));
+    TRY(plan_for(attempt->device, &plan, attempt->whole, own_backends(attempt->device)));
+    snprintf(trial->card, sizeof trial->card, "%s", attempt->rating.card);
+    snprintf(trial->contract, sizeof trial->contract, "%s", attempt->whole.problem.contract->name);
+    trial->is_emulated = attempt->rating.is_emulated;
     evidence_images(plan, trial->images);
     trial->kernel_count = (uint32_t)min_i64((int64_t)plan->launch_count, SM86T_TRIAL_KERNELS);
     for (uint32_t i = 0; i < trial->kernel_count; i++) {
@@ -166,7 +166,7 @@ static sm86t_status describe(struct session *session)
         memcpy(trial->sha256[i], kernel->sha256, sizeof kernel->sha256);
     }
     sm86t_plan_free(plan);
-    describe_timed(session, &session->whole.problem, session->whole.problem.extents.rows);
+    describe_timed(attempt, &attempt->whole.problem, attempt->whole.problem.extents.rows);
     return SM86T_OK;
 }
 
@@ -184,47 +184,47 @@ static sm86t_status prepare(struct bench *bench, const struct op_request *reques
     return status;
 }
 
-static sm86t_status check(struct session *session)
+static sm86t_status check(struct attempt *attempt)
 {
     struct op_request request;
-    shrink(session, &request);
+    shrink(attempt, &request);
     int64_t rows = rows_to_check(&request.problem);
-    TRY(prepare(&session->bench, &request, session->backend));
-    TRY(device_open(&session->cpu, "cpu", 1));
-    session->reference.device = session->cpu;
-    TRY(prepare(&session->reference, &request, SM86T_BACKEND_CPU));
-    TRY(bench_fill(&session->reference, rows));
-    TRY(bench_queue(&session->reference, NULL));
-    TRY(bench_fill(&session->bench, rows));
-    describe_timed(session, &request.problem, rows);
-    TRY(device_time(session->device, &session->trial.seconds, bench_queue, &session->bench, NULL));
-    return bench_compare(&session->bench, &session->reference, &session->trial.error);
+    TRY(prepare(&attempt->bench, &request, attempt->backend));
+    TRY(device_open(&attempt->cpu, "cpu", 1));
+    attempt->reference.device = attempt->cpu;
+    TRY(prepare(&attempt->reference, &request, SM86T_BACKEND_CPU));
+    TRY(bench_fill(&attempt->reference, rows));
+    TRY(bench_queue(&attempt->reference, NULL));
+    TRY(bench_fill(&attempt->bench, rows));
+    describe_timed(attempt, &request.problem, rows);
+    TRY(device_time(attempt->device, &attempt->trial.seconds, bench_queue, &attempt->bench, NULL));
+    return bench_compare(&attempt->bench, &attempt->reference, &attempt->trial.error);
 }
 
 /* An emulator's time says nothing of a card, so for all but the least ops the run that was
  * checked does for it. */
-static sm86t_status measure(struct session *session)
+static sm86t_status measure(struct attempt *attempt)
 {
-    const struct op_problem *whole = &session->whole.problem;
-    struct bench *bench = &session->bench;
+    const struct op_problem *whole = &attempt->whole.problem;
+    struct bench *bench = &attempt->bench;
     struct device_facts facts;
-    TRY(device_observe(session->device, &facts));
-    if (session->rating.is_emulated &&
+    TRY(device_observe(attempt->device, &facts));
+    if (attempt->rating.is_emulated &&
         cost_of(whole, whole->extents.rows) * RUNS_IN_A_SAMPLE * TIMED_SAMPLES > CHECKED_COST)
         return SM86T_OK;
     if ((uint64_t)bench_bytes(whole, whole->extents.rows) < facts.free_bytes / 2) {
         bench_free(bench);
-        TRY(prepare(bench, &session->whole, session->backend));
+        TRY(prepare(bench, &attempt->whole, attempt->backend));
         TRY(bench_fill(bench, whole->extents.rows));
-        describe_timed(session, whole, whole->extents.rows);
+        describe_timed(attempt, whole, whole->extents.rows);
     }
     TRY(bench_queue(bench, NULL));
     bench->runs = RUNS_IN_A_SAMPLE;
-    session->trial.seconds = INFINITY;
+    attempt->trial.seconds = INFINITY;
     for (int sample = 0; sample < TIMED_SAMPLES; sample++) {
         double seconds;
-        TRY(device_time(session->device, &seconds, bench_queue, bench, NULL));
-        session->trial.seconds = fmin(session->trial.seconds, seconds / RUNS_IN_A_SAMPLE);
+        TRY(device_time(attempt->device, &seconds, bench_queue, bench, NULL));
+        attempt->trial.seconds = fmin(attempt->trial.seconds, seconds / RUNS_IN_A_SAMPLE);
     }
     return SM86T_OK;
 }
@@ -239,26 +239,26 @@ static sm86t_status recall_self_check(const sm86t_device *device)
     return SM86T_OK;
 }
 
-static sm86t_status try_backend(struct session *session)
+static sm86t_status try_backend(struct attempt *attempt)
 {
-    const char *absence = lt_absence(session->device);
-    bool is_library = session->backend == SM86T_BACKEND_CUBLASLT;
-    if (is_library && !session->whole.problem.contract->plan_cublaslt)
+    const char *absence = lt_absence(attempt->device);
+    bool is_library = attempt->backend == SM86T_BACKEND_CUBLASLT;
+    if (is_library && !attempt->whole.problem.contract->plan_cublaslt)
         return failure(SM86T_ERROR_UNSUPPORTED, "cuBLASLt has no such op");
-    if (session->backend == SM86T_BACKEND_SM86)
-        TRY(recall_self_check(session->device));
-    if (!(device_target(session->device)->backends & session->backend))
+    if (attempt->backend == SM86T_BACKEND_SM86)
+        TRY(recall_self_check(attempt->device));
+    if (!(device_target(attempt->device)->backends & attempt->backend))
         return failure(SM86T_ERROR_UNSUPPORTED, "%s",
                        is_library ? absence : "the device does not run it");
-    TRY(check(session));
-    return measure(session);
+    TRY(check(attempt));
+    return measure(attempt);
 }
 
 sm86t_status sm86t_trial_describe(sm86t_device *device, uint32_t entry, sm86t_trial *trial)
 {
-    struct session session = {device, entry};
-    TRY(describe(&session));
-    return SIZED_WRITE(trial, session.trial);
+    struct attempt attempt = {device, entry};
+    TRY(describe(&attempt));
+    return SIZED_WRITE(trial, attempt.trial);
 }
 
 sm86t_status sm86t_trial_run(sm86t_device *device, uint32_t entry, sm86t_backend backend,
@@ -267,22 +267,22 @@ sm86t_status sm86t_trial_run(sm86t_device *device, uint32_t entry, sm86t_backend
     REQUIRE(backend == SM86T_BACKEND_SM86 || backend == SM86T_BACKEND_PTX ||
                 backend == SM86T_BACKEND_CUBLASLT,
             "backend is %#x, and must be SM86, PTX or cuBLASLt", backend);
-    struct session session = {device, entry, backend, .bench.device = device};
+    struct attempt attempt = {device, entry, backend, .bench.device = device};
     TRY(sized_check(trial, "trial"));
-    TRY(describe(&session));
+    TRY(describe(&attempt));
 
     char message[ERROR_MESSAGE_BYTES];
     error_save(message);
-    sm86t_status status = try_backend(&session);
-    session.trial.outcome = SM86T_OUTCOME_PASSED;
+    sm86t_status status = try_backend(&attempt);
+    attempt.trial.outcome = SM86T_OUTCOME_PASSED;
     if (status != SM86T_OK) {
         bool is_lacking = status == SM86T_ERROR_UNSUPPORTED || status == SM86T_ERROR_OUT_OF_MEMORY;
-        session.trial.outcome = is_lacking ? SM86T_OUTCOME_UNAVAILABLE : SM86T_OUTCOME_FAILED;
-        snprintf(session.trial.message, sizeof session.trial.message, "%.255s", sm86t_last_error());
+        attempt.trial.outcome = is_lacking ? SM86T_OUTCOME_UNAVAILABLE : SM86T_OUTCOME_FAILED;
+        snprintf(attempt.trial.message, sizeof attempt.trial.message, "%.255s", sm86t_last_error());
     }
-    bench_free(&session.bench);
-    bench_free(&session.reference);
-    sm86t_device_free(session.cpu);
+    bench_free(&attempt.bench);
+    bench_free(&attempt.reference);
+    sm86t_device_free(attempt.cpu);
     error_restore(message);
-    return SIZED_WRITE(trial, session.trial);
+    return SIZED_WRITE(trial, attempt.trial);
 }

@@ -14,7 +14,7 @@ struct cuda_device {
     CUcontext context; /* the primary one, which the CUDA runtime and PyTorch share */
     struct lock functions_lock;
     struct device_function *functions;
-    struct lt_session lt;
+    struct lt_link lt;
 };
 
 extern const struct device_kind cuda_kind;

@@ -91,7 +91,7 @@ int lt_describe_preference(const struct lt_api *api, const struct lt_product *pr
                            uint64_t workspace_bytes, struct lt_opaque *out);
 
 /* A device's hold on the library. */
-struct lt_session {
+struct lt_link {
     struct lt_api api;
     void *handle; /* NULL if there is none */
     char absence[256];

@@ -31,35 +31,35 @@ sm86t_status lt_bind(struct lt_api *api, void *library)
     return SM86T_OK;
 }
 
-static bool start(struct lt_session *session, void *library, const char *name)
+static bool start(struct lt_link *link, void *library, const char *name)
 {
     if (!library)
         return false;
-    sm86t_status status = lt_bind(&session->api, library);
-    int result = status == SM86T_OK ? session->api.cublasLtCreate(&session->handle) : LT_SUCCESS;
+    sm86t_status status = lt_bind(&link->api, library);
+    int result = status == SM86T_OK ? link->api.cublasLtCreate(&link->handle) : LT_SUCCESS;
     if (result != LT_SUCCESS)
         status = failure(SM86T_ERROR_UNSUPPORTED, "cublasLtCreate gave status %d", result);
     if (status == SM86T_OK)
         return true;
-    session->handle = NULL;
-    snprintf(session->absence, sizeof session->absence, "%.100s cannot be used: %.120s", name,
+    link->handle = NULL;
+    snprintf(link->absence, sizeof link->absence, "%.100s cannot be used: %.120s", name,
              sm86t_last_error());
     return false;
 }
 
 /* A copy that the process has already is preferred: each is hundreds of megabytes. A major version
  * needs a driver of at least that major. */
-static void search(struct lt_session *session, int driver_major)
+static void search(struct lt_link *link, int driver_major)
 {
     void *(*const ways[])(const char *) = {system_library_loaded, system_library_open};
     int newest = driver_major < NEWEST_MAJOR ? driver_major : NEWEST_MAJOR;
-    snprintf(session->absence, sizeof session->absence, "no libcublasLt.so.%d to .%d was found",
+    snprintf(link->absence, sizeof link->absence, "no libcublasLt.so.%d to .%d was found",
              OLDEST_MAJOR, newest);
     for (size_t way = 0; way < COUNT_OF(ways); way++) {
         for (int major = newest; major >= OLDEST_MAJOR; major--) {
             char name[32];
             snprintf(name, sizeof name, "libcublasLt.so.%d", major);
-            if (start(session, ways[way](name), name))
+            if (start(link, ways[way](name), name))
                 return;
         }
     }
@@ -67,20 +67,19 @@ static void search(struct lt_session *session, int driver_major)
 
 static sm86t_status find(struct cuda_device *gpu, const char *named)
 {
-    struct lt_session *session = &gpu->lt;
+    struct lt_link *link = &gpu->lt;
     int version = 0;
     if (named) {
         void *library = system_library_open(named);
         if (!library)
-            snprintf(session->absence, sizeof session->absence, "SM86TRAIN_CUBLASLT: %.200s",
+            snprintf(link->absence, sizeof link->absence, "SM86TRAIN_CUBLASLT: %.200s",
                      sm86t_last_error());
-        start(session, library, named);
+        start(link, library, named);
     } else if (gpu->common.is_emulated) {
-        snprintf(session->absence, sizeof session->absence,
-                 "cuBLASLt runs only on NVIDIA's driver");
+        snprintf(link->absence, sizeof link->absence, "cuBLASLt runs only on NVIDIA's driver");
     } else {
         TRY(CUDA_CALL(gpu->driver, cuDriverGetVersion, &version));
-        search(session, version / DRIVER_VERSION_MAJOR);
+        search(link, version / DRIVER_VERSION_MAJOR);
     }
     return SM86T_OK;
 }
@@ -110,16 +109,16 @@ sm86t_status lt_attach(sm86t_device *device)
 
 void lt_detach(sm86t_device *device)
 {
-    struct lt_session *session = &((struct cuda_device *)device)->lt;
+    struct lt_link *link = &((struct cuda_device *)device)->lt;
     struct cuda_visit visit;
-    if (session->handle && cuda_enter_quietly(&visit, device)) {
-        session->api.cublasLtDestroy(session->handle);
+    if (link->handle && cuda_enter_quietly(&visit, device)) {
+        link->api.cublasLtDestroy(link->handle);
         cuda_leave(&visit, SM86T_OK);
     }
 }
 
 const char *lt_absence(const sm86t_device *device)
 {
-    const struct lt_session *session = &((const struct cuda_device *)device)->lt;
-    return device->kind != &cuda_kind || session->handle ? NULL : session->absence;
+    const struct lt_link *link = &((const struct cuda_device *)device)->lt;
+    return device->kind != &cuda_kind || link->handle ? NULL : link->absence;
 }

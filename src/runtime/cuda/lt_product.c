@@ -177,18 +177,18 @@ sm86t_status lt_multiply(sm86t_device *device, const struct lt_product *product,
                          const struct lt_algorithm *algorithm, void *const operands[LT_OPERANDS],
                          void *workspace, sm86t_stream stream)
 {
-    const struct lt_session *session = &((const struct cuda_device *)device)->lt;
+    const struct lt_link *link = &((const struct cuda_device *)device)->lt;
     const float alpha = 1;
     const float beta = product->accumulate ? 1 : 0;
     struct lt_descriptors described;
     struct lt_opaque *layouts = described.layouts;
     struct cuda_visit visit;
-    TRY(multiply_status(lt_describe(&session->api, product, operands, &described)));
+    TRY(multiply_status(lt_describe(&link->api, product, operands, &described)));
     TRY(cuda_enter(&visit, device));
-    int result = session->api.cublasLtMatmul(
-        session->handle, &described.operation, &alpha, operands[LT_A], &layouts[LT_A],
-        operands[LT_B], &layouts[LT_B], &beta, operands[LT_D], &layouts[LT_D], operands[LT_D],
-        &layouts[LT_D], algorithm, workspace, lt_workspace_bytes(&device->target), stream);
+    int result = link->api.cublasLtMatmul(
+        link->handle, &described.operation, &alpha, operands[LT_A], &layouts[LT_A], operands[LT_B],
+        &layouts[LT_B], &beta, operands[LT_D], &layouts[LT_D], operands[LT_D], &layouts[LT_D],
+        algorithm, workspace, lt_workspace_bytes(&device->target), stream);
     if (result == LT_SUCCESS)
         device_count(device, DEVICE_CUBLASLT_CALLS, 1);
     return cuda_leave(&visit, multiply_status(result));
