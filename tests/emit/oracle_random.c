@@ -45,8 +45,19 @@ static void random_kernels_agree_with_their_twins(void **state)
     assert_int_equal(wrong, 0);
 }
 
+/* In these, ptxas carries an HMMA's sum round a loop in 23 and 22 cycles, and not the usual 24. */
+static void short_loops_of_ptxas_raise_no_hazard(void **state)
+{
+    (void)state;
+    const char *ptxas = require_tool("cuda12", "ptxas");
+    assert_int_equal(check_batch(ptxas, 2410, 1) + check_batch(ptxas, 2993, 1), 0);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(random_kernels_agree_with_their_twins)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_kernels_agree_with_their_twins),
+        cmocka_unit_test(short_loops_of_ptxas_raise_no_hazard),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -43,6 +43,7 @@ static const uint8_t result_to_read[ISA_CLASS_COUNT][READERS] = {
 enum {
     SHORT_TENSOR_SAVING = 8, /* of the shapes that take half the time */
     SMALL_TENSOR_SAVING = 11,
+    TENSOR_TO_ITSELF = 22, /* round a loop, ptxas leaves this much for an MMA's own sum */
     PREDICATE_TO_GUARD = 13,
     UNIFORM_PREDICATE_TO_GUARD = 11,
     UNIFORM_PREDICATE_TO_BRANCH = 9,
@@ -103,6 +104,8 @@ static int write_to_read(struct register_use write, struct register_use read)
         return UNIFORM_PREDICATE_TO_BRANCH;
     if (writer == ISA_CLASS_UNIFORM && opcode == ISA_ULDC)
         return UNIFORM_TO_CONSTANT_ADDRESS;
+    if (writer == ISA_CLASS_TENSOR && write.instruction == read.instruction)
+        return TENSOR_TO_ITSELF - tensor_saving(write.instruction);
     return result_to_read[writer][reader_of[class]] - tensor_saving(write.instruction);
 }
 
