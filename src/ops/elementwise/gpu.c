@@ -267,18 +267,17 @@ static bool all_dense(const struct gpu_operands *operands, int64_t width)
     return true;
 }
 
-void elementwise_add_launch(struct gpu_planner *planner, enum elementwise_formula formula,
-                            const struct gpu_operand *inputs, const struct gpu_operand *outputs,
-                            int64_t width)
+void elementwise_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
 {
-    const struct formula *row = &formulas[formula];
+    const struct formula *row = &formulas[elementwise_formula(problem)];
+    int64_t width = problem->extents.width;
     struct spec spec = {row, .width = width};
     struct gpu_operands *operands = &spec.operands;
     for (int i = 0; i < MOST_INPUTS && row->inputs[i]; i++)
-        gpu_list(operands, inputs[i], row->inputs[i], GPU_ROWS);
+        gpu_list_input(operands, problem, i, row->inputs[i], GPU_ROWS);
     spec.input_count = operands->count;
     for (int i = 0; i < MOST_OUTPUTS && row->outputs[i]; i++)
-        gpu_list(operands, outputs[i], row->outputs[i], GPU_ROWS);
+        gpu_list_output(operands, problem, i, row->outputs[i], GPU_ROWS);
 
     struct gpu_launch launch = {emit_strided, bind_strided, &spec, sizeof spec,
                                 .algorithm_passes = 1};
@@ -292,16 +291,4 @@ void elementwise_add_launch(struct gpu_planner *planner, enum elementwise_formul
     }
     spec.pack = gpu_pack(operands, fixed_width);
     gpu_add_variant(planner, &launch, row->kernel, operands, fixed_width, NULL);
-}
-
-void elementwise_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
-{
-    struct gpu_operand inputs[MOST_INPUTS];
-    struct gpu_operand outputs[MOST_OUTPUTS];
-    for (int i = 0; i < MOST_INPUTS; i++)
-        inputs[i] = gpu_input(problem, i);
-    for (int i = 0; i < MOST_OUTPUTS; i++)
-        outputs[i] = gpu_output(problem, i);
-    elementwise_add_launch(planner, elementwise_formula(problem), inputs, outputs,
-                           problem->extents.width);
 }

@@ -1,4 +1,4 @@
-/* The elementwise kernel and its formulas, for any planner. */
+/* The elementwise formulas, for other kernels' epilogues. */
 #ifndef OPS_ELEMENTWISE_GPU_H
 #define OPS_ELEMENTWISE_GPU_H
 
@@ -11,11 +11,5 @@ void elementwise_apply(struct kb *b, enum elementwise_formula formula, const kb_
 
 /* As variants spell it, such as "gelu-tanh-backward". */
 const char *elementwise_formula_name(enum elementwise_formula formula);
-
-/* Applies the formula to the call's rows. There are as many inputs and outputs as its contract
- * has, and an output with no type is left out. An input with a row stride of 0 repeats its row. */
-void elementwise_add_launch(struct gpu_planner *planner, enum elementwise_formula formula,
-                            const struct gpu_operand *inputs, const struct gpu_operand *outputs,
-                            int64_t width);
 
 #endif

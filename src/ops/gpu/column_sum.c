@@ -276,18 +276,11 @@ void gpu_add_column_sums(struct gpu_planner *planner, const struct op_problem *p
     gpu_add_totals(planner, &parts);
 }
 
-void gpu_add_column_sum_of(struct gpu_planner *planner, const struct op_problem *problem,
-                           struct gpu_operand terms, struct gpu_operand sums, int64_t width)
-{
-    struct gpu_column_sums plain = {"column-sum", add_plain_terms, width};
-    gpu_list(&plain.inputs, terms, "terms", GPU_ROWS);
-    gpu_list(&plain.outputs, sums, "sums", GPU_REUSED);
-    gpu_add_column_sums(planner, problem, &plain);
-}
-
 void gpu_add_column_sum(struct gpu_planner *planner, const struct op_problem *problem, int input,
                         int output)
 {
-    gpu_add_column_sum_of(planner, problem, gpu_input(problem, input), gpu_output(problem, output),
-                          problem->inputs[input].width);
+    struct gpu_column_sums plain = {"column-sum", add_plain_terms, problem->inputs[input].width};
+    gpu_list_input(&plain.inputs, problem, input, "terms", GPU_ROWS);
+    gpu_list_output(&plain.outputs, problem, output, "sums", GPU_REUSED);
+    gpu_add_column_sums(planner, problem, &plain);
 }

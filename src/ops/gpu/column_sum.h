@@ -28,12 +28,7 @@ struct gpu_column_sums {
 void gpu_add_column_sums(struct gpu_planner *planner, const struct op_problem *problem,
                          const struct gpu_column_sums *sums);
 
-/* sums[c] = the sum over the call's rows of terms[row, c]. It does nothing if `sums` was left out.
- */
-void gpu_add_column_sum_of(struct gpu_planner *planner, const struct op_problem *problem,
-                           struct gpu_operand terms, struct gpu_operand sums, int64_t width);
-
-/* The same, from one of the problem's inputs to one of its outputs. */
+/* output[c] = the sum over the call's rows of input[row, c], unless the output was left out. */
 void gpu_add_column_sum(struct gpu_planner *planner, const struct op_problem *problem, int input,
                         int output);
 
