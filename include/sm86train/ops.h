@@ -1,5 +1,103 @@
+/* The ops: their attributes, the role table that lists them, and last, their contracts. */
+#ifndef SM86TRAIN_OPS_H
+#define SM86TRAIN_OPS_H
+
+#include <sm86train/tensor.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define SM86T_IGNORE_LABEL (-100)
+
+enum {
+    SM86T_GELU_ERF = 0,
+    SM86T_GELU_TANH = 1
+};
+
+enum {
+    SM86T_ACTIVATION_RELU = 1,
+    SM86T_ACTIVATION_GELU = 2,
+    SM86T_ACTIVATION_SILU = 3
+};
+
+enum {
+    SM86T_CAUSAL_NONE = 0,
+    SM86T_CAUSAL_END = 1,  /* query i sees keys 0 .. i + Tk - Tq, as decoding needs */
+    SM86T_CAUSAL_START = 2 /* query i sees keys 0 .. i, as PyTorch's is_causal does */
+};
+
+enum {
+    SM86T_ROPE_HALVES = 0,  /* element i pairs with i + D/2, as in Hugging Face models */
+    SM86T_ROPE_ADJACENT = 1 /* element 2i pairs with 2i + 1 */
+};
+
+/* The attributes of every op. Setting one that the op does not read is an error. A backward op
+ * takes the attributes of its forward op. */
+typedef struct sm86t_attributes {
+    uint32_t size;
+    float epsilon;             /* default: 1e-6 for rms_norm, 1e-5 for layer_norm, 1e-8 for adamw */
+    uint32_t gelu_form;        /* SM86T_GELU_* */
+    uint32_t rope_pairing;     /* SM86T_ROPE_* */
+    float scale;               /* default 1 / sqrt(D) */
+    uint32_t causal;           /* SM86T_CAUSAL_* */
+    int64_t window;            /* a query sees at most this many keys; default all */
+    float dropout;             /* the share of attention weights that is dropped */
+    uint32_t has_ignore_label; /* otherwise the ignored label is SM86T_IGNORE_LABEL */
+    int64_t ignore_label;
+    float beta1;         /* default 0.9 */
+    float beta2;         /* default 0.999 */
+    int64_t undecayed;   /* this many of the planned elements, at the end, get no weight decay */
+    float weight_decay;  /* each step multiplies a weight by 1 - rate * weight_decay */
+    uint32_t activation; /* SM86T_ACTIVATION_*; it has no default */
+} sm86t_attributes;
+
+/* A family of fused kernels that an op may join. Each is one bit. */
+typedef uint64_t sm86t_provider;
+enum {
+    SM86T_PROVIDER_NONE = 0,
+    SM86T_PROVIDER_BLASLT_EPILOGUE = 1,
+    SM86T_PROVIDER_QKV_PROJECTION_GROUP = 2,
+    SM86T_PROVIDER_GATED_FFN = 4,
+    SM86T_PROVIDER_RESIDUAL_NORM = 8,
+    SM86T_PROVIDER_ATTENTION = 16
+};
+
+/* A row of the role table. Its pointers are to static strings. */
+typedef struct sm86t_role {
+    uint32_t size;
+    uint32_t version;
+    const char *contract;
+    uint64_t signature_hash; /* the first 8 bytes of the signature's SHA-256, big-endian */
+    const char *op_type;     /* such as "matmul" */
+    const char *epilogue;    /* "none" or "bias" */
+    int32_t epilogue_input;  /* the input that the epilogue needs, or -1 */
+    uint32_t input_count;
+    uint32_t output_count;
+    uint32_t reserved;
+    sm86t_provider providers;
+    const char *backward; /* the contract of its gradient, or NULL */
+    char signature[256];  /* such as "rms_norm/1(x, weight) -> (y, rstd?)" */
+} sm86t_role;
+
+SM86T_API uint32_t sm86t_role_count(void);
+SM86T_API sm86t_status sm86t_role_at(uint32_t index, sm86t_role *role);
+SM86T_API sm86t_status sm86t_role_find(const char *contract, sm86t_role *role);
+
+/* Such as "gated-ffn", and "none" for 0; NULL for anything but one provider. */
+SM86T_API const char *sm86t_provider_name(sm86t_provider provider);
+
+/* Fills `table`, positions * head_size floats on the host, for the rope op. Pair i at position p
+ * turns by p * theta^(-2i / head_size), worked out in double precision. */
+SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t head_size,
+                                        double theta);
+
+#ifdef __cplusplus
+}
+#endif
+
 /* clang-format off */
-/* The ops: their contracts, their attributes, and the role table that lists them.
+/* The contracts.
  *
  * An op is named by its contract. Below, `?` marks an operand that may be left out, `+` an output
  * that may be accumulated into, and `!` one that is read and updated in place. "..." is any number
@@ -116,101 +214,5 @@
  * not rounded before it is used, and ReLU turns NaN into 0.
  */
 /* clang-format on */
-#ifndef SM86TRAIN_OPS_H
-#define SM86TRAIN_OPS_H
-
-#include <sm86train/tensor.h>
-
-#ifdef __cplusplus
-extern "C" {
-#endif
-
-#define SM86T_IGNORE_LABEL (-100)
-
-enum {
-    SM86T_GELU_ERF = 0,
-    SM86T_GELU_TANH = 1
-};
-
-enum {
-    SM86T_ACTIVATION_RELU = 1,
-    SM86T_ACTIVATION_GELU = 2,
-    SM86T_ACTIVATION_SILU = 3
-};
-
-enum {
-    SM86T_CAUSAL_NONE = 0,
-    SM86T_CAUSAL_END = 1,  /* query i sees keys 0 .. i + Tk - Tq, as decoding needs */
-    SM86T_CAUSAL_START = 2 /* query i sees keys 0 .. i, as PyTorch's is_causal does */
-};
-
-enum {
-    SM86T_ROPE_HALVES = 0,  /* element i pairs with i + D/2, as in Hugging Face models */
-    SM86T_ROPE_ADJACENT = 1 /* element 2i pairs with 2i + 1 */
-};
-
-/* The attributes of every op. Setting one that the op does not read is an error. A backward op
- * takes the attributes of its forward op. */
-typedef struct sm86t_attributes {
-    uint32_t size;
-    float epsilon;             /* default: 1e-6 for rms_norm, 1e-5 for layer_norm, 1e-8 for adamw */
-    uint32_t gelu_form;        /* SM86T_GELU_* */
-    uint32_t rope_pairing;     /* SM86T_ROPE_* */
-    float scale;               /* default 1 / sqrt(D) */
-    uint32_t causal;           /* SM86T_CAUSAL_* */
-    int64_t window;            /* a query sees at most this many keys; default all */
-    float dropout;             /* the share of attention weights that is dropped */
-    uint32_t has_ignore_label; /* otherwise the ignored label is SM86T_IGNORE_LABEL */
-    int64_t ignore_label;
-    float beta1;         /* default 0.9 */
-    float beta2;         /* default 0.999 */
-    int64_t undecayed;   /* this many of the planned elements, at the end, get no weight decay */
-    float weight_decay;  /* each step multiplies a weight by 1 - rate * weight_decay */
-    uint32_t activation; /* SM86T_ACTIVATION_*; it has no default */
-} sm86t_attributes;
-
-/* A family of fused kernels that an op may join. Each is one bit. */
-typedef uint64_t sm86t_provider;
-enum {
-    SM86T_PROVIDER_NONE = 0,
-    SM86T_PROVIDER_BLASLT_EPILOGUE = 1,
-    SM86T_PROVIDER_QKV_PROJECTION_GROUP = 2,
-    SM86T_PROVIDER_GATED_FFN = 4,
-    SM86T_PROVIDER_RESIDUAL_NORM = 8,
-    SM86T_PROVIDER_ATTENTION = 16
-};
-
-/* A row of the role table. Its pointers are to static strings. */
-typedef struct sm86t_role {
-    uint32_t size;
-    uint32_t version;
-    const char *contract;
-    uint64_t signature_hash; /* the first 8 bytes of the signature's SHA-256, big-endian */
-    const char *op_type;     /* such as "matmul" */
-    const char *epilogue;    /* "none" or "bias" */
-    int32_t epilogue_input;  /* the input that the epilogue needs, or -1 */
-    uint32_t input_count;
-    uint32_t output_count;
-    uint32_t reserved;
-    sm86t_provider providers;
-    const char *backward; /* the contract of its gradient, or NULL */
-    char signature[256];  /* such as "rms_norm/1(x, weight) -> (y, rstd?)" */
-} sm86t_role;
-
-SM86T_API uint32_t sm86t_role_count(void);
-SM86T_API sm86t_status sm86t_role_at(uint32_t index, sm86t_role *role);
-SM86T_API sm86t_status sm86t_role_find(const char *contract, sm86t_role *role);
-
-/* Such as "gated-ffn", and "none" for 0; NULL for anything but one provider. */
-SM86T_API const char *sm86t_provider_name(sm86t_provider provider);
-
-/* Fills `table`, positions * head_size floats on the host, for the rope op. Pair i at position p
- * turns by p * theta^(-2i / head_size), worked out in double precision. */
-SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t head_size,
-                                        double theta);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif
