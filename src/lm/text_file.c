@@ -1,0 +1,163 @@
+#include "text_file.h"
+
+#include <errno.h>
+#include <string.h>
+#include <utf8proc.h>
+
+enum {
+    BLOCK_BYTES = 1 << 16,
+    MOST_CHARACTER_BYTES = 4,
+    FIRST_NON_ASCII = 0x80
+};
+
+/* UTF-32LE comes before UTF-16LE, whose mark starts its own. A NULL encoding is UTF-8. */
+static const struct {
+    const char *bytes;
+    size_t size;
+    const char *encoding;
+} marks[] = {
+    {"\xef\xbb\xbf", 3, NULL},   {"\xff\xfe\0\0", 4, "UTF-32LE"}, {"\0\0\xfe\xff", 4, "UTF-32BE"},
+    {"\xff\xfe", 2, "UTF-16LE"}, {"\xfe\xff", 2, "UTF-16BE"},
+};
+
+size_t lm_utf8_prefix(const char *text, size_t size)
+{
+    const uint8_t *bytes = (const uint8_t *)text;
+    size_t at = 0;
+    while (at < size) {
+        utf8proc_int32_t code_point;
+        utf8proc_ssize_t length =
+            bytes[at] < FIRST_NON_ASCII
+                ? 1
+                : utf8proc_iterate(bytes + at, (utf8proc_ssize_t)(size - at), &code_point);
+        if (length < 0)
+            break;
+        at += length;
+    }
+    return at;
+}
+
+static sm86t_status cannot_read(const struct lm_text_file *file)
+{
+    return lm_fail(errno == ENOMEM ? SM86T_ERROR_OUT_OF_MEMORY : SM86T_ERROR_IO,
+                   "cannot read %s: %s", file->path, strerror(errno));
+}
+
+static sm86t_status read_block(struct lm_text_file *file)
+{
+    char *place = lm_bytes_room(&file->raw, BLOCK_BYTES);
+    if (!place)
+        return lm_out_of_memory();
+    file->raw.size += fread(place, 1, BLOCK_BYTES, file->stream);
+    return ferror(file->stream) ? cannot_read(file) : SM86T_OK;
+}
+
+sm86t_status lm_text_open(struct lm_text_file *file, const char *path)
+{
+    *file = (struct lm_text_file){path};
+    LM_REQUIRE(path && *path, "the path is empty");
+    file->stream = fopen(path, "rbe");
+    if (!file->stream)
+        return cannot_read(file);
+    LM_TRY(read_block(file));
+    for (size_t at = 0; at < COUNT_OF(marks); at++) {
+        if (file->raw.size >= marks[at].size &&
+            memcmp(file->raw.data, marks[at].bytes, marks[at].size) == 0) {
+            lm_bytes_drop(&file->raw, marks[at].size);
+            file->encoding = marks[at].encoding;
+            break;
+        }
+    }
+    if (!file->encoding)
+        return SM86T_OK;
+    file->converter = iconv_open("UTF-8", file->encoding);
+    file->has_converter = (intptr_t)file->converter != -1;
+    return file->has_converter ? SM86T_OK : cannot_read(file);
+}
+
+void lm_text_close(struct lm_text_file *file)
+{
+    if (file->has_converter)
+        iconv_close(file->converter);
+    if (file->stream)
+        fclose(file->stream);
+    lm_bytes_free(&file->raw);
+    lm_bytes_free(&file->text);
+    *file = (struct lm_text_file){0};
+}
+
+/* Moves the valid start of `raw` to `place`, which has `room` bytes, and gives its size there. */
+static size_t decode(struct lm_text_file *file, char *place, size_t room)
+{
+    char *from = file->raw.data;
+    size_t left = file->raw.size;
+    char *to = place;
+    if (file->has_converter) {
+        iconv(file->converter, &from, &left, &to, &room);
+    } else {
+        size_t valid = lm_utf8_prefix(from, left);
+        to = mempcpy(to, from, valid);
+        left -= valid;
+    }
+    lm_bytes_drop(&file->raw, file->raw.size - left);
+    return to - place;
+}
+
+/* Makes the `size` decoded bytes at `from` the end of the text. They lie a byte beyond it, which
+ * leaves room for a CR that was held back. */
+static sm86t_status keep(struct lm_text_file *file, const char *from, size_t size)
+{
+    char *to = file->text.data + file->text.size;
+    for (const char *end = from + size; from < end; from++) {
+        char byte = *from;
+        LM_DEMAND(SM86T_ERROR_FORMAT, byte != '\0',
+                  "%s:%lld: there is a NUL, so this is not text, or is UTF-16 with no byte order "
+                  "mark: save it as UTF-8",
+                  file->path, file->lines + 1);
+        if (file->after_return && byte != '\n')
+            *to++ = '\r';
+        file->after_return = byte == '\r';
+        if (!file->after_return)
+            *to++ = byte;
+        file->lines += byte == '\n';
+    }
+    if (file->after_return && file->at_end)
+        *to++ = '\r';
+    *to = '\0';
+    file->text.size = to - file->text.data;
+    return SM86T_OK;
+}
+
+sm86t_status lm_text_more(struct lm_text_file *file)
+{
+    if (file->at_end)
+        return SM86T_OK;
+    LM_TRY(read_block(file));
+    file->at_end = feof(file->stream);
+    size_t room = 2 * file->raw.size;
+    char *place = lm_bytes_room(&file->text, room + 1);
+    if (!place)
+        return lm_out_of_memory();
+    LM_TRY(keep(file, place + 1, decode(file, place + 1, room)));
+    bool may_go_on = !file->at_end && file->raw.size < MOST_CHARACTER_BYTES;
+    LM_DEMAND(SM86T_ERROR_FORMAT, file->raw.size == 0 || may_go_on,
+              "%s:%lld: the byte 0x%02x is not valid %s: save the file as UTF-8", file->path,
+              file->lines + 1, (uint8_t)file->raw.data[0],
+              file->encoding ? file->encoding : "UTF-8");
+    return SM86T_OK;
+}
+
+sm86t_status lm_text_read(const char *path, char **text, size_t *size)
+{
+    struct lm_text_file file;
+    sm86t_status status = lm_text_open(&file, path);
+    while (status == SM86T_OK && !file.at_end)
+        status = lm_text_more(&file);
+    if (status == SM86T_OK) {
+        *text = file.text.data;
+        *size = file.text.size;
+        file.text.data = NULL;
+    }
+    lm_text_close(&file);
+    return status;
+}
