@@ -18,11 +18,20 @@ extern "C" {
 
 typedef struct sm86t_plan sm86t_plan;
 
-/* Narrows what resolution may choose. To force a backend or provider, forbid the others. */
+/* Faster arithmetic that gives up some precision. Each is one bit, and a permission: a backend that
+ * has no such path gives the usual result. */
+enum {
+    /* A GPU's matmul, linear and fused products may round f32 factors to TF32, which has 10
+     * fraction bits, and multiply them on the tensor cores. Sums stay FP32. */
+    SM86T_ALLOW_TF32 = 1
+};
+
+/* Says what resolution may choose. To force a backend or provider, forbid the others. */
 typedef struct sm86t_policy {
     uint32_t size;
     sm86t_backend forbidden_backends;
     sm86t_provider forbidden_providers;
+    uint64_t allowed; /* SM86T_ALLOW_* */
 } sm86t_policy;
 
 /* An op and its operands, in the order of its contract (see ops.h).

@@ -158,6 +158,9 @@ sm86t_status op_check(struct op_request *out, const sm86t_op *op, struct op_call
     TRY(SIZED_READ(ours, op));
     TRY(contract_find(&out->problem.contract, ours.contract));
     TRY(sized_read(&out->policy, sizeof out->policy, ours.policy, "policy"));
+    REQUIRE(out->policy.allowed <= SM86T_ALLOW_TF32,
+            "the policy allows %#" PRIx64 ", which has a bit that is no SM86T_ALLOW_ value",
+            out->policy.allowed);
 
     struct checker checker = {.problem = &out->problem};
     sm86t_status status = check_problem(&checker, &ours);

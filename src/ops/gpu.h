@@ -61,6 +61,9 @@ size_t gpu_reserve(struct gpu_planner *planner, size_t bytes);
 /* With every field set. */
 const sm86t_target *gpu_target(const struct gpu_planner *planner);
 
+/* Whether the policy has SM86T_ALLOW_TF32. */
+bool gpu_allows_tf32(const struct gpu_planner *planner);
+
 /* Says that the kernels cannot serve this problem, and why. */
 void gpu_decline(struct gpu_planner *planner, const char *format, ...) PRINTF_LIKE(2, 3);
 

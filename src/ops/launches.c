@@ -148,6 +148,11 @@ const sm86t_target *gpu_target(const struct gpu_planner *planner)
     return &planner->plan->target;
 }
 
+bool gpu_allows_tf32(const struct gpu_planner *planner)
+{
+    return planner->plan->request.policy.allowed & SM86T_ALLOW_TF32;
+}
+
 void gpu_decline(struct gpu_planner *planner, const char *format, ...)
 {
     if (planner->status != SM86T_OK)

@@ -37,6 +37,7 @@ struct lt_product {
     int64_t m, n, k;
     bool transpose_a, transpose_b;
     bool accumulate;
+    bool allows_tf32; /* only with f32 inputs */
     sm86t_dtype input_type, output_type;
     enum lt_epilogue epilogue;
     int64_t leading[LT_OPERANDS]; /* in elements; for DRELU's mask, in bits */

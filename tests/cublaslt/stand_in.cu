@@ -247,7 +247,9 @@ static cublasStatus_t check_product(cublasLtHandle_t handle, const struct produc
     const struct operation *op = &product->operation;
     const struct layout *all = product->layouts;
     RULE(handle && (CUcontext)handle == current_context());
-    RULE(op->compute == CUBLAS_COMPUTE_32F && op->scale == CUDA_R_32F);
+    RULE(op->compute == CUBLAS_COMPUTE_32F ||
+         (op->compute == CUBLAS_COMPUTE_32F_FAST_TF32 && all[A].type == CUDA_R_32F));
+    RULE(op->scale == CUDA_R_32F);
     RULE(op->transpose_a == CUBLAS_OP_N || op->transpose_a == CUBLAS_OP_T);
     RULE(op->transpose_b == CUBLAS_OP_N || op->transpose_b == CUBLAS_OP_T);
     for (const struct layout *each = all; each < all + MATRICES; each++) {

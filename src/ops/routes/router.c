@@ -120,6 +120,8 @@ void router_product(struct router *router, const struct route_product *product)
         .transpose_a = product->form == PRODUCT_FORWARD,
         .transpose_b = is_d_weight,
         .accumulate = product->result.accumulate,
+        .allows_tf32 = product->left.dtype == SM86T_F32 &&
+                       (router->plan->request.policy.allowed & SM86T_ALLOW_TF32),
         .input_type = product->left.dtype,
         .output_type = product->result.dtype,
         .epilogue = product->epilogue ? product->epilogue : LT_DEFAULT,

@@ -14,7 +14,8 @@ enum {
     LT_TYPE_F32 = 0,
     LT_TYPE_F16 = 2,
     LT_TYPE_BF16 = 14,
-    LT_COMPUTE_F32 = 68, /* never TF32 */
+    LT_COMPUTE_F32 = 68,
+    LT_COMPUTE_TF32 = 77, /* f32 inputs may be rounded to TF32 */
     LT_REDUCE_IN_COMPUTE_TYPE = 2,
     LT_PROPERTY_MAJOR = 0,
     LT_PROPERTY_MINOR = 1,

@@ -89,8 +89,9 @@ int lt_describe(const struct lt_api *api, const struct lt_product *product,
         {LT_DESC_AUX_LD, has_aux ? &product->leading[LT_AUX] : NULL, sizeof(int64_t)},
     };
     memset(out, 0, sizeof *out);
-    int result = api->cublasLtMatmulDescInit_internal(&out->operation, sizeof out->operation,
-                                                      LT_COMPUTE_F32, LT_TYPE_F32);
+    int result = api->cublasLtMatmulDescInit_internal(
+        &out->operation, sizeof out->operation,
+        product->allows_tf32 ? LT_COMPUTE_TF32 : LT_COMPUTE_F32, LT_TYPE_F32);
     if (result == LT_SUCCESS)
         result = apply(api->cublasLtMatmulDescSetAttribute, &out->operation, settings,
                        COUNT_OF(settings));
