@@ -15,9 +15,12 @@ extern "C" {
 
 /* Models. */
 
+/* All have RMSNorm, RoPE, grouped causal attention and SwiGLU. */
 typedef uint32_t sm86t_lm_family;
 enum {
-    SM86T_LM_QWEN2 = 0 /* RMSNorm, RoPE, grouped causal attention with Q/K/V bias, and SwiGLU */
+    SM86T_LM_QWEN2 = 0, /* and Qwen2.5: Q, K and V have biases */
+    SM86T_LM_QWEN3 = 1, /* each head of Q and K has an RMSNorm */
+    SM86T_LM_LLAMA = 2  /* and SmolLM2 */
 };
 
 enum {
@@ -29,14 +32,23 @@ typedef struct sm86t_lm_model {
     sm86t_lm_family family;
     uint64_t flags; /* SM86T_LM_* */
     int64_t vocabulary;
-    int64_t width; /* an even number for each head */
+    int64_t width;
     int64_t layers;
     int64_t heads;
     int64_t kv_heads; /* divides heads; default heads */
     int64_t ffn_width;
-    int64_t context;   /* the longest sequence that it is meant for */
-    double epsilon;    /* of the norms; default 1e-6 */
-    double rope_theta; /* default 10000 */
+    int64_t context;          /* the longest sequence that it is meant for */
+    double epsilon;           /* of the norms; default 1e-6 */
+    double rope_theta;        /* default 10000 */
+    int64_t head_size;        /* even; default width / heads, which Qwen2 must have */
+    double initial_deviation; /* of an untrained matrix; default 0.02 */
+    /* Llama 3's RoPE scaling, with all four set or none. A pair that makes fewer than the low
+     * number of turns over the original context is slowed by the factor, one that makes more than
+     * the high number is left alone, and those between are blended. */
+    double rope_factor;
+    double rope_low_turns;
+    double rope_high_turns;
+    int64_t rope_original_context;
 } sm86t_lm_model;
 
 /* The names of the standard shapes, from "tiny" up; NULL past the last. Static. */
@@ -45,8 +57,9 @@ SM86T_API const char *sm86t_lm_shape_name(uint32_t index);
 /* A standard shape, and how many sequences of its context make a batch. `batch` may be NULL. */
 SM86T_API sm86t_status sm86t_lm_shape(const char *name, sm86t_lm_model *model, int64_t *batch);
 
-/* Adds the weights of an untrained model: matrices from normal(0, 0.02), norms of 1 and biases of
- * 0, with weight decay on the matrices alone. A failure may leave some of them in the store. */
+/* Adds the weights of an untrained model: matrices from a normal distribution, norms of 1 and
+ * biases of 0, with weight decay on the matrices alone. A failure may leave some of them in the
+ * store. */
 SM86T_API sm86t_status sm86t_lm_add_parameters(sm86t_store *store, const sm86t_lm_model *model,
                                                sm86t_dtype dtype);
 

@@ -19,13 +19,13 @@ enum {
     TEMPORARY_SUFFIX_BYTES = 40
 };
 
-static sm86t_status cannot(const char *action, const char *path, int error)
+sm86t_status lm_cannot(const char *action, const char *path, int error)
 {
     return lm_fail(error == ENOMEM ? SM86T_ERROR_OUT_OF_MEMORY : SM86T_ERROR_IO, "cannot %s %s: %s",
                    action, path, strerror(error));
 }
 
-static sm86t_status join(char path[PATH_MAX], const char *folder, const char *name)
+sm86t_status lm_path_join(char path[PATH_MAX], const char *folder, const char *name)
 {
     LM_REQUIRE(name && *name, "the path is empty");
     int length = snprintf(path, PATH_MAX, "%s%s%s", folder ? folder : "", folder ? "/" : "", name);
@@ -49,7 +49,7 @@ static FILE *open_temporary(struct lm_output *output)
 
 sm86t_status lm_output_open(struct lm_output *output, const char *folder, const char *name)
 {
-    LM_TRY(join(output->path, folder, name));
+    LM_TRY(lm_path_join(output->path, folder, name));
     /* Renaming would fail on a folder only at the end, and would replace a device. */
     struct stat facts;
     LM_DEMAND(SM86T_ERROR_IO, stat(output->path, &facts) != 0 || S_ISREG(facts.st_mode),
@@ -58,7 +58,7 @@ sm86t_status lm_output_open(struct lm_output *output, const char *folder, const 
     if (output->stream)
         return SM86T_OK;
     output->temporary[0] = '\0';
-    return folder ? cannot("write in", folder, errno) : cannot("write", output->path, errno);
+    return folder ? lm_cannot("write in", folder, errno) : lm_cannot("write", output->path, errno);
 }
 
 void lm_output_write(struct lm_output *output, const void *bytes, size_t count)
@@ -99,13 +99,13 @@ sm86t_status lm_outputs_finish(struct lm_output *outputs, size_t count, sm86t_st
         if (output->stream)
             close_output(output, status == SM86T_OK);
         if (output->error && status == SM86T_OK)
-            status = cannot("write", output->path, output->error);
+            status = lm_cannot("write", output->path, output->error);
     }
     for (struct lm_output *output = outputs; output < outputs + count; output++) {
         if (!output->temporary[0])
             continue;
         if (status == SM86T_OK && rename(output->temporary, output->path) != 0)
-            status = cannot("write", output->path, errno);
+            status = lm_cannot("write", output->path, errno);
         if (status == SM86T_OK)
             flush_folder_of(output->temporary);
         else
@@ -114,23 +114,31 @@ sm86t_status lm_outputs_finish(struct lm_output *outputs, size_t count, sm86t_st
     return status;
 }
 
+bool lm_file_exists(const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+    struct stat facts;
+    int length = snprintf(path, PATH_MAX, "%s/%s", folder, name);
+    return length < PATH_MAX && lstat(path, &facts) == 0;
+}
+
 sm86t_status lm_file_remove(const char *folder, const char *name)
 {
     char path[PATH_MAX];
-    LM_TRY(join(path, folder, name));
-    return unlink(path) == 0 || errno == ENOENT ? SM86T_OK : cannot("remove", path, errno);
+    LM_TRY(lm_path_join(path, folder, name));
+    return unlink(path) == 0 || errno == ENOENT ? SM86T_OK : lm_cannot("remove", path, errno);
 }
 
 static sm86t_status make_folders(const char *folder)
 {
     char path[PATH_MAX];
-    LM_TRY(join(path, NULL, folder));
+    LM_TRY(lm_path_join(path, NULL, folder));
     for (size_t end = 1; folder[end - 1]; end++) {
         if (folder[end] != '/' && folder[end] != '\0')
             continue;
         path[end] = '\0';
         if (mkdir(path, ACCESSPERMS) != 0 && errno != EEXIST)
-            return cannot("make the folder", folder, errno);
+            return lm_cannot("make the folder", folder, errno);
         path[end] = folder[end];
     }
     return SM86T_OK;
@@ -144,7 +152,7 @@ sm86t_status sm86t_lm_prepare_folder(const char *path)
     lm_output_write(&probe, "", 1); /* a full disk still lets an empty file be made */
     close_output(&probe, true);
     unlink(probe.temporary);
-    return probe.error ? cannot("write in", path, probe.error) : SM86T_OK;
+    return probe.error ? lm_cannot("write in", path, probe.error) : SM86T_OK;
 }
 
 static sm86t_status read_stream(FILE *stream, const char *path, uint8_t **bytes, size_t *size)
@@ -158,7 +166,7 @@ static sm86t_status read_stream(FILE *stream, const char *path, uint8_t **bytes,
     *size = fread(*bytes, 1, facts.st_size, stream);
     if (!ferror(stream))
         return SM86T_OK;
-    sm86t_status status = cannot("read", path, errno);
+    sm86t_status status = lm_cannot("read", path, errno);
     free(*bytes);
     return status;
 }
@@ -168,7 +176,7 @@ sm86t_status lm_file_read(const char *path, uint8_t **bytes, size_t *size)
     LM_REQUIRE(path && *path, "the path is empty");
     FILE *stream = fopen(path, "rbe");
     if (!stream)
-        return cannot("read", path, errno);
+        return lm_cannot("read", path, errno);
     sm86t_status status = read_stream(stream, path, bytes, size);
     fclose(stream);
     return status;

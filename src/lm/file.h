@@ -5,9 +5,19 @@
 #include <sm86train/status.h>
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "model files are little-endian");
+
+/* Fails with "cannot ACTION PATH", and the cause that `error`, an errno, stands for. */
+sm86t_status lm_cannot(const char *action, const char *path, int error);
+
+/* `name` in `folder`, or `name` itself if `folder` is NULL. */
+sm86t_status lm_path_join(char path[PATH_MAX], const char *folder, const char *name);
+
+/* A broken link counts, so that reading it reports the fault. */
+bool lm_file_exists(const char *folder, const char *name);
 
 /* A file being written under a temporary name. A failed write is remembered, so that a writer
  * appends freely. A zeroed struct is one that was never opened. */

@@ -4,15 +4,24 @@
 #include "abi.h"
 
 #include <float.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
+enum {
+    MOST_WIDTH = 1 << 20
+};
+
 static const double DEFAULT_EPSILON = 1e-6;
 static const double DEFAULT_ROPE_THETA = 10000;
-static const float INITIAL_DEVIATION = 0.02F;
+static const double DEFAULT_INITIAL_DEVIATION = 0.02;
 
 static const struct lm_family families[] = {
-    [SM86T_LM_QWEN2] = {"qwen2", "Qwen2ForCausalLM", "qwen2", LM_QKV_BIAS},
+    [SM86T_LM_QWEN2] = {"qwen2", "Qwen2ForCausalLM", "qwen2", LM_QKV_BIAS, 32768, 32},
+    [SM86T_LM_QWEN3] = {"qwen3", "Qwen3ForCausalLM", "qwen3", LM_QK_NORM | LM_OWN_HEAD_SIZE, 32768,
+                        32, 128},
+    [SM86T_LM_LLAMA] = {"llama", "LlamaForCausalLM", "llama",
+                        LM_OWN_HEAD_SIZE | LM_GGUF_ADJACENT_ROPE, 2048},
 };
 
 /* The limits are far above any real model, and keep every size that follows from overflowing. */
@@ -22,20 +31,24 @@ static const struct lm_family families[] = {
     }
 static const struct lm_setting settings[] = {
     SETTING(vocabulary, "vocab_size", NULL, 1 << 24),
-    SETTING(width, "hidden_size", "embedding_length", 1 << 20),
+    SETTING(width, "hidden_size", "embedding_length", MOST_WIDTH),
     SETTING(layers, "num_hidden_layers", "block_count", 1 << 10),
     SETTING(heads, "num_attention_heads", "attention.head_count", 1 << 16),
     SETTING(kv_heads, "num_key_value_heads", "attention.head_count_kv", 1 << 16),
-    SETTING(ffn_width, "intermediate_size", "feed_forward_length", 1 << 20),
+    SETTING(head_size, "head_dim", NULL, MOST_WIDTH),
+    SETTING(ffn_width, "intermediate_size", "feed_forward_length", MOST_WIDTH),
     SETTING(context, "max_position_embeddings", "context_length", 1 << 30),
     SETTING(epsilon, "rms_norm_eps", "attention.layer_norm_rms_epsilon", 0),
     SETTING(rope_theta, "rope_theta", "rope.freq_base", 0),
+    SETTING(initial_deviation, "initializer_range", NULL, 0),
 };
 
 enum extent {
     NONE,
     VOCABULARY,
     WIDTH,
+    HEAD_SIZE,
+    Q_WIDTH,
     KV_WIDTH,
     FFN_WIDTH
 };
@@ -49,13 +62,17 @@ static const struct {
 } weights[LM_WEIGHT_KINDS] = {
     [LM_EMBEDDING] = {"model.embed_tokens.weight", "token_embd.weight", VOCABULARY, WIDTH},
     [LM_ATTENTION_NORM] = {"input_layernorm.weight", "attn_norm.weight", WIDTH, .is_norm = true},
-    [LM_Q] = {"self_attn.q_proj.weight", "attn_q.weight", WIDTH, WIDTH},
-    [LM_Q_BIAS] = {"self_attn.q_proj.bias", "attn_q.bias", WIDTH, NONE, LM_QKV_BIAS},
+    [LM_Q] = {"self_attn.q_proj.weight", "attn_q.weight", Q_WIDTH, WIDTH},
+    [LM_Q_BIAS] = {"self_attn.q_proj.bias", "attn_q.bias", Q_WIDTH, NONE, LM_QKV_BIAS},
     [LM_K] = {"self_attn.k_proj.weight", "attn_k.weight", KV_WIDTH, WIDTH},
     [LM_K_BIAS] = {"self_attn.k_proj.bias", "attn_k.bias", KV_WIDTH, NONE, LM_QKV_BIAS},
     [LM_V] = {"self_attn.v_proj.weight", "attn_v.weight", KV_WIDTH, WIDTH},
     [LM_V_BIAS] = {"self_attn.v_proj.bias", "attn_v.bias", KV_WIDTH, NONE, LM_QKV_BIAS},
-    [LM_ATTENTION_OUTPUT] = {"self_attn.o_proj.weight", "attn_output.weight", WIDTH, WIDTH},
+    [LM_Q_NORM] = {"self_attn.q_norm.weight", "attn_q_norm.weight", HEAD_SIZE, NONE, LM_QK_NORM,
+                   true},
+    [LM_K_NORM] = {"self_attn.k_norm.weight", "attn_k_norm.weight", HEAD_SIZE, NONE, LM_QK_NORM,
+                   true},
+    [LM_ATTENTION_OUTPUT] = {"self_attn.o_proj.weight", "attn_output.weight", WIDTH, Q_WIDTH},
     [LM_FFN_NORM] = {"post_attention_layernorm.weight", "ffn_norm.weight", WIDTH, .is_norm = true},
     [LM_GATE] = {"mlp.gate_proj.weight", "ffn_gate.weight", FFN_WIDTH, WIDTH},
     [LM_UP] = {"mlp.up_proj.weight", "ffn_up.weight", FFN_WIDTH, WIDTH},
@@ -108,6 +125,10 @@ static void fill_defaults(sm86t_lm_model *model)
         model->epsilon = DEFAULT_EPSILON;
     if (model->rope_theta == 0)
         model->rope_theta = DEFAULT_ROPE_THETA;
+    if (model->head_size == 0 && model->heads > 0)
+        model->head_size = model->width / model->heads;
+    if (model->initial_deviation == 0)
+        model->initial_deviation = DEFAULT_INITIAL_DEVIATION;
 }
 
 static sm86t_status check_setting(const sm86t_lm_model *model, const struct lm_setting *setting)
@@ -121,6 +142,20 @@ static sm86t_status check_setting(const sm86t_lm_model *model, const struct lm_s
     return SM86T_OK;
 }
 
+static sm86t_status check_rope_scaling(const sm86t_lm_model *model)
+{
+    bool is_set = model->rope_factor != 0 || model->rope_low_turns != 0 ||
+                  model->rope_high_turns != 0 || model->rope_original_context != 0;
+    bool is_sound = isfinite(model->rope_factor + model->rope_high_turns) &&
+                    model->rope_factor >= 1 && model->rope_low_turns > 0 &&
+                    model->rope_high_turns > model->rope_low_turns &&
+                    model->rope_original_context > 0;
+    LM_REQUIRE(!is_set || is_sound,
+               "the model's RoPE scaling needs a factor of 1 or more, an original context, and low "
+               "and high frequency factors with 0 < low < high");
+    return SM86T_OK;
+}
+
 sm86t_status lm_model_read(sm86t_lm_model *model, const sm86t_lm_model *theirs)
 {
     LM_TRY(lm_read_struct(model, sizeof *model, theirs, "the model"));
@@ -131,13 +166,21 @@ sm86t_status lm_model_read(sm86t_lm_model *model, const sm86t_lm_model *theirs)
     fill_defaults(model);
     for (size_t at = 0; at < COUNT_OF(settings); at++)
         LM_TRY(check_setting(model, &settings[at]));
-    LM_REQUIRE(model->width % (2 * model->heads) == 0,
-               "the model's width, %d, does not give each of its %d heads an even size",
-               (int)model->width, (int)model->heads);
+    LM_REQUIRE(model->head_size % 2 == 0,
+               "the model's heads have size %d, and RoPE needs an even size",
+               (int)model->head_size);
+    LM_REQUIRE(model->head_size * model->heads <= MOST_WIDTH,
+               "the model's %d heads of size %d are wider than %d together", (int)model->heads,
+               (int)model->head_size, MOST_WIDTH);
+    LM_REQUIRE(lm_model_has(model, LM_OWN_HEAD_SIZE) ||
+                   model->head_size * model->heads == model->width,
+               "the model's %d heads of size %d do not make up its width, %d, as those of %s must",
+               (int)model->heads, (int)model->head_size, (int)model->width,
+               families[model->family].model_type);
     LM_REQUIRE(model->heads % model->kv_heads == 0,
                "the model's kv_heads, %d, does not divide its %d heads", (int)model->kv_heads,
                (int)model->heads);
-    return SM86T_OK;
+    return check_rope_scaling(model);
 }
 
 bool lm_model_has(const sm86t_lm_model *model, enum lm_feature feature)
@@ -148,9 +191,19 @@ bool lm_model_has(const sm86t_lm_model *model, enum lm_feature feature)
     return (features & feature) == feature;
 }
 
-int64_t lm_head_size(const sm86t_lm_model *model)
+/* A pair that turns often over the original context is left alone, and one that turns seldom is
+ * slowed by the whole factor. */
+double lm_rope_divisor(const sm86t_lm_model *model, int64_t pair)
 {
-    return model->width / model->heads;
+    if (model->rope_factor == 0)
+        return 1;
+    double wavelength =
+        2 * M_PI * pow(model->rope_theta, 2.0 * (double)pair / (double)model->head_size);
+    double turns = (double)model->rope_original_context / wavelength;
+    double kept =
+        (turns - model->rope_low_turns) / (model->rope_high_turns - model->rope_low_turns);
+    kept = fmin(1, fmax(0, kept));
+    return 1 / (kept + (1 - kept) / model->rope_factor);
 }
 
 bool lm_weight_describe(struct lm_weight *weight, const sm86t_lm_model *model,
@@ -160,7 +213,9 @@ bool lm_weight_describe(struct lm_weight *weight, const sm86t_lm_model *model,
         [NONE] = 1,
         [VOCABULARY] = model->vocabulary,
         [WIDTH] = model->width,
-        [KV_WIDTH] = model->kv_heads * lm_head_size(model),
+        [HEAD_SIZE] = model->head_size,
+        [Q_WIDTH] = model->heads * model->head_size,
+        [KV_WIDTH] = model->kv_heads * model->head_size,
         [FFN_WIDTH] = model->ffn_width,
     };
     *weight = (struct lm_weight){
@@ -195,23 +250,29 @@ bool lm_weight_next(struct lm_weight *weight, const sm86t_lm_model *model)
     return false;
 }
 
+sm86t_parameter lm_weight_parameter(const struct lm_weight *weight, const sm86t_lm_model *model,
+                                    sm86t_dtype dtype)
+{
+    bool is_matrix = weight->rank == 2;
+    return (sm86t_parameter){
+        .size = sizeof(sm86t_parameter),
+        .dtype = dtype,
+        .name = weight->name,
+        .rank = weight->rank,
+        .flags = is_matrix ? 0 : SM86T_PARAMETER_NO_DECAY,
+        .shape = {weight->shape[0], is_matrix ? weight->shape[1] : 0},
+        .initial_mean = weight->is_norm ? 1 : 0,
+        .initial_deviation = is_matrix ? (float)model->initial_deviation : 0,
+    };
+}
+
 sm86t_status sm86t_lm_add_parameters(sm86t_store *store, const sm86t_lm_model *model,
                                      sm86t_dtype dtype)
 {
     sm86t_lm_model ours;
     LM_TRY(lm_model_read(&ours, model));
     for (struct lm_weight weight = {0}; lm_weight_next(&weight, &ours);) {
-        bool is_matrix = weight.rank == 2;
-        sm86t_parameter parameter = {
-            .size = sizeof parameter,
-            .dtype = dtype,
-            .name = weight.name,
-            .rank = weight.rank,
-            .flags = is_matrix ? 0 : SM86T_PARAMETER_NO_DECAY,
-            .initial_mean = weight.is_norm ? 1 : 0,
-            .initial_deviation = is_matrix ? INITIAL_DEVIATION : 0,
-        };
-        memcpy(parameter.shape, weight.shape, weight.rank * sizeof weight.shape[0]);
+        sm86t_parameter parameter = lm_weight_parameter(&weight, &ours, dtype);
         LM_TRY(sm86t_store_add(store, &parameter));
     }
     return SM86T_OK;
@@ -250,6 +311,7 @@ sm86t_status sm86t_lm_shape(const char *name, sm86t_lm_model *model, int64_t *ba
         .context = shape->context,
     };
     fill_defaults(&ours);
+    ours.head_size = 0; /* so that it follows a caller's change of width */
     lm_write_struct(model, &ours, sizeof ours);
     if (batch)
         *batch = shape->batch;

@@ -13,7 +13,10 @@ enum {
 /* The ways in which models differ. A weight or an op names the one that it needs. */
 enum lm_feature {
     LM_QKV_BIAS = 1,
-    LM_OWN_HEAD = 2 /* the embeddings are not tied */
+    LM_OWN_HEAD = 2, /* the embeddings are not tied */
+    LM_QK_NORM = 4,
+    LM_OWN_HEAD_SIZE = 8,      /* which need not be width / heads */
+    LM_GGUF_ADJACENT_ROPE = 16 /* GGUF holds the rows of Q and K with each RoPE pair together */
 };
 
 struct lm_family {
@@ -21,6 +24,7 @@ struct lm_family {
     const char *class_name; /* in config.json's "architectures" */
     const char *gguf_architecture;
     unsigned features;
+    int64_t context, kv_heads, head_size; /* where config.json is silent; 0 for our default */
 };
 
 /* NULL past the last. */
@@ -45,7 +49,9 @@ void lm_setting_set(sm86t_lm_model *model, const struct lm_setting *setting, dou
 sm86t_status lm_model_read(sm86t_lm_model *model, const sm86t_lm_model *theirs);
 
 bool lm_model_has(const sm86t_lm_model *model, enum lm_feature feature);
-int64_t lm_head_size(const sm86t_lm_model *model);
+
+/* What Llama 3's scaling divides the frequency of a RoPE pair by: 1 if the model has none. */
+double lm_rope_divisor(const sm86t_lm_model *model, int64_t pair);
 
 /* In the order of the forward pass. */
 enum lm_weight_kind {
@@ -57,6 +63,8 @@ enum lm_weight_kind {
     LM_K_BIAS,
     LM_V,
     LM_V_BIAS,
+    LM_Q_NORM,
+    LM_K_NORM,
     LM_ATTENTION_OUTPUT,
     LM_FFN_NORM,
     LM_GATE,
@@ -84,5 +92,9 @@ bool lm_weight_describe(struct lm_weight *weight, const sm86t_lm_model *model,
 
 /* for (struct lm_weight weight = {0}; lm_weight_next(&weight, model);) visits them all. */
 bool lm_weight_next(struct lm_weight *weight, const sm86t_lm_model *model);
+
+/* A weight as a trained parameter, with the first values of an untrained model. */
+sm86t_parameter lm_weight_parameter(const struct lm_weight *weight, const sm86t_lm_model *model,
+                                    sm86t_dtype dtype);
 
 #endif

@@ -101,7 +101,7 @@ static sm86t_value forward(struct recorder *r, sm86t_value ids)
 
 static sm86t_status record_rope_table(struct recorder *r)
 {
-    int64_t head_size = lm_head_size(r->model);
+    int64_t head_size = r->model->head_size;
     sm86t_tensor table = {sizeof table, SM86T_F32, .rank = 2, .shape = {r->length, head_size}};
     table.data = calloc(r->length, head_size * sizeof(float));
     if (!table.data)

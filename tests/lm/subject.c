@@ -63,6 +63,8 @@ struct subject subject_create(uint64_t seed)
     model->context = random_between(&seed, 8, 99);
     model->epsilon = 0x1p-15;
     model->rope_theta = 500;
+    model->head_size = model->width / model->heads;
+    model->initial_deviation = 0.02;
     subject.store = subject_empty_store();
     assert_ok(sm86t_lm_add_parameters(subject.store, model, dtype));
     randomize(subject.store, &seed);

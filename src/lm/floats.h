@@ -1,0 +1,13 @@
+/* Conversions between f32 and the float types of model files: f32, bf16 and f16. */
+#ifndef LM_FLOATS_H
+#define LM_FLOATS_H
+
+#include <sm86train/tensor.h>
+
+/* `from` may be unaligned, and may start where `to` does. */
+void lm_widen(float *to, const void *from, sm86t_dtype dtype, int64_t count);
+
+/* Rounds to nearest, ties to even. `to` may be unaligned, and may start where `from` does. */
+void lm_narrow(void *to, const float *from, sm86t_dtype dtype, int64_t count);
+
+#endif

@@ -1,0 +1,103 @@
+#include "json.h"
+
+#include "abi.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    READABLE = JSON_INDENT(2) | JSON_REAL_PRECISION(15)
+};
+
+static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
+
+static sm86t_status parse(json_t **document, const char *path, const char *text, size_t size)
+{
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    size_t skipped = size >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
+    LM_DEMAND(SM86T_ERROR_FORMAT, !memchr(text, 0, size),
+              "%s:1: it has zero bytes, as UTF-16 does: save it as UTF-8", path);
+    json_error_t error;
+    json_t *parsed = json_loadb(text + skipped, size - skipped, JSON_ALLOW_NUL, &error);
+    if (!parsed && (!error.text[0] || json_error_code(&error) == json_error_out_of_memory))
+        return lm_out_of_memory();
+    LM_DEMAND(SM86T_ERROR_FORMAT, parsed, "%s:%d: %s", path, error.line, error.text);
+    if (!json_is_object(parsed)) {
+        json_decref(parsed);
+        return lm_fail(SM86T_ERROR_FORMAT, "%s:1: it does not hold a JSON object", path);
+    }
+    *document = parsed;
+    return SM86T_OK;
+}
+
+sm86t_status lm_json_read(json_t **document, const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+    uint8_t *bytes;
+    size_t size;
+    LM_TRY(lm_path_join(path, folder, name));
+    LM_TRY(lm_file_read(path, &bytes, &size));
+    sm86t_status status = parse(document, path, (const char *)bytes, size);
+    free(bytes);
+    return status;
+}
+
+json_t *lm_json_with(json_t *object, const char *key, json_t *value)
+{
+    if (json_object_set_new(object, key, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+json_t *lm_json_and(json_t *array, json_t *value)
+{
+    if (json_array_append_new(array, value) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
+json_t *lm_json_given(const json_t *object, const char *key)
+{
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+char *lm_json_text(json_t *document, size_t flags)
+{
+    char *text = NULL;
+    size_t bytes = document ? json_dumpb(document, NULL, 0, flags) : 0;
+    if (bytes)
+        text = calloc(bytes + 1, 1);
+    if (text && json_dumpb(document, text, bytes, flags) != bytes) {
+        free(text);
+        text = NULL;
+    }
+    json_decref(document);
+    return text;
+}
+
+sm86t_status lm_json_write(struct lm_output *output, const char *folder, const char *name,
+                           json_t *document)
+{
+    char *text = lm_json_text(document, READABLE);
+    if (!text)
+        return lm_out_of_memory();
+    sm86t_status status = lm_output_open(output, folder, name);
+    if (status == SM86T_OK) {
+        lm_output_write(output, text, strlen(text));
+        lm_output_write(output, "\n", 1);
+    }
+    free(text);
+    return status;
+}
+
+struct lm_quotation lm_json_quote(const json_t *value)
+{
+    struct lm_quotation quotation;
+    char *text = value ? json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)) : NULL;
+    snprintf(quotation.text, sizeof quotation.text, "%s", text ? text : "not set");
+    free(text);
+    return quotation;
+}

@@ -1,0 +1,38 @@
+/* JSON files, through Jansson.
+ *
+ * Its setters take a NULL value, or object, as a failure, so a failed allocation anywhere in a
+ * document comes out as a NULL document. */
+#ifndef LM_JSON_H
+#define LM_JSON_H
+
+#include "file.h"
+
+#include <jansson.h>
+
+/* A file that holds one object, perhaps after a byte order mark. A fault is named with its line. */
+sm86t_status lm_json_read(json_t **document, const char *folder, const char *name);
+
+/* Takes over `value`. On failure the object is dropped, and NULL comes back. */
+json_t *lm_json_with(json_t *object, const char *key, json_t *value);
+
+/* Likewise, for an array. */
+json_t *lm_json_and(json_t *array, json_t *value);
+
+/* NULL for a key that is absent or null. */
+json_t *lm_json_given(const json_t *object, const char *key);
+
+/* Takes over `document`. The caller frees the text, which is NULL if memory ran out. */
+char *lm_json_text(json_t *document, size_t flags);
+
+/* Takes over `document`, and writes it for people to read to an output that it opens. */
+sm86t_status lm_json_write(struct lm_output *output, const char *folder, const char *name,
+                           json_t *document);
+
+/* A value as a message quotes it. */
+struct lm_quotation {
+    char text[80];
+};
+
+struct lm_quotation lm_json_quote(const json_t *value);
+
+#endif

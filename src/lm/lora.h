@@ -1,0 +1,51 @@
+/* LoRA: a frozen weight W [out, in] acts as W + alpha / rank * B A, where A is [rank, in] and B is
+ * [out, rank]. Its files and names are PEFT's. */
+#ifndef LM_LORA_H
+#define LM_LORA_H
+
+#include "model.h"
+
+#include <jansson.h>
+
+#define LM_ADAPTER_CONFIG "adapter_config.json"
+#define LM_ADAPTER_STEM "adapter_model"
+
+enum {
+    LM_LORA_MOST_RANK = 4096
+};
+
+struct lm_lora {
+    int64_t rank; /* 0 for no adapter */
+    double alpha;
+    uint32_t targets; /* a bit for each enum lm_weight_kind */
+};
+
+enum lm_lora_half {
+    LM_LORA_A,
+    LM_LORA_B,
+    LM_LORA_HALVES
+};
+
+static inline bool lm_lora_adapts(const struct lm_lora *lora, enum lm_weight_kind kind)
+{
+    return lora->rank && lora->targets >> kind & 1;
+}
+
+/* A or B of a weight. Its GGUF name is that of llama.cpp's adapters. */
+struct lm_weight lm_lora_weight(const struct lm_lora *lora, const struct lm_weight *weight,
+                                enum lm_lora_half half);
+
+/* Adds a module, such as "q_proj", or "all-linear", to a set of targets. */
+sm86t_status lm_lora_add_target(uint32_t *targets, const char *module);
+
+/* Adds the update to the weight's values. */
+void lm_lora_merge(const struct lm_lora *lora, const struct lm_weight *weight, float *values,
+                   const float *a, const float *b);
+
+/* From adapter_config.json. What we do not implement is refused by name. */
+sm86t_status lm_lora_read(struct lm_lora *lora, const json_t *document);
+
+/* NULL if memory ran out, or if `base` is not UTF-8. */
+json_t *lm_lora_config(const struct lm_lora *lora, const char *base);
+
+#endif
