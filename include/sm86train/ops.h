@@ -10,6 +10,9 @@ extern "C" {
 
 #define SM86T_IGNORE_LABEL (-100)
 
+/* The bit of an axis in `axes`. Axis -1 is the last, and -2 the one before it. */
+#define SM86T_AXIS(axis) (1U << ((uint32_t)(axis)&31U))
+
 enum {
     SM86T_GELU_ERF = 0,
     SM86T_GELU_TANH = 1
@@ -39,10 +42,10 @@ typedef struct sm86t_attributes {
     float epsilon;             /* default: 1e-6 for rms_norm, 1e-5 for layer_norm, 1e-8 for adamw */
     uint32_t gelu_form;        /* SM86T_GELU_* */
     uint32_t rope_pairing;     /* SM86T_ROPE_* */
-    float scale;               /* default 1 / sqrt(D) */
+    float scale;               /* attention's default is 1 / sqrt(D) */
     uint32_t causal;           /* SM86T_CAUSAL_* */
     int64_t window;            /* a query sees at most this many keys; default all */
-    float dropout;             /* the share of attention weights that is dropped */
+    float dropout;             /* the share of elements that is dropped */
     uint32_t has_ignore_label; /* otherwise the ignored label is SM86T_IGNORE_LABEL */
     int64_t ignore_label;
     float beta1;         /* default 0.9 */
@@ -50,6 +53,12 @@ typedef struct sm86t_attributes {
     int64_t undecayed;   /* this many of the planned elements, at the end, get no weight decay */
     float weight_decay;  /* each step multiplies a weight by 1 - rate * weight_decay */
     uint32_t activation; /* SM86T_ACTIVATION_*; it has no default */
+    uint32_t axes;      /* SM86T_AXIS bits; default: all for sum and mean, and otherwise the last */
+    uint32_t keep_axes; /* 1 leaves each summed axis in the shape, with size 1 */
+    sm86t_dtype dtype;  /* of an output that is not described; default: that of the input */
+    float delta;        /* where the Huber loss turns linear; default 1 */
+    float label_smoothing; /* the share of each target that is spread over all classes */
+    uint32_t reserved;
 } sm86t_attributes;
 
 /* A family of fused kernels that an op may join. Each is one bit. */
@@ -60,7 +69,8 @@ enum {
     SM86T_PROVIDER_QKV_PROJECTION_GROUP = 2,
     SM86T_PROVIDER_GATED_FFN = 4,
     SM86T_PROVIDER_RESIDUAL_NORM = 8,
-    SM86T_PROVIDER_ATTENTION = 16
+    SM86T_PROVIDER_ATTENTION = 16,
+    SM86T_PROVIDER_ELEMENTWISE = 64 /* open to every elementwise op, and so in no row's mask */
 };
 
 /* A row of the role table. Its pointers are to static strings. */

@@ -116,7 +116,8 @@ struct sm86t_graph {
     sm86t_policy policy;
     struct fusion *fusions;
     size_t fusion_count, fusion_capacity;
-    size_t recorded_values; /* once compiled: those that the caller has been given */
+    struct chain_op *chains; /* a list of the contracts that were made for its chains */
+    size_t recorded_values;  /* once compiled: those that the caller has been given */
     struct schedule schedule;
     char *arena;
     struct device_stage *stage;            /* for inputs */
@@ -216,6 +217,10 @@ sm86t_status graph_fuse(sm86t_graph *graph, bool before_differentiating);
 sm86t_status graph_differentiate(sm86t_graph *graph);
 
 sm86t_status graph_prune(sm86t_graph *graph);
+
+/* Joins neighbouring elementwise nodes, each group into one. */
+sm86t_status graph_fuse_chains(sm86t_graph *graph);
+void graph_free_chains(sm86t_graph *graph);
 
 /* Notes each provider that an op could join, but for which it had no partners. */
 sm86t_status graph_note_unfused(sm86t_graph *graph);

@@ -70,7 +70,7 @@ sm86t_status graph_check_node(const sm86t_graph *graph, const struct node *node,
     };
     list_tensors(graph, node->inputs, op.input_count, inputs, input_list);
     list_tensors(graph, node->outputs, op.output_count, outputs, output_list);
-    return op_check(out, &op, NULL);
+    return op_check_as(out, node->contract, &op, NULL);
 }
 
 sm86t_status graph_complete_outputs(sm86t_graph *graph, struct node *node)

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "base/sized.h"
+#include "ops/operand.h"
 
 #include <float.h>
 
@@ -32,7 +33,8 @@ static const struct field fields[] = {
     {FIELD(scale), FIELD_F32, ATTRIBUTE_SCALE, -FLT_MAX, FLT_MAX, "finite"},
     {FIELD(causal), FIELD_U32, ATTRIBUTE_CAUSAL, 0, SM86T_CAUSAL_START, "an SM86T_CAUSAL_ value"},
     {FIELD(window), FIELD_I64, ATTRIBUTE_SPARSITY, 0, DBL_MAX, "not negative"},
-    {FIELD(dropout), FIELD_F32, ATTRIBUTE_SPARSITY, 0, BELOW_ONE, "at least 0 and below 1"},
+    {FIELD(dropout), FIELD_F32, ATTRIBUTE_SPARSITY | ATTRIBUTE_DROPOUT, 0, BELOW_ONE,
+     "at least 0 and below 1"},
     {FIELD(has_ignore_label), FIELD_U32, ATTRIBUTE_LABELS, 0, 1, "0 or 1"},
     {FIELD(ignore_label), FIELD_I64, ATTRIBUTE_LABELS, -DBL_MAX, DBL_MAX, ""},
     {FIELD(beta1), FIELD_F32, ATTRIBUTE_ADAMW, 0, BELOW_ONE, "at least 0 and below 1"},
@@ -41,6 +43,12 @@ static const struct field fields[] = {
     {FIELD(weight_decay), FIELD_F32, ATTRIBUTE_ADAMW, 0, FLT_MAX, "finite and not negative"},
     {FIELD(activation), FIELD_U32, ATTRIBUTE_ACTIVATION, 0, SM86T_ACTIVATION_SILU,
      "an SM86T_ACTIVATION_ value"},
+    {FIELD(axes), FIELD_U32, ATTRIBUTE_AXES, 0, UINT32_MAX, ""},
+    {FIELD(keep_axes), FIELD_U32, ATTRIBUTE_KEEP_AXES, 0, 1, "0 or 1"},
+    {FIELD(dtype), FIELD_U32, ATTRIBUTE_DTYPE, 0, SM86T_F16, "f32, bf16 or f16"},
+    {FIELD(delta), FIELD_F32, ATTRIBUTE_DELTA, 0, FLT_MAX, "finite and not negative"},
+    {FIELD(label_smoothing), FIELD_F32, ATTRIBUTE_LABELS, 0, 1, "from 0 to 1"},
+    {FIELD(reserved), FIELD_U32, 0, 0, 0, "0"},
 };
 
 static double value_of(const sm86t_attributes *attributes, const struct field *field)
@@ -93,7 +101,26 @@ sm86t_status attributes_read(sm86t_attributes *out, const sm86t_attributes *give
     if (!out->has_ignore_label)
         out->ignore_label = SM86T_IGNORE_LABEL;
     out->epsilon = attribute_or_default(out->epsilon, default_epsilon);
+    out->delta = attribute_or_default(out->delta, 1);
     out->beta1 = attribute_or_default(out->beta1, 0.9f);
     out->beta2 = attribute_or_default(out->beta2, 0.999f);
+    return SM86T_OK;
+}
+
+sm86t_status attributes_resolve_axes(sm86t_attributes *attributes, const struct operand *operand,
+                                     uint32_t otherwise)
+{
+    enum {
+        BITS = 32
+    };
+    uint32_t axes = 0;
+    for (int axis = -BITS / 2; axis < BITS / 2; axis++) {
+        if (!(attributes->axes & SM86T_AXIS(axis)))
+            continue;
+        REQUIRE(axis >= -operand->rank && axis < operand->rank, "%s has no axis %d",
+                shape_text(operand->shape, operand->rank).text, axis);
+        axes |= SM86T_AXIS(axis < 0 ? axis + operand->rank : axis);
+    }
+    attributes->axes = axes ? axes : otherwise;
     return SM86T_OK;
 }

@@ -17,6 +17,11 @@ enum {
     ATTRIBUTE_CAUSAL = 1 << 6,
     ATTRIBUTE_SPARSITY = 1 << 7, /* attention's window and dropout */
     ATTRIBUTE_ACTIVATION = 1 << 8,
+    ATTRIBUTE_AXES = 1 << 16,
+    ATTRIBUTE_KEEP_AXES = 1 << 17,
+    ATTRIBUTE_DTYPE = 1 << 18,
+    ATTRIBUTE_DELTA = 1 << 19,
+    ATTRIBUTE_DROPOUT = 1 << 20,
     ATTRIBUTE_ATTENTION = ATTRIBUTE_SCALE | ATTRIBUTE_CAUSAL | ATTRIBUTE_SPARSITY,
 };
 
@@ -27,6 +32,11 @@ sm86t_status attributes_read(sm86t_attributes *out, const sm86t_attributes *give
 /* Copies the fields of these groups. False if one that `to` has from `agreed` would change. */
 bool attributes_copy(sm86t_attributes *to, const sm86t_attributes *from, uint32_t groups,
                      uint32_t agreed);
+
+/* Makes `axes` a mask of the operand's own axes, counted from the first, or else `otherwise`. */
+struct operand;
+sm86t_status attributes_resolve_axes(sm86t_attributes *attributes, const struct operand *operand,
+                                     uint32_t otherwise);
 
 /* Zero bits ask for the default; SM86T_ZERO is a real zero. */
 float attribute_or_default(float value, float default_value);

@@ -1,5 +1,6 @@
 #include "ops/check.h"
 
+#include "base/numbers.h"
 #include "base/sized.h"
 #include "ops/operand.h"
 #include "ops/shapes.h"
@@ -12,6 +13,7 @@ struct checker {
     struct shapes shapes;
     struct shape_source typed; /* the first operand that others must share a type with */
     struct op_call data;
+    sm86t_tensor ruled[OP_MAX_OUTPUTS]; /* what the contract's shape rule makes of the outputs */
 };
 
 static sm86t_status check_same_type(struct checker *checker, const struct operand *operand,
@@ -36,7 +38,8 @@ static sm86t_status check_operand(struct checker *checker, struct operand *opera
     TRY(operand_read(operand, tensor, rule->name));
     TRY(operand_check_type(operand, rule));
     TRY(check_same_type(checker, operand, rule));
-    TRY(shapes_bind(&checker->shapes, operand, rule));
+    if (!checker->problem->contract->shape_rule)
+        TRY(shapes_bind(&checker->shapes, operand, rule));
     TRY(operand_check_layout(operand, rule));
     for (int i = 0; (rule->flags & OPERAND_BROADCASTS) && i < operand->rank; i++) {
         if (operand->shape[i] == 1)
@@ -67,6 +70,20 @@ static sm86t_dtype default_type(const struct op_problem *problem, const struct o
     return problem->inputs[owner < 0 ? 0 : owner].dtype;
 }
 
+static sm86t_status infer_output(const struct checker *checker, int index, sm86t_tensor *tensor)
+{
+    const struct op_contract *contract = checker->problem->contract;
+    const sm86t_tensor *ruled = &checker->ruled[index];
+    const struct operand_rule *rule = &contract->outputs[index];
+    tensor->dtype = ruled->dtype ? ruled->dtype : default_type(checker->problem, rule);
+    tensor->flags = 0;
+    if (!contract->shape_rule)
+        return shapes_infer(&checker->shapes, rule, tensor);
+    tensor->rank = ruled->rank;
+    memcpy(tensor->shape, ruled->shape, sizeof tensor->shape);
+    return SM86T_OK;
+}
+
 static sm86t_status check_output(struct checker *checker, int index, const sm86t_tensor *given,
                                  bool accumulate)
 {
@@ -80,13 +97,12 @@ static sm86t_status check_output(struct checker *checker, int index, const sm86t
     }
     sm86t_tensor tensor;
     TRY(sized_read(&tensor, sizeof tensor, given, rule->name));
-    if (tensor.dtype == SM86T_DTYPE_DEFAULT) {
-        tensor.dtype = default_type(checker->problem, rule);
-        tensor.flags = 0;
-        TRY(shapes_infer(&checker->shapes, rule, &tensor));
-    }
+    if (tensor.dtype == SM86T_DTYPE_DEFAULT)
+        TRY(infer_output(checker, index, &tensor));
     checker->data.outputs[index] = tensor.data;
     TRY(check_operand(checker, operand, &tensor, rule));
+    if (checker->problem->contract->shape_rule)
+        TRY(shapes_require(operand, rule->name, &checker->ruled[index]));
     operand->accumulate = accumulate;
     return operand_check_writable(operand, rule->name);
 }
@@ -106,6 +122,8 @@ static sm86t_status check_operands(struct checker *checker, const sm86t_op *op)
 
     for (uint32_t i = 0; i < inputs; i++)
         TRY(check_input(checker, i, i < op->input_count ? op->inputs[i] : NULL));
+    if (checker->problem->contract->shape_rule)
+        TRY(checker->problem->contract->shape_rule(checker->problem, checker->ruled));
     for (uint32_t i = 0; i < outputs; i++) {
         const sm86t_tensor *given = op->outputs ? NULL : &inferred;
         if (op->outputs && i < op->output_count)
@@ -120,7 +138,6 @@ static void set_extents(struct op_problem *problem, const struct shapes *shapes)
     const struct extent_letters *letters = &problem->contract->extents;
     sm86t_extents *extents = &problem->extents;
     bool as_matrix = letters->rows == '*';
-    extents->size = sizeof *extents;
     extents->rows = as_matrix ? problem->inputs[0].rows : shapes_size(shapes, letters->rows);
     extents->width = as_matrix ? problem->inputs[0].width : shapes_size(shapes, letters->width);
     extents->depth = shapes_size(shapes, letters->depth);
@@ -129,7 +146,6 @@ static void set_extents(struct op_problem *problem, const struct shapes *shapes)
     extents->keys = shapes_size(shapes, letters->keys);
     if (!as_matrix && !letters->width) /* a row is all that follows the first dimension */
         extents->width = shape_elements(problem->inputs[0].shape + 1, problem->inputs[0].rank - 1);
-    extents->elements = extents->rows * extents->width;
 }
 
 static sm86t_status check_problem(struct checker *checker, const sm86t_op *op)
@@ -146,32 +162,43 @@ static sm86t_status check_problem(struct checker *checker, const sm86t_op *op)
         problem->offending_value = has_width ? stray->rows : operand_elements(stray);
     }
     TRY(status);
-    set_extents(problem, &checker->shapes);
+    if (!contract->shape_rule)
+        set_extents(problem, &checker->shapes);
+    problem->extents.size = sizeof problem->extents;
+    problem->extents.elements = problem->extents.rows * problem->extents.width;
     return contract->refine ? contract->refine(problem) : SM86T_OK;
 }
 
-sm86t_status op_check(struct op_request *out, const sm86t_op *op, struct op_call *data)
+sm86t_status op_check_as(struct op_request *out, const struct op_contract *contract,
+                         const sm86t_op *op, struct op_call *data)
 {
     memset(out, 0, sizeof *out);
-    sm86t_op ours;
-    TRY(sized_check(op, "op"));
-    TRY(SIZED_READ(ours, op));
-    TRY(contract_find(&out->problem.contract, ours.contract));
-    TRY(sized_read(&out->policy, sizeof out->policy, ours.policy, "policy"));
+    out->problem.contract = contract;
+    TRY(sized_read(&out->policy, sizeof out->policy, op->policy, "policy"));
     REQUIRE(out->policy.allowed <= SM86T_ALLOW_TF32,
             "the policy allows %#" PRIx64 ", which has a bit that is no SM86T_ALLOW_ value",
             out->policy.allowed);
 
     struct checker checker = {.problem = &out->problem};
-    sm86t_status status = check_problem(&checker, &ours);
+    sm86t_status status = check_problem(&checker, op);
     if (status != SM86T_OK)
-        return failure_within(status, "%s", ours.contract);
-    out->input_count = ours.input_count;
-    out->output_count =
-        ours.outputs ? ours.output_count : (uint32_t)contract_output_count(out->problem.contract);
+        return failure_within(status, "%s", contract->name);
+    out->input_count = op->input_count;
+    out->output_count = op->outputs ? op->output_count : (uint32_t)contract_output_count(contract);
     if (data)
         *data = checker.data;
     return SM86T_OK;
+}
+
+sm86t_status op_check(struct op_request *out, const sm86t_op *op, struct op_call *data)
+{
+    sm86t_op ours;
+    const struct op_contract *contract;
+    memset(out, 0, sizeof *out);
+    TRY(sized_check(op, "op"));
+    TRY(SIZED_READ(ours, op));
+    TRY(contract_find(&contract, ours.contract));
+    return op_check_as(out, contract, &ours, data);
 }
 
 /* An operand of one run. */
@@ -195,7 +222,8 @@ static sm86t_status place(struct placed *out, const struct op_problem *problem, 
         return SM86T_OK;
     int64_t bytes = operand_span_bytes(operand);
     if (bytes && rows < problem->extents.rows && contract_follows_rows(problem->contract, rule))
-        bytes = operand_is_dense(operand) ? bytes / problem->extents.rows * rows : rows > 0;
+        bytes =
+            max_i64(operand_is_dense(operand) ? bytes / problem->extents.rows * rows : 0, rows > 0);
     if (!bytes)
         return SM86T_OK;
     REQUIRE(data, "%s is NULL", rule->name);
@@ -211,6 +239,7 @@ static bool in_place(const struct placed *a, const struct placed *b)
 {
     return (a->rule->flags & b->rule->flags & OPERAND_IN_PLACE) && a->start == b->start &&
            a->operand->dtype == b->operand->dtype &&
+           operand_elements(a->operand) == operand_elements(b->operand) &&
            memcmp(a->operand->strides, b->operand->strides, sizeof a->operand->strides) == 0;
 }
 

@@ -18,6 +18,10 @@ struct op_request {
  * pointers. On failure the problem has its contract, if that was found, and its failure. */
 sm86t_status op_check(struct op_request *out, const sm86t_op *op, struct op_call *data);
 
+/* The same for an op whose contract is at hand, and need not be in the table. `op` is whole. */
+sm86t_status op_check_as(struct op_request *out, const struct op_contract *contract,
+                         const sm86t_op *op, struct op_call *data);
+
 /* Checks that the pointers are there, aligned as planned, and overlap only as the contract allows.
  */
 sm86t_status op_check_call(const struct op_problem *problem, const struct op_call *call);

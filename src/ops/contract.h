@@ -16,6 +16,7 @@ enum {
     TYPE_16_BIT = TYPE_BF16 | TYPE_BIT(SM86T_F16),
     TYPE_FLOAT = TYPE_F32 | TYPE_16_BIT,
     TYPE_INDEX = TYPE_BIT(SM86T_I32) | TYPE_I64,
+    TYPE_ANY = TYPE_FLOAT | TYPE_INDEX | TYPE_BIT(SM86T_U8) | TYPE_BOOL,
 };
 
 /* Which strides an operand may have. */
@@ -57,6 +58,7 @@ struct extent_letters {
 /* An op for the catalogue, which plans it and its backward op with each float type. `operands` is
  * a list of words:
  *   C=128     the size of a letter; ".=8x128" gives the leading dimensions
+ *   b=8x1     an operand's whole shape, in place of its letters
  *   mask:bool an operand's type, where "*" is the float type; an optional input is there if named
  *   -rstd     leave an output out        +d_x  accumulate
  *   ~x        misalign by one element    _x    leave a gap after each row */
@@ -88,6 +90,11 @@ struct op_contract {
     struct extent_letters extents;
     uint32_t attributes; /* ATTRIBUTE_* */
     float default_epsilon;
+
+    /* In place of the letters, which then serve only the samples. Given the inputs, it checks their
+     * shapes and sets the extents' rows and width. `outputs` starts zeroed, and gets each output's
+     * rank and shape, and its type if that is not the usual default. */
+    sm86t_status (*shape_rule)(struct op_problem *problem, sm86t_tensor *outputs);
 
     /* Any rule that the shapes cannot say. It may fill in attributes. */
     sm86t_status (*refine)(struct op_problem *problem);

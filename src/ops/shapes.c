@@ -104,3 +104,41 @@ int64_t shapes_size(const struct shapes *shapes, char letter)
     const struct shape_source *known = &shapes->letters[letter - 'A'];
     return known->operand->shape[known->dimension];
 }
+
+static bool has_shape(const struct operand *operand, const int64_t *shape, int rank)
+{
+    return operand->rank == rank && memcmp(operand->shape, shape, rank * sizeof *shape) == 0;
+}
+
+sm86t_status shapes_require(const struct operand *output, const char *name,
+                            const sm86t_tensor *ruled)
+{
+    REQUIRE(ruled->rank ? has_shape(output, ruled->shape, (int)ruled->rank)
+                        : operand_elements(output) == 1,
+            "%s is %s, but the inputs give it the shape %s", name,
+            shape_text(output->shape, output->rank).text,
+            shape_text(ruled->shape, (int)ruled->rank).text);
+    return SM86T_OK;
+}
+
+bool shapes_are_equal(const struct operand *a, const struct operand *b)
+{
+    return has_shape(a, b->shape, b->rank);
+}
+
+void shapes_take(sm86t_tensor *tensor, const struct operand *operand)
+{
+    tensor->rank = operand->rank;
+    memcpy(tensor->shape, operand->shape, sizeof tensor->shape);
+}
+
+sm86t_status shapes_refuse(const struct op_problem *problem, int first, int second,
+                           const char *rule)
+{
+    const struct operand_rule *rules = problem->contract->inputs;
+    const struct operand *a = &problem->inputs[first];
+    const struct operand *b = &problem->inputs[second];
+    return failure(SM86T_ERROR_INVALID, "%s is %s and %s is %s, but %s", rules[first].name,
+                   shape_text(a->shape, a->rank).text, rules[second].name,
+                   shape_text(b->shape, b->rank).text, rule);
+}

@@ -29,4 +29,19 @@ sm86t_status shapes_infer(const struct shapes *shapes, const struct operand_rule
 /* The size of a letter, or the product of the leading dimensions for '.', or 0 for no letter. */
 int64_t shapes_size(const struct shapes *shapes, char letter);
 
+/* ---- For a contract's own shape rule ---- */
+
+/* Fails unless the output has the shape that the rule gave it. Any one element is a scalar. */
+sm86t_status shapes_require(const struct operand *output, const char *name,
+                            const sm86t_tensor *ruled);
+
+bool shapes_are_equal(const struct operand *a, const struct operand *b);
+
+/* Gives the tensor the operand's rank and shape. */
+void shapes_take(sm86t_tensor *tensor, const struct operand *operand);
+
+/* Fails with a message that gives two inputs, their shapes, and the rule that they break. */
+sm86t_status shapes_refuse(const struct op_problem *problem, int first, int second,
+                           const char *rule);
+
 #endif

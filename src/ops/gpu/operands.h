@@ -7,7 +7,7 @@
 #include "ops/gpu/access.h"
 
 enum {
-    GPU_MAX_OPERANDS = 8
+    GPU_MAX_OPERANDS = OP_MAX_INPUTS + OP_MAX_OUTPUTS
 };
 
 enum gpu_layout {
