@@ -76,6 +76,11 @@ SM86T_API sm86t_status sm86t_graph_constant(sm86t_graph *graph, sm86t_value *out
 SM86T_API sm86t_status sm86t_graph_parameter(sm86t_graph *graph, sm86t_value *out,
                                              const char *name);
 
+/* The `random` input of the ops that draw. Each forward phase takes it from the store's random
+ * state, which it then moves on, so draws are new at each step and the same when a run resumes.
+ * Each op that reads it and has no `salt` is given one of its own. */
+SM86T_API sm86t_status sm86t_graph_random(sm86t_graph *graph, sm86t_value *out);
+
 /* Records an op of ops.h, and gives its first `output_count` outputs. `attributes` may be NULL. */
 SM86T_API sm86t_status sm86t_graph_op(sm86t_graph *graph, sm86t_value *outputs,
                                       uint32_t output_count, const char *contract,

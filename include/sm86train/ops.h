@@ -35,6 +35,11 @@ enum {
     SM86T_ROPE_ADJACENT = 1 /* element 2i pairs with 2i + 1 */
 };
 
+enum {
+    SM86T_DRAW_UNIFORM = 0,
+    SM86T_DRAW_LOG_UNIFORM = 1 /* for classes in order of falling frequency */
+};
+
 /* The attributes of every op. Setting one that the op does not read is an error. A backward op
  * takes the attributes of its forward op. */
 typedef struct sm86t_attributes {
@@ -58,7 +63,12 @@ typedef struct sm86t_attributes {
     sm86t_dtype dtype;  /* of an output that is not described; default: that of the input */
     float delta;        /* where the Huber loss turns linear; default 1 */
     float label_smoothing; /* the share of each target that is spread over all classes */
-    uint32_t reserved;
+    float value;           /* what fill writes */
+    uint32_t salt;         /* ops with different salts draw, or hash, independently */
+    uint32_t distribution; /* SM86T_DRAW_* */
+    int64_t classes;       /* how many classes or experts there are; it has no default */
+    int64_t count;         /* how many are chosen or drawn; default 1 */
+    uint8_t permutation[SM86T_MAX_RANK]; /* the dimension of x that each of y's is */
 } sm86t_attributes;
 
 /* A family of fused kernels that an op may join. Each is one bit. */
@@ -198,6 +208,12 @@ SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t
  * Selection. x [..., V], index i32 or i64 [...]. The first of equal values wins; NaN is greatest.
  *   argmax(x) -> index
  *   pack_signs(x) -> mask       x [..., 8], mask u8 [...]. Bit i is set unless x[..., i] <= 0.
+ *
+ * Random draws [salt]. `random`, i64 [2], is a seed and a counter. Word i of an op's draws is word
+ * i % 4 of Philox4x32-10, whose 128-bit counter is i / 4 and then that counter, and whose key is
+ * seed + salt * 0x9e3779b97f4a7c15. So every backend draws the same bits.
+ *   next_random(state) -> random, next
+ *       random = state, and next, in place, is that with 1 added to the counter.
  *
  * Fused ops. Each computes what its parts do one after another, and has their operands and rules;
  * a graph joins them by itself. A value that passes between parts is rounded to the type of x (for

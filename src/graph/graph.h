@@ -146,6 +146,9 @@ sm86t_status graph_add_storage(sm86t_graph *graph, sm86t_value *out, enum storag
 sm86t_status graph_add_constant(sm86t_graph *graph, sm86t_value *out, struct value like,
                                 const void *host);
 
+/* Gives a node that draws, and has no salt, one that no earlier node was given. */
+void graph_give_salt(const sm86t_graph *graph, struct node *node);
+
 /* Fails unless the graph has handed this value out. */
 sm86t_status graph_check_value(const sm86t_graph *graph, sm86t_value value);
 sm86t_status graph_check_recording(const sm86t_graph *graph);

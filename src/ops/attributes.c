@@ -6,6 +6,7 @@
 #include "ops/operand.h"
 
 #include <float.h>
+#include <math.h>
 
 enum field_kind {
     FIELD_F32,
@@ -48,7 +49,13 @@ static const struct field fields[] = {
     {FIELD(dtype), FIELD_U32, ATTRIBUTE_DTYPE, 0, SM86T_F16, "f32, bf16 or f16"},
     {FIELD(delta), FIELD_F32, ATTRIBUTE_DELTA, 0, FLT_MAX, "finite and not negative"},
     {FIELD(label_smoothing), FIELD_F32, ATTRIBUTE_LABELS, 0, 1, "from 0 to 1"},
-    {FIELD(reserved), FIELD_U32, 0, 0, 0, "0"},
+    {FIELD(salt), FIELD_U32, ATTRIBUTE_SALT, 0, UINT32_MAX, ""},
+    {FIELD(distribution), FIELD_U32, ATTRIBUTE_DISTRIBUTION, 0, SM86T_DRAW_LOG_UNIFORM,
+     "an SM86T_DRAW_ value"},
+    {FIELD(classes), FIELD_I64, ATTRIBUTE_CLASSES, 0, INT32_MAX, "from 1 to 2^31 - 1"},
+    {FIELD(count), FIELD_I64, ATTRIBUTE_COUNT, 0, INT32_MAX, "from 1 to 2^31 - 1"},
+    {FIELD(permutation), FIELD_I64, ATTRIBUTE_PERMUTATION, -DBL_MAX, DBL_MAX, ""},
+    {FIELD(value), FIELD_F32, ATTRIBUTE_VALUE, -INFINITY, INFINITY, "a number"},
 };
 
 static double value_of(const sm86t_attributes *attributes, const struct field *field)
@@ -58,7 +65,9 @@ static double value_of(const sm86t_attributes *attributes, const struct field *f
         return *(const float *)at;
     if (field->kind == FIELD_U32)
         return *(const uint32_t *)at;
-    return (double)*(const int64_t *)at;
+    int64_t wide; /* copied, since it may be an array of bytes */
+    memcpy(&wide, at, sizeof wide);
+    return (double)wide;
 }
 
 bool attributes_copy(sm86t_attributes *to, const sm86t_attributes *from, uint32_t groups,
@@ -97,9 +106,13 @@ sm86t_status attributes_read(sm86t_attributes *out, const sm86t_attributes *give
     }
     REQUIRE(out->has_ignore_label || out->ignore_label == 0,
             "the attribute ignore_label is set, but has_ignore_label is not");
+    REQUIRE(out->classes || !(groups & ATTRIBUTE_CLASSES),
+            "the attribute classes is not set, and has no default");
 
     if (!out->has_ignore_label)
         out->ignore_label = SM86T_IGNORE_LABEL;
+    if (!out->count && (groups & ATTRIBUTE_COUNT))
+        out->count = 1;
     out->epsilon = attribute_or_default(out->epsilon, default_epsilon);
     out->delta = attribute_or_default(out->delta, 1);
     out->beta1 = attribute_or_default(out->beta1, 0.9f);

@@ -116,6 +116,9 @@ struct op_contract {
     route_function *plan_cublaslt;
     const struct cpu_kernel *cpu[CPU_VECTOR_SETS];
     const struct op_sample *samples; /* ends with one whose `operands` is NULL */
+
+    /* What the indices that a trial makes up must be below, if no letter V or P says so. */
+    int64_t (*index_bound)(const struct op_problem *problem, int64_t rows);
 };
 
 #define GRADIENT_PREFIX "d_"

@@ -107,6 +107,8 @@ extern const struct op_family elementwise_family, matmul_family, norm_family, at
     rope_family, embedding_family, loss_family, update_family, select_family, head_product_family,
     softmax_family, fused_norm_family, fused_rope_family, fused_group_family, fused_epilogue_family;
 
+extern const struct op_family random_family;
+
 /* Ends with NULL. */
 extern const struct op_family *const op_families[];
 

@@ -49,8 +49,10 @@ int64_t bench_bytes(const struct op_problem *problem, int64_t rows)
 }
 
 /* Indices choose among the V classes or rows, or the P positions. */
-static int64_t index_bound(const struct op_problem *problem)
+static int64_t index_bound(const struct op_problem *problem, int64_t rows)
 {
+    if (problem->contract->index_bound)
+        return problem->contract->index_bound(problem, rows);
     for (int i = 0; i < contract_input_count(problem->contract); i++) {
         const char *shape = problem->contract->inputs[i].shape;
         const char *letter = strpbrk(shape, "VP");
@@ -79,11 +81,11 @@ static void put(void *values, sm86t_dtype dtype, int64_t at, uint32_t bits, bool
 }
 
 /* Scalars and optimizer state, such as a rate or a second moment, make sense only if positive. */
-static void draw(void *values, int64_t count, const struct op_problem *problem, sm86t_dtype dtype,
+static void draw(void *values, int64_t count, const struct bench *bench, sm86t_dtype dtype,
                  const struct operand_rule *rule, uint64_t seed)
 {
     bool positive = !*rule->shape || (rule->flags & OPERAND_UPDATED);
-    int64_t bound = index_bound(problem);
+    int64_t bound = index_bound(&bench->plan->request.problem, bench->call.rows);
     for (int64_t at = 0; at < count; at++)
         put(values, dtype, at, (uint32_t)(random_next(&seed) >> 32), positive, bound);
 }
@@ -111,7 +113,7 @@ static sm86t_status make_operand(struct bench *bench, void **out, const struct o
     if (!values)
         return failure_out_of_memory();
     if (seed)
-        draw(values, period / unit, &bench->plan->request.problem, operand->dtype, rule, seed);
+        draw(values, period / unit, bench, operand->dtype, rule, seed);
     else
         memset(values, NAN_BYTE, period);
     sm86t_status status = SM86T_OK;

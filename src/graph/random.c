@@ -1,0 +1,64 @@
+/* A graph's random state: a copy of the store's, which holds still from one forward phase to the
+ * next, so that the backward phase makes the same draws again. */
+#include "ops/random/random.h"
+#include "graph/graph.h"
+
+_Static_assert(offsetof(struct store_scalars, draws) - offsetof(struct store_scalars, seed) ==
+                   RANDOM_COUNTER * sizeof(int64_t),
+               "the store's seed and draws are a `random` operand");
+
+static sm86t_status record_copy(sm86t_graph *graph, struct node *node)
+{
+    struct value like = {.dtype = SM86T_I64, .rank = 1, .shape = {RANDOM_STATE_ELEMENTS}};
+    TRY(graph_add_storage(graph, &node->inputs[NEXT_RANDOM_STATE], STORAGE_STORE_SCALAR,
+                          offsetof(struct store_scalars, seed), like));
+    node->outputs[NEXT_RANDOM_NEXT] = node->inputs[NEXT_RANDOM_STATE];
+    TRY(graph_complete_outputs(graph, node));
+    graph_storage_of(graph, node->outputs[NEXT_RANDOM_RANDOM])->kept = true;
+    return graph_add_node(graph, node);
+}
+
+static sm86t_value find_copy(const sm86t_graph *graph, const struct op_contract *contract)
+{
+    for (size_t i = 0; i < graph->node_count; i++) {
+        const struct node *node = &graph->nodes[i];
+        if (node->contract == contract &&
+            storage_is_in_store(graph_storage_of(graph, node->outputs[NEXT_RANDOM_NEXT])))
+            return node->outputs[NEXT_RANDOM_RANDOM];
+    }
+    return 0;
+}
+
+sm86t_status sm86t_graph_random(sm86t_graph *graph, sm86t_value *out)
+{
+    TRY(graph_check_recording(graph));
+    REQUIRE(out, "out is NULL");
+    struct node node = {0};
+    TRY(contract_find(&node.contract, "next_random"));
+    if (!find_copy(graph, node.contract)) {
+        struct graph_mark mark = graph_mark(graph);
+        sm86t_status status = record_copy(graph, &node);
+        if (status != SM86T_OK) {
+            graph_rewind(graph, mark);
+            return status;
+        }
+    }
+    *out = find_copy(graph, node.contract);
+    return SM86T_OK;
+}
+
+static bool draws(const struct node *node)
+{
+    return (node->contract->attributes & ATTRIBUTE_SALT) &&
+           contract_input_named(node->contract, "random") >= 0;
+}
+
+/* They count down from the greatest, away from the small ones that a caller would choose. */
+void graph_give_salt(const sm86t_graph *graph, struct node *node)
+{
+    if (!draws(node) || node->attributes.salt)
+        return;
+    node->attributes.salt = UINT32_MAX;
+    for (size_t i = 0; i < graph->node_count; i++)
+        node->attributes.salt -= draws(&graph->nodes[i]);
+}
