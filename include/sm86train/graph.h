@@ -21,7 +21,11 @@ typedef uint32_t sm86t_value;
 enum {
     SM86T_GRAPH_ACCUMULATE = 1, /* backward adds to the store's gradients, loss and count */
     SM86T_GRAPH_OWN_ARENA = 2,  /* the caller gives the arena, with sm86t_graph_set_arena */
-    SM86T_GRAPH_NO_REPLAY = 4   /* every kernel is launched on its own, and no CUDA graph is made */
+    SM86T_GRAPH_NO_REPLAY = 4,  /* every kernel is launched on its own, and no CUDA graph is made */
+
+    /* The forward phase saves only a few values, and the backward phase works the others out again
+     * from those. The arena is smaller, a step is slower, and every result has the same bits. */
+    SM86T_GRAPH_RECOMPUTE = 8
 };
 
 typedef struct sm86t_graph_options {

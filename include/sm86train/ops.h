@@ -49,7 +49,7 @@ typedef struct sm86t_attributes {
     uint32_t rope_pairing;     /* SM86T_ROPE_* */
     float scale;               /* attention's default is 1 / sqrt(D) */
     uint32_t causal;           /* SM86T_CAUSAL_* */
-    int64_t window;            /* a query sees at most this many keys; default all */
+    int64_t window;            /* a causal query sees at most this many keys; default all */
     float dropout;             /* the share of elements that is dropped */
     uint32_t has_ignore_label; /* otherwise the ignored label is SM86T_IGNORE_LABEL */
     int64_t ignore_label;
@@ -80,6 +80,7 @@ enum {
     SM86T_PROVIDER_GATED_FFN = 4,
     SM86T_PROVIDER_RESIDUAL_NORM = 8,
     SM86T_PROVIDER_ATTENTION = 16,
+    SM86T_PROVIDER_HEAD_LOSS = 32,
     SM86T_PROVIDER_ELEMENTWISE = 64 /* open to every elementwise op, and so in no row's mask */
 };
 
@@ -154,16 +155,19 @@ SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t
  *   layer_norm(x, weight, bias?) -> y, mean?, rstd?        y = (x - mean) rstd weight + bias
  *   layer_norm_backward(d_y, x, weight, mean, rstd) -> d_x, d_weight, d_bias
  *
- * Attention [scale, causal, window, dropout]. Its rows are the batch, B. q and y [B, Tq, H, D];
+ * Attention [scale, causal, window]. Its rows are the batch, B. q and y [B, Tq, H, D];
  * k and v [B, Tk, G, D], where G divides H and query head h reads head h / (H / G). The first three
  * strides are free. These and their gradients share a type, and D is at most 256. lse, f32
  * [B, H, Tq], is the log of each softmax's denominator. mask is [B, H, Tq, Tk] with any strides,
  * and any of its dimensions may be 1: a bool mask is true where a key is seen, and a float mask is
  * added to the scaled scores. A query that sees no key gives y = 0 and lse = -infinity.
  * In a 16-bit type, the softmax's weights and the scores' gradients may be rounded to that type.
- * Not built yet, and refused by name: documents, random, window and dropout.
- *   sdpa(q, k, v, mask?, documents?, random?) -> y, lse?   y = softmax(scale q k^T + mask) v
- *   sdpa_backward(d_y, q, k, v, y, lse, mask?, documents?, random?) -> d_q, d_k, d_v
+ * documents, i32 or i64 [B, Tq], packs several into a row, and needs Tk = Tq: each run of equal
+ * values is a document, and a query sees no key outside its own. To start each document's rotary
+ * positions from 0, give rope its `positions`. A window needs a causal mask, and leaves a query the
+ * last `window` keys of those that the causal mask does. What these hide costs next to no time.
+ *   sdpa(q, k, v, mask?, documents?) -> y, lse?            y = softmax(scale q k^T + mask) v
+ *   sdpa_backward(d_y, q, k, v, y, lse, mask?, documents?) -> d_q, d_k, d_v
  *
  * Attention in parts, which a graph joins into sdpa where nothing else needs the scores or weights.
  * The products' operands are as above, with scores and weights [B, H, Tq, Tk] of the same type.
@@ -191,6 +195,14 @@ SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t
  * if that is above 0. d_logits works in place on logits.
  *   cross_entropy(logits, labels) -> sum+, count?+, lse?, losses?
  *   cross_entropy_backward(d_sum?, logits, labels, lse, divisor?) -> d_logits
+ *
+ * A model's head with its loss: cross_entropy of linear(x, weight, bias), or of matmul_nt, with the
+ * operands and attributes of those. The logits have the type of x. They are made in the workspace,
+ * for as many rows at a time as fit in 512 MiB. The backward op saves nothing from the forward one
+ * and gives the same loss, so a training step needs it alone, and makes each logit once.
+ *   linear_cross_entropy(x, weight, labels, bias?) -> sum+, count?+, lse?, losses?
+ *   linear_cross_entropy_backward(d_sum?, x, weight, labels, bias?, divisor?)
+ *       -> d_x, d_weight, d_bias, sum?+, count?+, lse?, losses?
  *
  * Updates. Tensors are dense f32 [n], whose rows are their elements. Scalars are on the device, so
  * that a captured step can change them: step and count are i64, and the others f32.

@@ -45,6 +45,7 @@ struct node {
     sm86t_value outputs[OP_MAX_OUTPUTS];
     uint32_t accumulate;
     bool in_backward;
+    bool is_superseded; /* the backward phase gives its outputs too, so a whole step skips it */
 
     const struct op_contract *considered_for; /* the latest fused op that it was a part for */
     sm86t_provider considered_by;
@@ -224,6 +225,12 @@ sm86t_status graph_prune(sm86t_graph *graph);
 /* Joins neighbouring elementwise nodes, each group into one. */
 sm86t_status graph_fuse_chains(sm86t_graph *graph);
 void graph_free_chains(sm86t_graph *graph);
+
+/* Where a backward op can give its forward op's outputs, spares a whole step the forward op. */
+sm86t_status graph_supersede(sm86t_graph *graph);
+
+/* Makes the backward phase work out again most of what the forward phase would save. */
+sm86t_status graph_recompute(sm86t_graph *graph);
 
 /* Notes each provider that an op could join, but for which it had no partners. */
 sm86t_status graph_note_unfused(sm86t_graph *graph);

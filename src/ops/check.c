@@ -33,8 +33,6 @@ static sm86t_status check_same_type(struct checker *checker, const struct operan
 static sm86t_status check_operand(struct checker *checker, struct operand *operand,
                                   const sm86t_tensor *tensor, const struct operand_rule *rule)
 {
-    if (rule->flags & OPERAND_NOT_BUILT)
-        return failure(SM86T_ERROR_UNSUPPORTED, "the operand %s is not built yet", rule->name);
     TRY(operand_read(operand, tensor, rule->name));
     TRY(operand_check_type(operand, rule));
     TRY(check_same_type(checker, operand, rule));

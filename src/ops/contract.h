@@ -35,7 +35,6 @@ enum {
     OPERAND_SAME_TYPE = 1 << 4,   /* all that have this share a type */
     OPERAND_BROADCASTS = 1 << 5,  /* any dimension may be 1 */
     OPERAND_SHAPE_ONLY = 1 << 6,  /* an input whose data is not read */
-    OPERAND_NOT_BUILT = 1 << 7,   /* part of the contract, but refused for now */
     OPERAND_GRADIENT = OPERAND_OPTIONAL | OPERAND_ACCUMULATES,
 };
 

@@ -14,6 +14,7 @@ static const struct {
     {SM86T_PROVIDER_GATED_FFN, "gated-ffn"},
     {SM86T_PROVIDER_RESIDUAL_NORM, "residual-norm"},
     {SM86T_PROVIDER_ATTENTION, "attention"},
+    {SM86T_PROVIDER_HEAD_LOSS, "head-loss"},
     {SM86T_PROVIDER_ELEMENTWISE, "elementwise"},
 };
 

@@ -12,15 +12,28 @@ struct head {
     int64_t batch, index, queries, keys, depth;
     int64_t query_at, query_step, key_at, key_step;
     real scale;
+    const real *documents; /* NULL if there are none */
     real *lse;
     real *scores; /* [queries, keys] */
 };
 
-/* What the mask and the causal rule add to a score: -infinity hides the key. */
+static bool share_a_document(const struct head *head, int64_t query, int64_t key)
+{
+    const real *ids = head->documents;
+    for (int64_t at = key; ids && at != query; at += key < query ? 1 : -1) {
+        if (ids[at].value != ids[query].value)
+            return false;
+    }
+    return true;
+}
+
+/* What the mask and the other rules add to a score: -infinity hides the key. */
 static real mask_term(const struct head *head, const struct array *mask, int64_t query, int64_t key)
 {
     uint32_t causal = head->trial->declared.attributes.causal;
-    if (causal && key > query + (causal == SM86T_CAUSAL_END ? head->keys - head->queries : 0))
+    int64_t window = head->trial->declared.attributes.window;
+    int64_t age = query + (causal == SM86T_CAUSAL_END ? head->keys - head->queries : 0) - key;
+    if ((causal && age < 0) || (window && age >= window) || !share_a_document(head, query, key))
         return exact(-INFINITY);
     if (!mask->present)
         return exact(0);
@@ -52,6 +65,8 @@ static struct head head_open(struct trial *trial, int64_t number)
         attribute_or(trial->declared.attributes.scale, (float)(1 / sqrt((double)head.depth)));
     head.scale = nearly(head.scale.value);
     head.lse = trial_values(trial, "lse") + number * head.queries;
+    if (trial_array(trial, "documents")->present)
+        head.documents = trial_values(trial, "documents") + head.batch * head.queries;
     head.scores = calloc((size_t)(head.queries * head.keys) + 1, sizeof(real));
     const real *q = trial_values(trial, "q") + head.query_at;
     const real *k = trial_values(trial, "k") + head.key_at;
@@ -134,11 +149,26 @@ static void backward(struct trial *trial)
     free(sums);
 }
 
+/* Ids come round again, and a row may start with the id that the one before ended on. */
+static double short_documents(struct draw draw)
+{
+    int64_t run = draw.index / 5 + draw.index / 11 + draw.index / 12;
+    return (double)(run % 3 - 1);
+}
+
+/* They end at a tile's edge, one token after it, and within a tile. */
+static double long_documents(struct draw draw)
+{
+    int64_t id = (draw.index >= 64) + (draw.index >= 65) + (draw.index + 110) / 150;
+    return (double)id;
+}
+
 /* clang-format off */
 #define QUERIES(name, traits) {name, "BQHD", SHARED_FLOAT, traits}
 #define KEYS(name, traits) {name, "BKGD", SHARED_FLOAT, traits}
 #define QKV QUERIES("q", 0), KEYS("k", 0), KEYS("v", 0)
-#define MASK {"mask", "BHQK", ANY_FLOAT, OPTIONAL | ANY_STRIDES}
+#define MASK {"mask", "BHQK", ANY_FLOAT, OPTIONAL | ANY_STRIDES}, \
+             {"documents", "BQ", ANY_INDEX, OPTIONAL, short_documents}
 
 static const struct op_rule rules[] = {
     {"sdpa", forward, {QKV, MASK, QUERIES("y", OUT), {"lse", "BHQ", ONLY_F32, OUT | OPTIONAL}}},
@@ -170,6 +200,7 @@ static double bias(struct draw draw)
 #define END .attributes.causal = SM86T_CAUSAL_END
 #define START .attributes.causal = SM86T_CAUSAL_START
 #define BOOL_MASK(shape) .given = {{"mask", seen, shape, ONLY_BOOL}}
+#define DOCUMENTS(fill) .given = {{"documents", fill}}
 #define FLOAT_MASK(shape) .given = {{"mask", bias, shape}}
 
 /* Batch, queries, keys, heads, key heads, head size. */
@@ -190,6 +221,16 @@ static const struct op_case cases[] = {
     {"sdpa", {1, 5, 70, 1, 1, 16}, .note = "sharp", .attributes.scale = 12, .not_smooth = true},
     {"sdpa", {1, 5, 6, 1, 1, 8}, .note = "negative-scale", END, .attributes.scale = -0.5F},
     {"sdpa", {1, 5, 6, 1, 1, 8}, .note = "zero-scale", END, .attributes.scale = SM86T_ZERO},
+    {"sdpa", {2, 13, 13, 2, 1, 8}, THOROUGH, "documents", END, DOCUMENTS(short_documents)},
+    {"sdpa", {2, 37, 37, 2, 2, 4}, .note = "documents", DOCUMENTS(short_documents)},
+    {"sdpa", {1, 1, 1, 1, 1, 4}, .note = "documents", DOCUMENTS(short_documents)},
+    {"sdpa", {2, 0, 0, 1, 1, 4}, .note = "documents", DOCUMENTS(short_documents)},
+    {"sdpa", {1, 270, 270, 2, 1, 4}, LARGE, "documents", END, DOCUMENTS(long_documents)},
+    {"sdpa", {2, 170, 170, 1, 1, 4}, LARGE, "documents", DOCUMENTS(long_documents)},
+    {"sdpa", {1, 9, 20, 2, 1, 8}, .note = "window", END, .attributes.window = 3},
+    {"sdpa", {1, 30, 9, 1, 1, 8}, .note = "window", START, .attributes.window = 10},
+    {"sdpa", {1, 6, 6, 1, 1, 8}, .note = "vast-window", END, .attributes.window = INT64_MAX},
+    {"sdpa", {1, 150, 260, 1, 1, 4}, LARGE, "window", END, .attributes.window = 70},
     {"sdpa", {2, 3, 0, 2, 1, 8}},
     {"sdpa", {2, 0, 3, 2, 1, 8}},
     {"sdpa", {1, 10, 18, 1, 1, 80}},
@@ -211,6 +252,12 @@ static void finish_random(struct op_case *drawn, uint64_t *seed)
     drawn->sizes[3] *= drawn->sizes[4];
     drawn->attributes.causal = (uint32_t)random_between(seed, 0, SM86T_CAUSAL_START);
     drawn->given[0] = masks[random_between(seed, 0, LENGTH(masks) - 1)];
+    if (drawn->attributes.causal && random_bits(seed) % 3 == 0)
+        drawn->attributes.window = random_between(seed, 1, drawn->sizes[2]);
+    if (random_bits(seed) % 3 == 0) {
+        drawn->sizes[1] = drawn->sizes[2];
+        drawn->given[drawn->given[0].name != NULL] = (struct given){"documents"};
+    }
 }
 
 const struct op_family attention_family = {

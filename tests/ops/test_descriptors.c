@@ -131,11 +131,10 @@ static const struct refusal refusals[] = {
      "f32 2 4, f32 3 4",
      NULL,
      {.activation = SM86T_ACTIVATION_RELU, .gelu_form = 1}},
-    /* What is not built yet. */
-    {UNSUPPORTED, "window", "sdpa", QKV, NULL, {.window = 2}},
-    {UNSUPPORTED, "dropout", "sdpa", QKV, NULL, {.dropout = 0.5F}},
-    {UNSUPPORTED, "documents", "sdpa", QKV ", -, i32 1 2"},
-    {UNSUPPORTED, "random", "sdpa", QKV ", -, -, i64 2"},
+    {INVALID, "window needs the attribute causal", "sdpa", QKV, NULL, {.window = 2}},
+    {INVALID, "dropout", "sdpa", QKV, NULL, {.dropout = 0.5F}},
+    {INVALID, "documents need as many", "sdpa",
+     "f32 1 2 1 4, f32 1 3 1 4, f32 1 3 1 4, -, i32 1 2"},
     {INVALID, "no op named \"convolve\"", "convolve", "f32 4"},
 };
 

@@ -12,8 +12,7 @@ enum {
     SDPA_K,
     SDPA_V,
     SDPA_MASK,
-    SDPA_DOCUMENTS,
-    SDPA_RANDOM
+    SDPA_DOCUMENTS
 };
 enum {
     SDPA_Y,
@@ -27,8 +26,7 @@ enum {
     SDPA_BACKWARD_Y,
     SDPA_BACKWARD_LSE,
     SDPA_BACKWARD_MASK,
-    SDPA_BACKWARD_DOCUMENTS,
-    SDPA_BACKWARD_RANDOM
+    SDPA_BACKWARD_DOCUMENTS
 };
 enum {
     SDPA_D_Q,
@@ -54,6 +52,19 @@ static inline int64_t sdpa_causal_offset(const struct op_problem *problem)
     bool at_end = problem->attributes.causal == SM86T_CAUSAL_END;
     return at_end ? problem->extents.keys - problem->extents.queries : 0;
 }
+
+int sdpa_documents_input(const struct op_problem *problem);
+
+/* The keys from `first` to before `end`, which is never the lower. Neither falls as the query
+ * rises. */
+struct sdpa_span {
+    int32_t first, end;
+};
+
+/* What the causal mask, the window and the documents leave to each of `count` queries in a row of
+ * the batch. It takes time for those queries and for their documents. The call is on the CPU. */
+void sdpa_keys_seen_by(const struct op_problem *problem, const struct op_call *call, int64_t batch,
+                       int64_t first_query, int64_t count, struct sdpa_span *spans);
 
 /* Checks the heads against the key heads, and fills in the default scale. */
 sm86t_status attention_refine_heads(struct op_problem *problem, int64_t key_heads);

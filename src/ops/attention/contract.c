@@ -18,6 +18,11 @@ sm86t_status attention_refine_heads(struct op_problem *problem, int64_t key_head
     return SM86T_OK;
 }
 
+int sdpa_documents_input(const struct op_problem *problem)
+{
+    return problem->contract->is_backward ? SDPA_BACKWARD_DOCUMENTS : SDPA_DOCUMENTS;
+}
+
 static sm86t_status refine(struct op_problem *problem)
 {
     const sm86t_attributes *attributes = &problem->attributes;
@@ -27,9 +32,15 @@ static sm86t_status refine(struct op_problem *problem)
     if (head_size > SDPA_MAX_HEAD_SIZE)
         return failure(SM86T_ERROR_UNSUPPORTED, "the head size is %" PRId64 ", and the most is %d",
                        head_size, SDPA_MAX_HEAD_SIZE);
-    if (attributes->window || attributes->dropout != 0)
-        return failure(SM86T_ERROR_UNSUPPORTED, "the attribute %s is not built yet",
-                       attributes->window ? "window" : "dropout");
+    REQUIRE(attributes->dropout == 0, "the attribute dropout is set, but this op does not read it");
+    REQUIRE(!attributes->window || attributes->causal,
+            "the attribute window is %" PRId64 ", but a window needs the attribute causal",
+            attributes->window);
+    REQUIRE(!operand_present(&problem->inputs[sdpa_documents_input(problem)]) ||
+                problem->extents.queries == problem->extents.keys,
+            "there are %" PRId64 " queries and %" PRId64
+            " keys, and documents need as many of each",
+            problem->extents.queries, problem->extents.keys);
     return SM86T_OK;
 }
 
@@ -38,6 +49,9 @@ static const struct op_sample samples[] = {
     {"B=12 Q=64 K=64 H=4 G=2 D=32", {.causal = SM86T_CAUSAL_END}},
     {"B=8 Q=1024 K=1024 H=14 G=2 D=64", {.causal = SM86T_CAUSAL_END}},
     {"B=1 Q=512 K=512 H=9 G=3 D=64", {.causal = SM86T_CAUSAL_END}},
+    {"B=8 Q=1024 K=1024 H=14 G=2 D=64 documents:i32", {.causal = SM86T_CAUSAL_END}},
+    {"B=2 Q=90 K=90 H=2 G=1 D=16 documents:i64"},
+    {"B=1 Q=70 K=200 H=2 G=2 D=32", {.causal = SM86T_CAUSAL_END, .window = 48}},
     {"B=1 Q=40 K=40 H=2 G=2 D=80 -lse -d_q"},
     {"B=2 Q=200 K=300 H=2 G=2 D=128"},
     {"B=2 Q=33 K=47 H=2 G=1 D=24 mask:bool"},
@@ -53,8 +67,7 @@ static const struct op_sample samples[] = {
 
 #define VISIBILITY \
     {"mask", "BHQK", TYPE_FLOAT | TYPE_BOOL, OPERAND_OPTIONAL | OPERAND_BROADCASTS, LAYOUT_ANY}, \
-    {"documents", "BQ", TYPE_INDEX, OPERAND_OPTIONAL | OPERAND_NOT_BUILT, LAYOUT_DENSE}, \
-    {"random", "R", TYPE_I64, OPERAND_OPTIONAL | OPERAND_NOT_BUILT, LAYOUT_DENSE}
+    {"documents", "BQ", TYPE_INDEX, OPERAND_OPTIONAL, LAYOUT_DENSE}
 
 #define ATTENTION \
     .version = 1, \

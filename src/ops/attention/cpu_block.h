@@ -47,6 +47,7 @@ struct sdpa_block {
     int64_t panels;
     int32_t tokens[SDPA_COLUMNS];
     int32_t heads[SDPA_COLUMNS];
+    int32_t first_keys[SDPA_COLUMNS];
     int32_t last_keys[SDPA_COLUMNS]; /* the last that each column may see */
     int64_t first_key;
     int64_t keys;

@@ -77,14 +77,6 @@ void sdpa_store_columns(const struct sdpa_block *block, struct sdpa_tensor tenso
     }
 }
 
-static int32_t last_key_of(const struct sdpa *sdpa, int64_t token)
-{
-    const struct op_problem *problem = sdpa->job.problem;
-    bool is_causal = problem->attributes.causal != SM86T_CAUSAL_NONE;
-    return (int32_t)min_i64(is_causal ? token + sdpa_causal_offset(problem) : INT32_MAX,
-                            sdpa->keys - 1);
-}
-
 /* The columns that pad the last panel see what the last real one does, and are never stored. */
 void sdpa_load_queries(struct sdpa_block *block, int64_t column_block)
 {
@@ -92,17 +84,23 @@ void sdpa_load_queries(struct sdpa_block *block, int64_t column_block)
     int64_t first = column_block * SDPA_COLUMNS;
     block->columns = min_i64(SDPA_COLUMNS, sdpa->columns - first);
     block->panels = divide_up(block->columns, TILE_COLUMNS);
-    block->first_key = 0;
     block->keys = 0;
     int64_t token = first / sdpa->group;
     int64_t member = first % sdpa->group;
+    struct sdpa_span spans[SDPA_COLUMNS];
+    sdpa_keys_seen_by(sdpa->job.problem, sdpa->job.call, block->batch, token,
+                      (first + block->columns - 1) / sdpa->group + 1 - token, spans);
+    const struct sdpa_span *span = spans;
+    block->first_key = span->first;
     for (int64_t column = 0; column < block->panels * TILE_COLUMNS; column++) {
         block->tokens[column] = (int32_t)token;
         block->heads[column] = (int32_t)(block->key_head * sdpa->group + member);
-        block->last_keys[column] = last_key_of(sdpa, token);
+        block->first_keys[column] = span->first;
+        block->last_keys[column] = span->end - 1;
         if (column + 1 < block->columns && ++member == sdpa->group) {
             member = 0;
             token++;
+            span++;
         }
     }
     sdpa_load_columns(block, sdpa->q, sdpa->job.problem->attributes.scale, block->q_rows,
@@ -195,6 +193,13 @@ static void hide_later_keys(const struct sdpa_block *block, int64_t column, int6
     }
 }
 
+static void hide_earlier_keys(const struct sdpa_block *block, int64_t column, int64_t keys)
+{
+    int64_t hidden = min_i64(block->first_keys[column] - block->first_key, keys);
+    for (int64_t key = 0; key < hidden; key++)
+        block->scores[key * SDPA_PITCH + column] = -INFINITY;
+}
+
 void sdpa_score_panel(const struct sdpa_block *block, int64_t panel)
 {
     int64_t keys = sdpa_panel_keys(block, panel);
@@ -204,4 +209,6 @@ void sdpa_score_panel(const struct sdpa_block *block, int64_t panel)
         apply_mask(block, first + i, keys);
     FOR_EACH_VECTOR(at, TILE_COLUMNS)
         hide_later_keys(block, first + at, keys);
+    for (int64_t i = 0; i < TILE_COLUMNS; i++)
+        hide_earlier_keys(block, first + i, keys);
 }

@@ -47,7 +47,7 @@ static void weigh(const struct sdpa_block *block, struct softmax *softmax, int64
         vec_store(scores + key * SDPA_PITCH, weight);
         sum += weight;
     }
-    if (block->first_key > 0) {
+    if (block->first_key > block->first_keys[0]) {
         vec fading = vec_exp(before - shift);
         sum = vec_fma(vec_load(&softmax->denominators[column]), fading, sum);
         scale_numerators(block, softmax, column, fading);

@@ -34,6 +34,14 @@ enum {
     FLASH_STATISTICS
 };
 
+/* The bounds of a token's document, two I32 in the workspace. */
+enum {
+    FLASH_FIRST,
+    FLASH_END,
+    FLASH_BOUNDS,
+    FLASH_BOUNDS_BYTES = FLASH_BOUNDS * sizeof(int32_t)
+};
+
 enum {
     FLASH_OUTPUTS = 2,      /* y and lse; d_q; or d_k and d_v */
     FLASH_BLOCKS_PER_SM = 2 /* so that one block multiplies while the other takes exponentials */
@@ -45,6 +53,8 @@ struct flash_spec {
     struct tile_format outputs[FLASH_OUTPUTS];
     struct tile_format mask;
     bool causal;
+    bool windowed;
+    bool has_documents;
     int head_size;
 
     int warps;
@@ -55,6 +65,7 @@ struct flash_spec {
     bool by_query_head; /* the keys pass writes parts, and not the outputs */
 
     /* Offsets in the workspace. Parts are F32 [B, Tk, H, flash_width]. */
+    size_t documents;
     size_t statistics;
     size_t parts[FLASH_OUTPUTS];
 };
@@ -62,6 +73,11 @@ struct flash_spec {
 static inline bool flash_keeps_keys(const struct flash_spec *spec)
 {
     return spec->pass == FLASH_KEYS || spec->pass == FLASH_GROUPS;
+}
+
+static inline int flash_block_tokens(const struct flash_spec *spec)
+{
+    return spec->warps * spec->warp_tokens;
 }
 
 /* The head size, rounded up to what the engines take. */
@@ -80,6 +96,12 @@ struct flash_streamed {
     struct tile_factor for_sums;   /* scores times streamed */
 };
 
+/* The streamed tokens from `from` to before `to`. */
+struct flash_span {
+    kb_val from;
+    kb_val to;
+};
+
 /* A kernel that is being written. */
 struct flash {
     const struct flash_spec *spec;
@@ -90,10 +112,16 @@ struct flash {
     kb_val group; /* query heads for each key head */
     kb_val residents;
     kb_val streamed;
-    kb_val causal_offset;
     kb_val scale;
     kb_val first; /* the block's first resident token */
     struct flash_tensor mask;
+
+    kb_val causal_offset;
+    kb_val window;
+    kb_val documents;
+    struct flash_span warp_needs; /* what some token of the warp meets */
+    struct flash_span warp_sees;  /* what all of them do */
+    kb_val needs_tile;            /* within the loop; KB_NONE if every warp takes every tile */
 
     struct tile_axis rows;
     struct tile_axis score_columns;
@@ -126,7 +154,7 @@ struct flash_streamed flash_stream(struct kb *b, struct flash *flash, struct fla
                                    kb_val head);
 struct tile flash_stream_statistics(struct kb *b, struct flash *flash, struct tile_matrix matrix);
 
-/* The loop over the streamed tokens. A warp skips a tile that the causal mask hides from it. The
+/* The loop over the streamed tokens. A warp skips a tile that is all hidden from it. The
  * first gives the stage. */
 kb_val flash_loop_begin(struct kb *b, struct flash *flash);
 void flash_loop_end(struct kb *b, struct flash *flash);
@@ -152,6 +180,24 @@ kb_val flash_exp(struct kb *b, const struct flash *flash, kb_val score);
 /* Writes a few floats for the token of a lane's row, from one of the lanes that share it. */
 void flash_store_per_token(struct kb *b, const struct flash *flash, struct tile_matrix matrix,
                            int row, kb_vec values);
+
+/* gpu_spans.c: the causal mask, the window and the documents. */
+
+void flash_declare_spans(struct kb *b, struct flash *flash);
+void flash_pass_spans(struct gpu_arguments *arguments, const struct flash_spec *spec,
+                      const struct op_problem *problem, const struct op_call *call);
+
+/* Sets the warp's spans, and leaves out of the stream what is hidden from the whole block. */
+void flash_find_spans(struct kb *b, struct flash *flash);
+kb_val flash_warp_needs_tile(struct kb *b, const struct flash *flash);
+
+/* Only a tile that lies across the end of a span pays for this. */
+void flash_hide_outside_spans(struct kb *b, const struct flash *flash,
+                              const struct tile_sums *scores);
+void flash_hide_unless(struct kb *b, kb_var score, kb_val seen);
+
+/* Adds the launch that finds the documents' bounds, and gives their offset in the workspace. */
+size_t flash_add_documents(struct gpu_planner *planner, const struct op_problem *problem);
 
 void flash_emit_forward(struct kb *b, const void *context);
 void flash_emit_queries(struct kb *b, const void *context);

@@ -6,8 +6,6 @@
 #include "ops/gpu/functions.h"
 #include "ops/tile/grid.h"
 
-#include <math.h>
-
 enum {
     BAND_BYTES = 4 << 20 /* heads run together while their streamed tokens fit this much of L2 */
 };
@@ -17,11 +15,6 @@ enum {
 int flash_width(const struct flash_spec *spec)
 {
     return (int)round_up(spec->head_size, TILE_WARP_LEAST);
-}
-
-static int block_tokens(const struct flash_spec *spec)
-{
-    return spec->warps * spec->warp_tokens;
 }
 
 static struct tile token_tile(const struct flash_spec *spec, int tokens)
@@ -49,7 +42,7 @@ int flash_shared_bytes(const struct flash_spec *spec)
 {
     /* d_y and v are resident only for the gradient of the scores, which d_q and d_k need. */
     bool both = spec->pass != FLASH_FORWARD && tile_present(spec->outputs[0]);
-    int resident = tile_bytes(token_tile(spec, block_tokens(spec)));
+    int resident = tile_bytes(token_tile(spec, flash_block_tokens(spec)));
     return (both ? 2 : 1) * resident + spec->stages * stage_bytes(spec);
 }
 
@@ -131,33 +124,13 @@ static void pass_mask(struct gpu_arguments *arguments, const struct flash_spec *
     tile_stride_pass(arguments, mask->strides[streamed], spec->mask.far);
 }
 
-/* ---- The causal mask ---- */
-
-/* With queries resident, one past the last key that `token` sees. With keys resident, the first
- * query that sees it. It is signed, and never falls as the token rises. */
-static kb_val boundary(struct kb *b, const struct flash *flash, kb_val token)
-{
-    if (!flash->spec->causal)
-        return flash->spec->pass == FLASH_KEYS ? kb_u32(b, 0) : flash->streamed;
-    token = kb_min(b, token, kb_addi(b, flash->residents, -1));
-    if (flash->spec->pass == FLASH_KEYS)
-        return kb_sub(b, token, flash->causal_offset);
-    return kb_min_signed(b, kb_add(b, token, kb_addi(b, flash->causal_offset, 1)), flash->streamed);
-}
-
-static kb_val warp_boundary(struct kb *b, const struct flash *flash, bool of_last_token)
-{
-    kb_val first = kb_add(b, flash->first, flash->rows.origin);
-    return boundary(b, flash, kb_addi(b, first, of_last_token ? flash->spec->warp_tokens - 1 : 0));
-}
-
 /* ---- The block ---- */
 
 /* Under a causal mask the blocks with the most work go first, so that the launch has a short tail:
  * those of the last queries, or of the first keys. */
 static kb_val first_token(struct kb *b, const struct flash *flash, kb_val step)
 {
-    int tokens = block_tokens(flash->spec);
+    int tokens = flash_block_tokens(flash->spec);
     if (flash->spec->causal && flash->spec->pass != FLASH_KEYS)
         step = kb_sub(b, kb_divi(b, kb_addi(b, flash->residents, -1), tokens), step);
     return kb_muli(b, step, tokens);
@@ -176,27 +149,6 @@ static void lay_out_warps(struct kb *b, struct flash *flash)
     flash->head_columns = tile_axis_across(b, KB_NONE, 1, width, head_run);
 }
 
-/* The stream leaves out the tokens that the causal mask hides from the whole block. */
-static void bound_stream(struct kb *b, struct flash *flash)
-{
-    const struct flash_spec *spec = flash->spec;
-    kb_val zero = kb_u32(b, 0);
-    flash->stream = (struct tile_stream){
-        .stages = spec->stages,
-        .stage_bytes = stage_bytes(spec),
-        .from = zero,
-        .to = flash->streamed,
-        .step = spec->step,
-    };
-    if (!spec->causal)
-        return;
-    kb_val last = kb_addi(b, flash->first, block_tokens(spec) - 1);
-    if (spec->pass == FLASH_KEYS)
-        flash->stream.from = kb_max_signed(b, boundary(b, flash, flash->first), zero);
-    else
-        flash->stream.to = kb_max_signed(b, boundary(b, flash, last), zero);
-}
-
 void flash_begin(struct kb *b, struct flash *flash, const struct flash_spec *spec)
 {
     *flash = (struct flash){.spec = spec};
@@ -209,7 +161,7 @@ void flash_begin(struct kb *b, struct flash *flash, const struct flash_spec *spe
     flash->group = kb_param_u32(b, "group");
     flash->residents = kb_param_u32(b, flash_keeps_keys(spec) ? "keys" : "queries");
     flash->streamed = kb_param_u32(b, flash_keeps_keys(spec) ? "queries" : "keys");
-    flash->causal_offset = kb_param_u32(b, "causal_offset");
+    flash_declare_spans(b, flash);
     flash->scale = kb_param_f32(b, "scale");
 
     flash->line = cell.line;
@@ -220,7 +172,13 @@ void flash_begin(struct kb *b, struct flash *flash, const struct flash_spec *spe
     if (tile_present(spec->mask))
         declare_mask(b, flash);
     lay_out_warps(b, flash);
-    bound_stream(b, flash);
+    flash->stream = (struct tile_stream){
+        .stages = spec->stages,
+        .stage_bytes = stage_bytes(spec),
+        .step = spec->step,
+    };
+    if (spec->pass != FLASH_GROUPS)
+        flash_find_spans(b, flash);
 }
 
 void flash_pass_common(struct gpu_arguments *arguments, const struct flash_spec *spec,
@@ -233,13 +191,13 @@ void flash_pass_common(struct gpu_arguments *arguments, const struct flash_spec 
     if (!flash_keeps_keys(spec))
         band *= sides.group;
     tile_grid_pass(arguments, call->rows * sides.heads,
-                   divide_up(sides.residents, block_tokens(spec)), band);
+                   divide_up(sides.residents, flash_block_tokens(spec)), band);
 
     gpu_pass_u32(arguments, (uint32_t)sides.heads);
     gpu_pass_u32(arguments, (uint32_t)sides.group);
     gpu_pass_u32(arguments, (uint32_t)sides.residents);
     gpu_pass_u32(arguments, (uint32_t)sides.streamed);
-    gpu_pass_u32(arguments, (uint32_t)sdpa_causal_offset(problem));
+    flash_pass_spans(arguments, spec, problem, call);
     gpu_pass_f32(arguments, problem->attributes.scale);
     if (tile_present(spec->mask))
         pass_mask(arguments, spec, problem, call);
@@ -279,7 +237,7 @@ static struct tile_copy next_copy(struct kb *b, struct flash *flash, struct tile
 struct tile_factor flash_keep(struct kb *b, struct flash *flash, struct flash_tensor tensor,
                               kb_val head)
 {
-    struct tile tile = token_tile(flash->spec, block_tokens(flash->spec));
+    struct tile tile = token_tile(flash->spec, flash_block_tokens(flash->spec));
     struct tile_copy copy =
         next_copy(b, flash, tile, flash_resident_window(b, flash, tensor, head));
     tile_copy_in(b, &copy);
@@ -321,36 +279,18 @@ void flash_store_per_token(struct kb *b, const struct flash *flash, struct tile_
 
 /* ---- The loop ---- */
 
-static bool warps_skip_tiles(const struct flash_spec *spec)
-{
-    return spec->causal && block_tokens(spec) > spec->step;
-}
-
-/* Whether the tile holds a token before `bound`, and one at or after it. */
-static kb_val has_token_before(struct kb *b, const struct flash *flash, kb_val bound)
-{
-    return kb_lt_signed(b, flash->stream.at, bound);
-}
-
-static kb_val has_token_from(struct kb *b, const struct flash *flash, kb_val bound)
-{
-    return kb_gt(b, kb_addi(b, flash->stream.at, flash->spec->step),
-                 kb_max_signed(b, bound, kb_u32(b, 0)));
-}
-
 kb_val flash_loop_begin(struct kb *b, struct flash *flash)
 {
     kb_val stage = tile_stream_begin(b, &flash->stream);
-    if (warps_skip_tiles(flash->spec))
-        kb_if(b, flash->spec->pass == FLASH_KEYS
-                     ? has_token_from(b, flash, warp_boundary(b, flash, false))
-                     : has_token_before(b, flash, warp_boundary(b, flash, true)));
+    flash->needs_tile = flash_warp_needs_tile(b, flash);
+    if (tile_given(flash->needs_tile))
+        kb_if(b, flash->needs_tile);
     return stage;
 }
 
 void flash_loop_end(struct kb *b, struct flash *flash)
 {
-    if (warps_skip_tiles(flash->spec))
+    if (tile_given(flash->needs_tile))
         kb_end_if(b);
     tile_stream_end(b, &flash->stream);
 }
@@ -388,11 +328,6 @@ kb_val flash_exp(struct kb *b, const struct flash *flash, kb_val score)
     return has_float_mask(flash->spec) ? gpu_exp(b, score) : kb_ex2(b, score);
 }
 
-static void hide_unless(struct kb *b, kb_var score, kb_val seen)
-{
-    kb_set(b, score, kb_select(b, seen, kb_get(b, score), kb_f32(b, -INFINITY)));
-}
-
 static void apply_mask(struct kb *b, const struct flash *flash, const struct tile_sums *scores,
                        kb_val head)
 {
@@ -407,34 +342,9 @@ static void apply_mask(struct kb *b, const struct flash *flash, const struct til
             if (has_float_mask(flash->spec))
                 kb_set(b, score, kb_add(b, kb_get(b, score), element.v[0]));
             else
-                hide_unless(b, score, kb_ne(b, element.v[0], kb_u32(b, 0)));
+                flash_hide_unless(b, score, kb_ne(b, element.v[0], kb_u32(b, 0)));
         }
     }
-}
-
-/* Only a tile on the diagonal, or one that passes the last key, pays for this. Queries past the
- * last need no hiding from resident keys, as their d_y is fetched as zeros. */
-static void hide_past_boundary(struct kb *b, const struct flash *flash,
-                               const struct tile_sums *scores)
-{
-    bool keys_resident = flash->spec->pass == FLASH_KEYS;
-    if (keys_resident && !flash->spec->causal)
-        return;
-    kb_if(b, keys_resident ? has_token_before(b, flash, warp_boundary(b, flash, true))
-                           : has_token_from(b, flash, warp_boundary(b, flash, false)));
-    kb_val first_row = kb_add(b, flash->first, scores->rows.first);
-    kb_val first_column = kb_add(b, flash->stream.at, scores->columns.first);
-    for (int row = 0; row < scores->rows.count; row++) {
-        kb_val token = kb_addi(b, first_row, tile_axis_offset(&scores->rows, row));
-        kb_val bound = kb_sub(b, boundary(b, flash, token), first_column);
-        for (int column = 0; column < scores->columns.count; column++) {
-            kb_val offset = kb_u32(b, tile_axis_offset(&scores->columns, column));
-            hide_unless(b, tile_sum(scores, row, column),
-                        keys_resident ? kb_le_signed(b, bound, offset)
-                                      : kb_gt_signed(b, bound, offset));
-        }
-    }
-    kb_end_if(b);
 }
 
 void flash_score(struct kb *b, const struct flash *flash, const struct tile_sums *dots, kb_val head)
@@ -444,5 +354,5 @@ void flash_score(struct kb *b, const struct flash *flash, const struct tile_sums
         tile_sums_scale_row(b, dots, row, factor);
     if (tile_present(flash->spec->mask))
         apply_mask(b, flash, dots, head);
-    hide_past_boundary(b, flash, dots);
+    flash_hide_outside_spans(b, flash, dots);
 }

@@ -87,10 +87,11 @@ static void add_pass(struct gpu_planner *planner, const struct op_problem *probl
     launch.reduction_passes = spec.pass == FLASH_FORWARD ? 2 : spec.pass == FLASH_QUERIES;
     launch.algorithm_passes = 1;
     bool masked = tile_present(spec.mask);
-    gpu_add_launch(planner, &launch, "sm86-sdpa-%s%s-%d-%dx%dx%d-s%d%s%s%s-to%s%s%s-v1",
+    gpu_add_launch(planner, &launch, "sm86-sdpa-%s%s-%d-%dx%dx%d-s%d%s%s%s%s%s-to%s%s%s-v1",
                    passes[spec.pass].name, tile_format_name(spec.input).text, spec.head_size,
                    spec.warps, spec.warp_tokens, spec.step, spec.stages,
-                   spec.causal ? "-causal" : "", masked ? "-mask" : "",
+                   spec.causal ? "-causal" : "", spec.windowed ? "-window" : "",
+                   spec.has_documents ? "-documents" : "", masked ? "-mask" : "",
                    masked ? tile_format_name(spec.mask).text : "",
                    spec.by_query_head ? "-parts" : "", tile_format_name(spec.outputs[0]).text,
                    spec.pass == FLASH_QUERIES ? "" : tile_format_name(spec.outputs[1]).text);
@@ -118,14 +119,19 @@ static bool begin_spec(struct gpu_planner *planner, const struct op_problem *pro
         return false;
     }
     const struct operand *mask = &problem->inputs[flash_mask_input(pass)];
+    int64_t window = problem->attributes.window;
     *spec = (struct flash_spec){
         .pass = pass,
         .input = format_of(&problem->inputs[0]),
         .mask = any_alignment(
             mask, max_i64(mask->strides[FLASH_SCORE_QUERY], mask->strides[FLASH_SCORE_KEY])),
         .causal = problem->attributes.causal != SM86T_CAUSAL_NONE,
+        .windowed = window && window < problem->extents.queries + sdpa_causal_offset(problem),
+        .has_documents = operand_present(&problem->inputs[sdpa_documents_input(problem)]),
         .head_size = (int)problem->extents.depth,
     };
+    if (spec->has_documents)
+        spec->documents = flash_add_documents(planner, problem);
     for (int i = 1; i <= last_input; i++)
         spec->input = tile_format_for_both(spec->input, format_of(&problem->inputs[i]));
     return true;
