@@ -89,18 +89,16 @@ static void signatures_are_those_of_the_header(void **state)
         sm86t_role role = role_at(row);
         const struct op_rule *rule = rule_named(role.contract);
         assert_non_null(rule);
-        bool is_attention = strstr(role.contract, "sdpa");
         char text[sizeof role.signature];
         FILE *stream = fmemopen(text, sizeof text, "w");
         fprintf(stream, "%s/%u(", role.contract, role.version);
         write_operands(stream, rule, 0);
-        fputs(is_attention ? ", documents?, random?) -> (" : ") -> (", stream);
+        fputs(") -> (", stream);
         write_operands(stream, rule, OUT);
         fputs(")", stream);
         fclose(stream);
         assert_string_equal(role.signature, text);
-        assert_int_equal(role.input_count + role.output_count,
-                         rule_operand_count(rule) + 2 * is_attention);
+        assert_int_equal(role.input_count + role.output_count, rule_operand_count(rule));
 
         const struct op_rule *backward = rule_backward(rule);
         if (role.backward || !rule->parts[0].contract) /* a fused op's gradient is its parts' */
