@@ -69,6 +69,7 @@ typedef struct sm86t_attributes {
     int64_t classes;       /* how many classes or experts there are; it has no default */
     int64_t count;         /* how many are chosen or drawn; default 1 */
     uint8_t permutation[SM86T_MAX_RANK]; /* the dimension of x that each of y's is */
+    int64_t chunk_rows; /* the most rows whose logits are held at once; default: the op chooses */
 } sm86t_attributes;
 
 /* A family of fused kernels that an op may join. Each is one bit. */
@@ -198,8 +199,8 @@ SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t
  *
  * A model's head with its loss: cross_entropy of linear(x, weight, bias), or of matmul_nt, with the
  * operands and attributes of those. The logits have the type of x. They are made in the workspace,
- * for as many rows at a time as fit in 512 MiB. The backward op saves nothing from the forward one
- * and gives the same loss, so a training step needs it alone, and makes each logit once.
+ * some rows at a time [chunk_rows], in at most 512 MiB or one row. The backward op needs nothing from
+ * the forward one and gives the same loss, so a training step runs it alone, and makes each logit once.
  *   linear_cross_entropy(x, weight, labels, bias?) -> sum+, count?+, lse?, losses?
  *   linear_cross_entropy_backward(d_sum?, x, weight, labels, bias?, divisor?)
  *       -> d_x, d_weight, d_bias, sum?+, count?+, lse?, losses?

@@ -32,7 +32,6 @@ static sm86t_status refine(struct op_problem *problem)
     if (head_size > SDPA_MAX_HEAD_SIZE)
         return failure(SM86T_ERROR_UNSUPPORTED, "the head size is %" PRId64 ", and the most is %d",
                        head_size, SDPA_MAX_HEAD_SIZE);
-    REQUIRE(attributes->dropout == 0, "the attribute dropout is set, but this op does not read it");
     REQUIRE(!attributes->window || attributes->causal,
             "the attribute window is %" PRId64 ", but a window needs the attribute causal",
             attributes->window);

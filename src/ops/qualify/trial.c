@@ -41,9 +41,8 @@ static double flops_of(const struct op_problem *problem, int64_t rows)
     const sm86t_extents *extents = &problem->extents;
     double flops = 0;
     if (extents->keys && extents->depth) {
-        double products = contract->attributes & ATTRIBUTE_SPARSITY
-                              ? (contract->is_backward ? 5 : 2)
-                              : 1 + contract->is_backward;
+        double products = contract->attributes & ATTRIBUTE_WINDOW ? (contract->is_backward ? 5 : 2)
+                                                                  : 1 + contract->is_backward;
         flops = products * 2 * (double)extents->heads * (double)extents->queries *
                 (double)extents->keys * (double)extents->depth /
                 (problem->attributes.causal ? 2 : 1);
