@@ -149,3 +149,14 @@ void test_device_reopen(struct test_device *device)
     sm86t_device_free(device->handle);
     open_device(device, device->name, 0);
 }
+
+struct test_device *test_device_emulator(void)
+{
+    struct test_device *device = test_devices();
+    while (device->handle && device->is_cpu)
+        device++;
+    if (!device->handle || strcmp(device->name, "emu") != 0)
+        skip();
+    test_device_reopen(device);
+    return device;
+}

@@ -46,6 +46,9 @@ struct test_device {
  */
 struct test_device *test_devices(void);
 
+/* The emulator, with no fault left from before. Skips the test if it is not among them. */
+struct test_device *test_device_emulator(void);
+
 /* Makes the emulator run blocks and warps in another order, as a card may; or undoes that. */
 void test_device_shuffle(const struct test_device *device, bool shuffled);
 

@@ -89,8 +89,12 @@ void trial_describe(const struct trial *trial, struct description *description)
     }
     description->attributes = trial->declared.attributes;
     op->attributes = &description->attributes;
-    static const sm86t_policy own_kernels = {sizeof own_kernels, SM86T_BACKEND_CUBLASLT};
-    op->policy = cublaslt_is_allowed() ? NULL : &own_kernels;
+    description->policy = (sm86t_policy){
+        .size = sizeof description->policy,
+        .forbidden_backends = cublaslt_is_allowed() ? 0 : SM86T_BACKEND_CUBLASLT,
+        .allowed = trial->variation.allows_tf32 ? SM86T_ALLOW_TF32 : 0,
+    };
+    op->policy = &description->policy;
     op->accumulate = trial->variation.accumulated >> op->input_count;
     op->output_count = (uint32_t)trial->count - op->input_count;
     op->inputs = description->operands;

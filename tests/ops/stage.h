@@ -9,6 +9,7 @@
 struct description {
     sm86t_op op;
     sm86t_attributes attributes;
+    sm86t_policy policy;
     sm86t_tensor tensors[MOST_OPERANDS];
     const sm86t_tensor *operands[MOST_OPERANDS];
 };

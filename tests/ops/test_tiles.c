@@ -7,7 +7,6 @@
 #include <sm86train/emu.h>
 
 #include <fnmatch.h>
-#include <string.h>
 
 enum {
     MOST_EXPECTED = 4,
@@ -77,16 +76,6 @@ static const struct tile_case cases[] = {
 };
 /* clang-format on */
 
-static struct test_device *emulator(void)
-{
-    struct test_device *device = test_devices();
-    while (device->handle && device->is_cpu)
-        device++;
-    if (!device->handle || strcmp(device->name, "emu") != 0)
-        skip();
-    return device;
-}
-
 /* A bit for each expected pattern that a launch of the plan meets. */
 static unsigned patterns_met(const struct tile_case *tile_case, const sm86t_plan *plan)
 {
@@ -138,8 +127,7 @@ static unsigned run_rule(const struct tile_case *tile_case, const struct op_rule
 static void run_case(void **state)
 {
     const struct tile_case *tile_case = *state;
-    struct test_device *device = emulator();
-    test_device_reopen(device);
+    struct test_device *device = test_device_emulator();
     sm86t_target target = *device->target;
     target.multiprocessors = tile_case->multiprocessors;
     struct test_device planned_for = *device;

@@ -136,6 +136,7 @@ struct variation {
     bool no_rows;
     bool split_rows; /* "..." is two dimensions */
     bool run_twice;
+    bool allows_tf32;
 };
 
 static inline bool has(uint32_t set, int operand)

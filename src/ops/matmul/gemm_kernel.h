@@ -3,6 +3,7 @@
 #define OPS_MATMUL_GEMM_KERNEL_H
 
 #include "ops/matmul/gemm.h"
+#include "ops/tile/product.h"
 
 /* What one block does. */
 struct gemm_tile {
@@ -28,6 +29,7 @@ struct gemm_kernel {
     int count;
     int members[GEMM_MEMBERS_MOST];         /* those of the group that it serves */
     struct tile_format formats[GEMM_SLOTS]; /* each suits all of them */
+    bool is_tf32;
     struct gemm_schedule schedule;
     size_t parts[GEMM_MEMBERS_MOST]; /* their offsets in the workspace */
 };
@@ -35,6 +37,12 @@ struct gemm_kernel {
 static inline int gemm_right_count(const struct gemm_kernel *kernel)
 {
     return tile_present(kernel->formats[GEMM_PAIRED]) ? GEMM_PAIR : 1;
+}
+
+/* The type in which the factors are multiplied. */
+static inline sm86t_dtype gemm_arithmetic(const struct gemm_kernel *kernel)
+{
+    return kernel->is_tf32 ? TILE_TF32 : kernel->formats[GEMM_LEFT].dtype;
 }
 
 static inline int gemm_threads(const struct gemm_tile *tile)

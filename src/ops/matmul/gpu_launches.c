@@ -84,8 +84,9 @@ static void add_launches(struct gpu_planner *planner, const struct gemm_kernel *
 
     struct gpu_launch launch = {gemm_emit_product, gemm_bind_product, kernel, sizeof *kernel,
                                 .algorithm_passes = 1};
-    gpu_add_launch(planner, &launch, "sm86-gemm-%s%s%s-%dx%dx%d-s%d%s-v1",
-                   layout_name(kernel).chars, tile_format_name(formats[GEMM_LEFT]).text,
+    gpu_add_launch(planner, &launch, "sm86-gemm-%s%s%s%s-%dx%dx%d-s%d%s-v1",
+                   layout_name(kernel).chars, kernel->is_tf32 ? "-tf32" : "",
+                   tile_format_name(formats[GEMM_LEFT]).text,
                    tile_format_name(formats[GEMM_RIGHT]).text, tile->rows, tile->columns,
                    tile->depth, tile->stages, ending.chars);
     if (!cut)
@@ -151,6 +152,7 @@ static void add_kernel(struct gpu_planner *planner, const struct op_problem *pro
         return;
     }
     struct gemm_shape shape = gemm_shape_of(kernel, problem, problem->extents.rows);
+    kernel->is_tf32 = kernel->formats[GEMM_LEFT].dtype == SM86T_F32 && gpu_allows_tf32(planner);
     kernel->schedule = gemm_choose(gpu_target(planner), kernel, &shape);
     int64_t part_depth = kernel->schedule.part_depth;
     for (int i = 0; part_depth > 0 && i < gemm_result_count(&shape); i++)

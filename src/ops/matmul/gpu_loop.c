@@ -2,7 +2,6 @@
 #include "ops/matmul/gemm_kernel.h"
 
 #include "base/numbers.h"
-#include "ops/tile/product.h"
 #include "ops/tile/stream.h"
 
 enum {
@@ -31,12 +30,11 @@ static struct tile stage_tile(const struct gemm_kernel *kernel, enum gemm_slot s
     const struct gemm_tile *shape = &kernel->schedule.tile;
     int extent = slot == GEMM_LEFT ? shape->rows : shape->columns;
     enum tile_order order = order_of(kernel, slot);
-    sm86t_dtype dtype = kernel->formats[slot].dtype;
     return (struct tile){
-        .dtype = dtype,
+        .dtype = kernel->formats[slot].dtype,
         .rows = order == TILE_DEPTH_ACROSS ? extent : shape->depth,
         .columns = order == TILE_DEPTH_ACROSS ? shape->depth : extent,
-        .swizzle_bytes = tile_product_swizzle(dtype, order),
+        .swizzle_bytes = tile_product_swizzle(gemm_arithmetic(kernel), order),
     };
 }
 
@@ -63,7 +61,7 @@ static void create_sums(struct kb *b, const struct loop *loop)
 {
     const struct gemm_kernel *kernel = loop->block.kernel;
     const struct gemm_tile *shape = &kernel->schedule.tile;
-    sm86t_dtype dtype = loop->result->dtype;
+    sm86t_dtype dtype = gemm_arithmetic(kernel);
     int rows = shape->rows / shape->warps_down;
     int columns = shape->columns / shape->warps_across;
     int row_run = tile_product_run(dtype, TILE_LEFT, order_of(kernel, GEMM_LEFT), rows);
@@ -98,8 +96,8 @@ static void add_factor(struct kb *b, struct loop *loop, enum gemm_slot slot,
 
     const struct tile_sums *sums = loop->result->sums;
     struct tile_factor *factor = &loop->factors[slot];
-    *factor = tile_factor_of(b, tile, left ? TILE_LEFT : TILE_RIGHT, order,
-                             left ? sums->rows : sums->columns);
+    *factor = tile_factor_as(b, gemm_arithmetic(block->kernel), tile, left ? TILE_LEFT : TILE_RIGHT,
+                             order, left ? sums->rows : sums->columns);
     if (shape->warps_deep > 1)
         *factor = tile_factor_share(b, *factor, kb_warp(b), shape->warps_deep);
 }
@@ -145,7 +143,7 @@ static void run_plainly(struct kb *b, struct loop *loop)
     struct tile_factor factors[FACTORS_MOST] = {0};
     kb_val stage = tile_stream_begin(b, &loop->stream);
     shift_factors(b, loop, stage, factors);
-    for (int depth = 0; depth < factors->depth; depth += tile_product_step(loop->result->dtype)) {
+    for (int depth = 0; depth < factors->depth; depth += tile_product_step(factors->dtype)) {
         struct step step;
         find_step(loop, &step, factors, depth);
         multiply_step(b, loop, &step);
@@ -168,7 +166,7 @@ static int list_registers(const struct loop *loop, struct step *step, kb_val **r
 static void run_reading_ahead(struct kb *b, struct loop *loop)
 {
     struct tile_stream *stream = &loop->stream;
-    int step_depth = tile_product_step(loop->result->dtype);
+    int step_depth = tile_product_step(loop->factors->dtype);
     struct tile_factor factors[FACTORS_MOST];
     struct step current;
     kb_val *registers[FACTORS_MOST * TILE_SLICE_MOST];

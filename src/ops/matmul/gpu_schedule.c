@@ -41,6 +41,13 @@ static const struct candidate tensor_candidates[CANDIDATES] = {
     [DEEP] = {{32, 32, 128, 3, 1, 1, 4}, 130},
 };
 
+static const struct candidate tf32_candidates[CANDIDATES] = {
+    [LARGE] = {{128, 128, 16, 3, 2, 2, 1, .reads_ahead = true}, 125},
+    [MIDDLE] = {{128, 64, 16, 4, 2, 2, 1, .reads_ahead = true}, 117},
+    [SMALL] = {{64, 64, 32, 3, 2, 2, 1}, 105},
+    [DEEP] = {{32, 32, 64, 3, 1, 1, 4}, 65},
+};
+
 static const struct candidate f32_candidates[CANDIDATES] = {
     [LARGE] = {{128, 128, 8, 4, 2, 2, 1}, 110},
     [MIDDLE] = {{128, 64, 16, 3, 2, 2, 1}, 100},
@@ -137,6 +144,8 @@ struct gemm_schedule gemm_choose(const sm86t_target *target, const struct gemm_k
 {
     bool is_f32 = kernel->formats[GEMM_LEFT].dtype == SM86T_F32;
     const struct candidate *candidates = is_f32 ? f32_candidates : tensor_candidates;
+    if (kernel->is_tf32)
+        candidates = tf32_candidates;
     int rights = gemm_right_count(kernel);
     struct gemm_schedule best = {0};
     double least_cycles = 0;

@@ -1,4 +1,4 @@
-/* The two engines of a warp's product. Each says where a lane reads a tile, how a slice of it lies
+/* The engines of a warp's product. Each says where a lane reads a tile, how a slice of it lies
  * in registers, and how two slices multiply. A slice is loaded piece by piece as it is needed. */
 #include "ops/tile/product.h"
 
@@ -9,11 +9,15 @@ enum {
     MMA_HALF = 8,      /* the side of one of its four matrices */
     MMA_REGISTERS = 4, /* that hold the square */
     MMA_RUN = 2,       /* neighbouring columns of a lane */
-    FFMA_STEP = 4      /* floats in a 128-bit load */
+    TF32_STEP = 8,
+    FFMA_STEP = 4 /* floats in a 128-bit load */
 };
 
 struct engine {
     int step;
+    int down_swizzle; /* of a tile whose depth runs down; one across has a chunk's */
+    bool reads_runs;  /* of such a tile, a lane reads neighbouring lines at once */
+    enum kb_mma kind;
     int (*registers)(const struct tile_axis *axis); /* in a slice */
     struct tile_cursor (*cursor)(struct kb *b, struct tile tile, const struct tile_factor *factor);
     void (*load)(struct kb *b, struct tile_slice *slice, int index);
@@ -27,7 +31,7 @@ static const struct engine *engine_for(sm86t_dtype dtype);
 
 static const struct engine *engine_of(const struct tile_factor *factor)
 {
-    return engine_for(factor->cursor.tile.dtype);
+    return engine_for(factor->dtype);
 }
 
 static kb_val slice_get(struct kb *b, struct tile_slice *slice, int index)
@@ -55,14 +59,6 @@ static struct tile_place place_at(struct kb *b, const struct tile_factor *factor
 /* ---- Tensor cores. A slice is a list of 16 x 16 squares, each in the order that mma takes. ----
  */
 
-static const struct {
-    enum kb_mma kind;
-    kb_val (*pack)(struct kb *b, kb_val low, kb_val high);
-} mma_types[] = {
-    [SM86T_BF16] = {KB_MMA_BF16, kb_pack_bf16},
-    [SM86T_F16] = {KB_MMA_F16, kb_pack_f16},
-};
-
 static int mma_registers(const struct tile_axis *axis)
 {
     return axis->count * axis->lanes / MMA_SIDE * MMA_REGISTERS;
@@ -80,6 +76,7 @@ static struct tile_cursor mma_cursor(struct kb *b, struct tile tile,
 
     kb_val line = kb_add(b, factor->axis.origin, factor->side == TILE_LEFT ? fast_half : slow_half);
     kb_val depth = factor->side == TILE_LEFT ? slow_half : fast_half;
+    depth = kb_divi(b, depth, MMA_SIDE / engine_of(factor)->step);
     if (factor->order == TILE_DEPTH_ACROSS)
         line = kb_add(b, line, tile_row);
     else
@@ -104,24 +101,97 @@ static void mma_convert(struct kb *b, struct tile_slice *slice, const struct til
     for (int i = 0; i < mma_registers(&sums->rows); i++) {
         int row = i / MMA_REGISTERS * 2 + i % 2;
         int column = slice->depth / TILE_LANES_ACROSS + i % MMA_REGISTERS / 2 * MMA_RUN;
-        slice->values[i] = mma_types[dtype].pack(b, kb_get(b, tile_sum(sums, row, column)),
-                                                 kb_get(b, tile_sum(sums, row, column + 1)));
+        kb_val low = kb_get(b, tile_sum(sums, row, column));
+        kb_val high = kb_get(b, tile_sum(sums, row, column + 1));
+        slice->values[i] = (dtype == SM86T_BF16 ? kb_pack_bf16 : kb_pack_f16)(b, low, high);
     }
 }
 
+/* Down one column and up the next, so that each instruction shares a source with the last. */
+static int winding(int index, int count, int column)
+{
+    return column % 2 == 0 ? index : count - 1 - index;
+}
+
+/* A run longer than an mma's is shared by two of them, which take its columns in turn. */
 static void mma_multiply(struct kb *b, const struct tile_sums *sums, struct tile_slice *left,
                          struct tile_slice *right)
 {
+    int run = sums->columns.run;
+    int squares = sums->rows.count / 2;
     for (int column = 0; column < sums->columns.count; column += MMA_RUN) {
-        for (int row = 0; row < sums->rows.count; row += 2) {
-            int square = row / 2 * MMA_REGISTERS;
-            slice_get(b, left, square);
-            slice_get(b, right, column);
-            kb_var four[] = {tile_sum(sums, row, column), tile_sum(sums, row, column + 1),
-                             tile_sum(sums, row + 1, column), tile_sum(sums, row + 1, column + 1)};
-            kb_mma(b, mma_types[right->factor->cursor.tile.dtype].kind, four, &left->values[square],
+        int first = column - column % run + column % run / MMA_RUN;
+        int second = first + run / MMA_RUN;
+        for (int i = 0; i < squares; i++) {
+            int square = winding(i, squares, column / MMA_RUN);
+            int row = 2 * square;
+            for (int word = 0; word < MMA_REGISTERS; word++)
+                slice_get(b, left, square * MMA_REGISTERS + word);
+            for (int word = 0; word < MMA_RUN; word++)
+                slice_get(b, right, column + word);
+            kb_var four[] = {tile_sum(sums, row, first), tile_sum(sums, row, second),
+                             tile_sum(sums, row + 1, first), tile_sum(sums, row + 1, second)};
+            kb_mma(b, engine_of(right->factor)->kind, four, &left->values[square * MMA_REGISTERS],
                    &right->values[column]);
         }
+    }
+}
+
+/* ---- TF32. Its squares are 16 x 8. ldmatrix cannot transpose them, so plain loads read a tile
+ * whose depth runs down. ---- */
+
+/* The tensor cores drop a float's low 13 bits, so adding half of the last one kept rounds it. An
+ * integer sum would turn some NaNs into zeros. */
+static kb_val round_to_tf32(struct kb *b, kb_val x)
+{
+    const uint32_t sign_and_exponent = 0xff800000;
+    const float half_of_last_bit = 0x1p-11F;
+    kb_val power = kb_as_f32(b, kb_andi(b, kb_as_i32(b, x), sign_and_exponent));
+    return kb_mad(b, power, kb_f32(b, half_of_last_bit), x);
+}
+
+/* The neighbouring lines that a lane reads at once. On the right, lanes read other columns than
+ * they sum. */
+static int tf32_run(const struct tile_factor *factor)
+{
+    return factor->side == TILE_LEFT ? factor->axis.run : factor->axis.run / MMA_RUN;
+}
+
+static struct tile_cursor tf32_cursor(struct kb *b, struct tile tile,
+                                      const struct tile_factor *factor)
+{
+    if (factor->order == TILE_DEPTH_ACROSS)
+        return mma_cursor(b, tile, factor);
+    kb_val group = kb_divi(b, kb_lane(b), TILE_LANES_ACROSS);
+    return tile_cursor_at(b, tile, kb_remi(b, kb_lane(b), TILE_LANES_ACROSS),
+                          kb_madi(b, group, tf32_run(factor), factor->axis.origin));
+}
+
+/* Where a slice holds one of a lane's lines, at the first or second of its two depths. */
+static int tf32_index(enum tile_side side, int line, int half)
+{
+    return side == TILE_LEFT ? line / 2 * MMA_REGISTERS + half * 2 + line % 2 : line * 2 + half;
+}
+
+static void tf32_load(struct kb *b, struct tile_slice *slice, int index)
+{
+    const struct tile_factor *factor = slice->factor;
+    int square = index / MMA_REGISTERS;
+    if (factor->order == TILE_DEPTH_ACROSS) {
+        mma_load(b, slice, index);
+        for (int i = square * MMA_REGISTERS; i < (square + 1) * MMA_REGISTERS; i++)
+            slice->values[i] = round_to_tf32(b, kb_as_f32(b, slice->values[i]));
+        return;
+    }
+    int run = tf32_run(factor);
+    int first = 2 * square / run * run;
+    for (int half = 0; half < 2; half++) {
+        struct tile_place from =
+            place_at(b, factor, first * TILE_LANES_DOWN, slice->depth + half * TF32_STEP / 2);
+        kb_vec floats = kb_load_vec(b, KB_F32, run, from.address, from.offset);
+        for (int i = 0; i < run; i++)
+            slice->values[tf32_index(factor->side, first + i, half)] =
+                round_to_tf32(b, floats.v[i]);
     }
 }
 
@@ -179,9 +249,7 @@ static void ffma_column(struct kb *b, const struct tile_sums *sums, struct tile_
                         kb_val right, int column, int depth)
 {
     for (int i = 0; i < sums->rows.count; i++) {
-        /* Down one column and up the next, so that each instruction shares a source with the last.
-         */
-        int row = column % 2 == 0 ? i : sums->rows.count - 1 - i;
+        int row = winding(i, sums->rows.count, column);
         kb_val factor = slice_get(b, left, row * FFMA_STEP + depth);
         kb_var sum = tile_sum(sums, row, column);
         kb_set(b, sum, kb_mad(b, factor, right, kb_get(b, sum)));
@@ -203,33 +271,39 @@ static void ffma_multiply(struct kb *b, const struct tile_sums *sums, struct til
     }
 }
 
-/* ---- Both ---- */
+/* ---- All of them ---- */
+
+/* clang-format off */
+#define HALVES(kind) \
+    {MMA_SIDE, TILE_CHUNK_BYTES, false, (kind), mma_registers, mma_cursor, mma_load, mma_convert, \
+     mma_multiply}
+/* clang-format on */
 
 static const struct engine *engine_for(sm86t_dtype dtype)
 {
-    static const struct engine tensor_cores = {MMA_SIDE, mma_registers, mma_cursor,
-                                               mma_load, mma_convert,   mma_multiply};
-    static const struct engine fp32 = {FFMA_STEP, ffma_registers, ffma_cursor,
-                                       ffma_load, ffma_convert,   ffma_multiply};
-    return dtype == SM86T_F32 ? &fp32 : &tensor_cores;
-}
-
-static bool reads_runs(sm86t_dtype dtype, enum tile_order order)
-{
-    return dtype == SM86T_F32 && order == TILE_DEPTH_DOWN;
+    static const struct engine by_dtype[] = {
+        [SM86T_F32] = {FFMA_STEP, 0, true, .registers = ffma_registers, ffma_cursor, ffma_load,
+                       ffma_convert, ffma_multiply},
+        [SM86T_BF16] = HALVES(KB_MMA_BF16),
+        [SM86T_F16] = HALVES(KB_MMA_F16),
+    };
+    static const struct engine tf32 = {TF32_STEP,   2 * TILE_CHUNK_BYTES,    true,
+                                       KB_MMA_TF32, mma_registers,           tf32_cursor,
+                                       tf32_load,   .multiply = mma_multiply};
+    return dtype == TILE_TF32 ? &tf32 : &by_dtype[dtype];
 }
 
 int tile_product_run(sm86t_dtype dtype, enum tile_side side, enum tile_order order, int extent)
 {
     int lanes = side == TILE_LEFT ? TILE_LANES_DOWN : TILE_LANES_ACROSS;
-    if (reads_runs(dtype, order))
+    if (order == TILE_DEPTH_DOWN && engine_for(dtype)->reads_runs)
         return (int)min_i64(FFMA_STEP, extent / lanes);
     return side == TILE_LEFT ? 1 : MMA_RUN;
 }
 
 int tile_product_swizzle(sm86t_dtype dtype, enum tile_order order)
 {
-    return reads_runs(dtype, order) ? 0 : TILE_CHUNK_BYTES;
+    return order == TILE_DEPTH_DOWN ? engine_for(dtype)->down_swizzle : TILE_CHUNK_BYTES;
 }
 
 int tile_product_step(sm86t_dtype dtype)
@@ -240,9 +314,15 @@ int tile_product_step(sm86t_dtype dtype)
 struct tile_factor tile_factor_of(struct kb *b, struct tile tile, enum tile_side side,
                                   enum tile_order order, struct tile_axis axis)
 {
-    struct tile_factor factor = {.side = side, .order = order, .axis = axis};
+    return tile_factor_as(b, tile.dtype, tile, side, order, axis);
+}
+
+struct tile_factor tile_factor_as(struct kb *b, sm86t_dtype dtype, struct tile tile,
+                                  enum tile_side side, enum tile_order order, struct tile_axis axis)
+{
+    struct tile_factor factor = {.dtype = dtype, .side = side, .order = order, .axis = axis};
     factor.depth = order == TILE_DEPTH_ACROSS ? tile.columns : tile.rows;
-    factor.cursor = engine_for(tile.dtype)->cursor(b, tile, &factor);
+    factor.cursor = engine_for(dtype)->cursor(b, tile, &factor);
     return factor;
 }
 
@@ -281,7 +361,7 @@ void tile_product_of_sums(struct kb *b, const struct tile_sums *sums, const stru
     for (int depth = 0; depth < right->depth; depth += engine->step) {
         struct tile_slice left_slice = {.depth = depth};
         struct tile_slice right_slice = {.factor = right, .depth = depth};
-        engine->convert(b, &left_slice, left, right->cursor.tile.dtype);
+        engine->convert(b, &left_slice, left, right->dtype);
         engine->multiply(b, sums, &left_slice, &right_slice);
     }
 }

@@ -1,5 +1,5 @@
 /* A warp's product, sums += left right, on the engine that suits the factors' type: the tensor
- * cores for bf16 and f16, and FP32 multiply-adds for f32. */
+ * cores for bf16, f16 and TF32, and FP32 multiply-adds for f32. */
 #ifndef OPS_TILE_PRODUCT_H
 #define OPS_TILE_PRODUCT_H
 
@@ -17,7 +17,8 @@ enum tile_order {
 };
 
 enum {
-    TILE_SLICE_MOST = 256
+    TILE_SLICE_MOST = 256,
+    TILE_TF32 = 0x100 /* as a type below: f32 in memory, and rounded to TF32 as it is read */
 };
 
 /* The runs that a factor's engine needs on its axis of the sums, for a warp's `extent`. */
@@ -32,6 +33,7 @@ int tile_product_step(sm86t_dtype dtype);
 /* A tile in shared memory, as one warp reads it. */
 struct tile_factor {
     struct tile_cursor cursor;
+    sm86t_dtype dtype; /* the tile's, or TILE_TF32 */
     enum tile_side side;
     enum tile_order order;
     struct tile_axis axis;
@@ -40,6 +42,9 @@ struct tile_factor {
 
 struct tile_factor tile_factor_of(struct kb *b, struct tile tile, enum tile_side side,
                                   enum tile_order order, struct tile_axis axis);
+struct tile_factor tile_factor_as(struct kb *b, sm86t_dtype dtype, struct tile tile,
+                                  enum tile_side side, enum tile_order order,
+                                  struct tile_axis axis);
 struct tile_factor tile_factor_shifted(struct kb *b, struct tile_factor factor, kb_val bytes);
 
 /* Share number `part` of the depth, which is split `parts` ways, each a power of two from 8 up. */
@@ -51,7 +56,7 @@ void tile_product(struct kb *b, const struct tile_sums *sums, const struct tile_
                   const struct tile_factor *right);
 
 /* The left factor is the result of another product, in the runs that TILE_DEPTH_ACROSS gives, and
- * is rounded to the type of the right. It never leaves the registers. */
+ * is rounded to the type of the right, which is not TILE_TF32. It never leaves the registers. */
 void tile_product_of_sums(struct kb *b, const struct tile_sums *sums, const struct tile_sums *left,
                           const struct tile_factor *right);
 
