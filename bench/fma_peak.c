@@ -19,6 +19,7 @@ static fma_loop *const loops[] = {
 #if defined(__x86_64__)
     [SM86T_VECTOR_AVX2] = fma_loop_avx2,
     [SM86T_VECTOR_AVX512] = fma_loop_avx512,
+    [SM86T_VECTOR_AVX512_BF16] = fma_loop_avx512,
 #endif
 };
 

@@ -36,7 +36,8 @@ typedef uint32_t sm86t_vector_set;
 enum {
     SM86T_VECTOR_PORTABLE = 0,
     SM86T_VECTOR_AVX2 = 1,
-    SM86T_VECTOR_AVX512 = 2
+    SM86T_VECTOR_AVX512 = 2,
+    SM86T_VECTOR_AVX512_BF16 = 3 /* with its dot products of bf16 pairs */
 };
 
 /* All that planning needs to know of a device. The defaults describe an RTX 3090. */

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -31,6 +32,14 @@ int64_t system_process_id(void)
 uint64_t system_memory_bytes(void)
 {
     return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+void system_prefer_huge_pages(void *memory, uint64_t bytes)
+{
+    const uintptr_t huge_page = 2 << 20;
+    uintptr_t lead = -(uintptr_t)memory % huge_page;
+    if (bytes >= lead + huge_page)
+        madvise((char *)memory + lead, (bytes - lead) / huge_page * huge_page, MADV_HUGEPAGE);
 }
 
 void *system_library_open(const char *name)

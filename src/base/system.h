@@ -13,6 +13,10 @@ const char *system_environment(const char *name);
 int64_t system_process_id(void);
 uint64_t system_memory_bytes(void);
 
+/* A hint, for memory that is not yet touched: with small pages, a kernel that strides through a
+ * large tensor waits for the translation of addresses. */
+void system_prefer_huge_pages(void *memory, uint64_t bytes);
+
 /* Libraries stay loaded, since drivers do not survive being closed. NULL sets the message. */
 void *system_library_open(const char *name);
 

@@ -30,7 +30,12 @@ static sm86t_status allocate_arena(sm86t_graph *graph)
     sm86t_status status = store_allocate(graph->store, &arena, graph->schedule.arena_bytes);
     if (status != SM86T_OK)
         return failure_within(status, "the graph's arena");
-    status = graph_bind_arena(graph, arena);
+    /* The host gives memory only when it is touched, which must not be left to the first step. */
+    sm86t_device *device = graph->store->device;
+    if (device_target(device)->backends & SM86T_BACKEND_CPU)
+        status = device_clear(device, arena, graph->schedule.arena_bytes, NULL);
+    if (status == SM86T_OK)
+        status = graph_bind_arena(graph, arena);
     if (status != SM86T_OK)
         store_release(graph->store, arena);
     return status;

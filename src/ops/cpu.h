@@ -18,7 +18,7 @@ struct cpu_kernel {
 };
 
 enum {
-    CPU_VECTOR_SETS = SM86T_VECTOR_AVX512 + 1
+    CPU_VECTOR_SETS = SM86T_VECTOR_AVX512_BF16 + 1
 };
 
 /* A *_simd.c file defines `const struct cpu_kernel SIMD_NAME(name)`. */
@@ -30,13 +30,14 @@ enum {
 #define SIMD_NAME(name) name##_portable
 #endif
 
+/* The bf16 dot products need no build of their own: the one loop that uses them asks the call. */
 /* clang-format off */
 #if defined(__x86_64__)
 #define CPU_DECLARE(name) extern const struct cpu_kernel name##_portable, name##_avx2, name##_avx512
-#define CPU_KERNELS(name) {&name##_portable, &name##_avx2, &name##_avx512}
+#define CPU_KERNELS(name) {&name##_portable, &name##_avx2, &name##_avx512, &name##_avx512}
 #else
 #define CPU_DECLARE(name) extern const struct cpu_kernel name##_portable
-#define CPU_KERNELS(name) {&name##_portable, &name##_portable, &name##_portable}
+#define CPU_KERNELS(name) {&name##_portable, &name##_portable, &name##_portable, &name##_portable}
 #endif
 /* clang-format on */
 

@@ -349,6 +349,7 @@ static sm86t_status queue(const sm86t_plan *plan, const struct op_call *call, sm
 sm86t_status plan_queue(const sm86t_plan *plan, struct op_call *call, sm86t_stream stream)
 {
     call->index_flag = device_index_flag(plan->device);
+    call->vector_set = plan->target.vector_set;
     sm86t_status status = queue(plan, call, stream);
     if (status != SM86T_OK)
         return failure_within(status, "%s", plan->request.problem.contract->name);

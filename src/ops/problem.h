@@ -2,6 +2,7 @@
 #ifndef OPS_PROBLEM_H
 #define OPS_PROBLEM_H
 
+#include <sm86train/device.h>
 #include <sm86train/kernel.h>
 #include <sm86train/ops.h>
 
@@ -50,6 +51,8 @@ struct op_call {
     int64_t rows;         /* from 0 to the problem's; the rest are neither read nor written */
     char *workspace;      /* aligned to 256 bytes, and holding garbage */
     uint32_t *index_flag; /* set to 1 on meeting an index out of range */
+
+    sm86t_vector_set vector_set; /* the widest that a CPU kernel may use */
 };
 
 static inline bool operand_present(const struct operand *operand)

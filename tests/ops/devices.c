@@ -100,7 +100,7 @@ static void close_devices(void)
 
 struct test_device *test_devices(void)
 {
-    static const char *const vector_sets[] = {"portable", "avx2", "avx512"};
+    static const char *const vector_sets[] = {"portable", "avx2", "avx512", "avx512bf16"};
     static bool opened;
     if (opened)
         return devices;
@@ -112,6 +112,8 @@ struct test_device *test_devices(void)
         add_cpu(set, vector_sets[set], 1);
         add_cpu(set, vector_sets[set], SEVERAL_THREADS);
     }
+    if (on_cpu) /* It differs from the set before it only in products. */
+        add_cpu(SM86T_VECTOR_AVX512_BF16, vector_sets[SM86T_VECTOR_AVX512_BF16], SEVERAL_THREADS);
     if (strcmp(gpu, "cpu") != 0 && filter_admits(FILTER_DEVICE, gpu))
         add_gpu(gpu);
     if (!device_count)

@@ -271,7 +271,8 @@ static sm86t_vector_set widest_by_the_compiler(void)
 #if defined(__x86_64__)
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
-        return SM86T_VECTOR_AVX512;
+        return __builtin_cpu_supports("avx512bf16") ? SM86T_VECTOR_AVX512_BF16
+                                                    : SM86T_VECTOR_AVX512;
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         return SM86T_VECTOR_AVX2;
 #endif
@@ -281,7 +282,7 @@ static sm86t_vector_set widest_by_the_compiler(void)
 static void the_vector_set_can_only_be_narrowed(void **state)
 {
     (void)state;
-    static const char *const settings[] = {"portable", "avx2", "avx512", ""};
+    static const char *const settings[] = {"portable", "avx2", "avx512", "avx512bf16", ""};
     sm86t_vector_set widest = widest_by_the_compiler();
     sm86t_device *device = NULL;
     for (sm86t_vector_set set = 0; set < COUNT_OF(settings); set++) {

@@ -25,11 +25,16 @@ struct answer {
 };
 
 /* All zeros if the processor lacks the leaf. */
-static struct answer ask(uint32_t leaf)
+static struct answer ask_part(uint32_t leaf, uint32_t part)
 {
     struct answer answer = {0};
-    __get_cpuid_count(leaf, 0, &answer.eax, &answer.ebx, &answer.ecx, &answer.edx);
+    __get_cpuid_count(leaf, part, &answer.eax, &answer.ebx, &answer.ecx, &answer.edx);
     return answer;
+}
+
+static struct answer ask(uint32_t leaf)
+{
+    return ask_part(leaf, 0);
 }
 
 static uint32_t saved_register_files(void)
@@ -57,7 +62,9 @@ sm86t_vector_set cpu_widest_vector_set(void)
     if (!has_all(saved, SAVES_MASKS_AND_ZMM) ||
         !has_all(features, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL))
         return SM86T_VECTOR_AVX2;
-    return SM86T_VECTOR_AVX512;
+    if (!has_all(ask_part(LEAF_EXTENDED_FEATURES, 1).eax, bit_AVX512BF16))
+        return SM86T_VECTOR_AVX512;
+    return SM86T_VECTOR_AVX512_BF16;
 }
 
 static void read_padded_brand(char text[CPU_BRAND_BYTES])

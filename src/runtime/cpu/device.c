@@ -23,13 +23,17 @@ static const struct {
     [SM86T_VECTOR_PORTABLE] = {"portable", "portable C"},
     [SM86T_VECTOR_AVX2] = {"avx2", "AVX2"},
     [SM86T_VECTOR_AVX512] = {"avx512", "AVX-512"},
+    [SM86T_VECTOR_AVX512_BF16] = {"avx512bf16", "AVX-512 with bf16"},
 };
 
 static sm86t_status allocate(sm86t_device *device, void **out, uint64_t bytes)
 {
     (void)device;
     *out = bytes <= PTRDIFF_MAX ? memory_allocate_aligned(bytes) : NULL;
-    return *out ? SM86T_OK : failure_out_of_memory();
+    if (!*out)
+        return failure_out_of_memory();
+    system_prefer_huge_pages(*out, bytes);
+    return SM86T_OK;
 }
 
 static void release(sm86t_device *device, void *memory)
@@ -107,7 +111,8 @@ static sm86t_status choose_vector_set(sm86t_vector_set *out)
         }
     }
     return failure(SM86T_ERROR_INVALID,
-                   "SM86TRAIN_VECTOR is \"%s\", but must be portable, avx2 or avx512", setting);
+                   "SM86TRAIN_VECTOR is \"%s\", but must be portable, avx2, avx512 or avx512bf16",
+                   setting);
 }
 
 static void describe(sm86t_device *device)
