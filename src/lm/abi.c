@@ -26,6 +26,18 @@ void lm_set_message(const char *format, ...)
     sm86t_set_last_error(SM86T_ERROR_INVALID, line);
 }
 
+sm86t_status lm_within(sm86t_status status, const char *format, ...)
+{
+    if (status == SM86T_OK)
+        return status;
+    char place[MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(place, sizeof place, format, arguments);
+    va_end(arguments);
+    return lm_fail(status, "%s: %s", place, sm86t_last_error());
+}
+
 static size_t stated_size(const void *theirs)
 {
     return *(const uint32_t *)theirs;

@@ -22,6 +22,10 @@ void lm_set_message(const char *format, ...) __attribute__((format(printf, 1, 2)
 #define LM_DEMAND(status, rule, ...) LM_TRY((rule) ? SM86T_OK : lm_fail(status, __VA_ARGS__))
 #define LM_REQUIRE(rule, ...) LM_DEMAND(SM86T_ERROR_INVALID, rule, __VA_ARGS__)
 
+/* Puts "PLACE: " before the message of a failure, and gives `status` back. */
+sm86t_status lm_within(sm86t_status status, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
 /* Fails unless `theirs` is a struct whose size has been set. */
 sm86t_status lm_check_struct(const void *theirs, const char *what);
 

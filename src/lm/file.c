@@ -122,6 +122,52 @@ bool lm_file_exists(const char *folder, const char *name)
     return length < PATH_MAX && lstat(path, &facts) == 0;
 }
 
+bool lm_is_folder(const char *path)
+{
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+}
+
+sm86t_status lm_path_absolute(char absolute[PATH_MAX], const char *path)
+{
+    return realpath(path, absolute) ? SM86T_OK : lm_cannot("find", path, errno);
+}
+
+sm86t_status lm_input_open(struct lm_input *input, const char *folder, const char *name)
+{
+    input->descriptor = -1;
+    LM_TRY(lm_path_join(input->path, folder, name));
+    /* Without O_NONBLOCK, opening a pipe would wait for its writer. */
+    input->descriptor = open(input->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat facts;
+    if (input->descriptor < 0 || fstat(input->descriptor, &facts) != 0)
+        return lm_cannot("read", input->path, errno);
+    LM_DEMAND(SM86T_ERROR_IO, S_ISREG(facts.st_mode), "cannot read %s: it is not a plain file",
+              input->path);
+    input->size = facts.st_size;
+    return SM86T_OK;
+}
+
+sm86t_status lm_input_read(const struct lm_input *input, uint64_t offset, void *bytes, size_t count)
+{
+    for (size_t done = 0; done < count;) {
+        ssize_t got =
+            pread(input->descriptor, (char *)bytes + done, count - done, (off_t)(offset + done));
+        LM_DEMAND(SM86T_ERROR_FORMAT, got != 0, "%s is cut short", input->path);
+        if (got < 0 && errno != EINTR)
+            return lm_cannot("read", input->path, errno);
+        done += got > 0 ? got : 0;
+    }
+    return SM86T_OK;
+}
+
+void lm_input_close(struct lm_input *input)
+{
+    if (input->descriptor >= 0)
+        close(input->descriptor);
+    input->descriptor = -1;
+}
+
 sm86t_status lm_file_remove(const char *folder, const char *name)
 {
     char path[PATH_MAX];
@@ -155,29 +201,25 @@ sm86t_status sm86t_lm_prepare_folder(const char *path)
     return probe.error ? lm_cannot("write in", path, probe.error) : SM86T_OK;
 }
 
-static sm86t_status read_stream(FILE *stream, const char *path, uint8_t **bytes, size_t *size)
+static sm86t_status read_whole(const struct lm_input *input, uint8_t **bytes, size_t *size)
 {
-    struct stat facts;
-    LM_DEMAND(SM86T_ERROR_IO, fstat(fileno(stream), &facts) == 0 && S_ISREG(facts.st_mode),
-              "cannot read %s: it is not a plain file", path);
-    *bytes = malloc((size_t)facts.st_size + 1);
-    if (!*bytes)
-        return lm_out_of_memory();
-    *size = fread(*bytes, 1, facts.st_size, stream);
-    if (!ferror(stream))
-        return SM86T_OK;
-    sm86t_status status = lm_cannot("read", path, errno);
-    free(*bytes);
-    return status;
+    uint8_t *whole = malloc(input->size + 1);
+    sm86t_status status = whole ? lm_input_read(input, 0, whole, input->size) : lm_out_of_memory();
+    if (status != SM86T_OK) {
+        free(whole);
+        return status;
+    }
+    *bytes = whole;
+    *size = input->size;
+    return SM86T_OK;
 }
 
 sm86t_status lm_file_read(const char *path, uint8_t **bytes, size_t *size)
 {
-    LM_REQUIRE(path && *path, "the path is empty");
-    FILE *stream = fopen(path, "rbe");
-    if (!stream)
-        return lm_cannot("read", path, errno);
-    sm86t_status status = read_stream(stream, path, bytes, size);
-    fclose(stream);
+    struct lm_input input;
+    sm86t_status status = lm_input_open(&input, NULL, path);
+    if (status == SM86T_OK)
+        status = read_whole(&input, bytes, size);
+    lm_input_close(&input);
     return status;
 }

@@ -19,6 +19,24 @@ sm86t_status lm_path_join(char path[PATH_MAX], const char *folder, const char *n
 /* A broken link counts, so that reading it reports the fault. */
 bool lm_file_exists(const char *folder, const char *name);
 
+bool lm_is_folder(const char *path);
+
+/* With no links or dots, so that two paths to one place are equal. It must exist. */
+sm86t_status lm_path_absolute(char absolute[PATH_MAX], const char *path);
+
+/* A plain file, for reading at any offset. */
+struct lm_input {
+    int descriptor;
+    uint64_t size;
+    char path[PATH_MAX];
+};
+
+/* Close it even after a failure. */
+sm86t_status lm_input_open(struct lm_input *input, const char *folder, const char *name);
+sm86t_status lm_input_read(const struct lm_input *input, uint64_t offset, void *bytes,
+                           size_t count);
+void lm_input_close(struct lm_input *input);
+
 /* A file being written under a temporary name. A failed write is remembered, so that a writer
  * appends freely. A zeroed struct is one that was never opened. */
 struct lm_output {

@@ -1,6 +1,7 @@
 #include "json.h"
 
 #include "abi.h"
+#include "text_file.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,16 +10,10 @@ enum {
     READABLE = JSON_INDENT(2) | JSON_REAL_PRECISION(15)
 };
 
-static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
-
 static sm86t_status parse(json_t **document, const char *path, const char *text, size_t size)
 {
-    size_t mark = strlen(BYTE_ORDER_MARK);
-    size_t skipped = size >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
-    LM_DEMAND(SM86T_ERROR_FORMAT, !memchr(text, 0, size),
-              "%s:1: it has zero bytes, as UTF-16 does: save it as UTF-8", path);
     json_error_t error;
-    json_t *parsed = json_loadb(text + skipped, size - skipped, JSON_ALLOW_NUL, &error);
+    json_t *parsed = json_loadb(text, size, JSON_ALLOW_NUL, &error);
     if (!parsed && (!error.text[0] || json_error_code(&error) == json_error_out_of_memory))
         return lm_out_of_memory();
     LM_DEMAND(SM86T_ERROR_FORMAT, parsed, "%s:%d: %s", path, error.line, error.text);
@@ -33,12 +28,12 @@ static sm86t_status parse(json_t **document, const char *path, const char *text,
 sm86t_status lm_json_read(json_t **document, const char *folder, const char *name)
 {
     char path[PATH_MAX];
-    uint8_t *bytes;
+    char *text;
     size_t size;
     LM_TRY(lm_path_join(path, folder, name));
-    LM_TRY(lm_file_read(path, &bytes, &size));
-    sm86t_status status = parse(document, path, (const char *)bytes, size);
-    free(bytes);
+    LM_TRY(lm_text_read(path, &text, &size));
+    sm86t_status status = parse(document, path, text, size);
+    free(text);
     return status;
 }
 
@@ -62,6 +57,16 @@ json_t *lm_json_given(const json_t *object, const char *key)
 {
     json_t *value = json_object_get(object, key);
     return json_is_null(value) ? NULL : value;
+}
+
+bool lm_json_is(const json_t *value, const char *text)
+{
+    json_t *spelled = json_loads(text, JSON_DECODE_ANY, NULL);
+    bool are_numbers = json_is_number(value) && json_is_number(spelled);
+    bool is_equal = are_numbers ? json_number_value(value) == json_number_value(spelled)
+                                : json_equal(value, spelled);
+    json_decref(spelled);
+    return is_equal;
 }
 
 char *lm_json_text(json_t *document, size_t flags)

@@ -9,7 +9,7 @@
 
 #include <jansson.h>
 
-/* A file that holds one object, perhaps after a byte order mark. A fault is named with its line. */
+/* A file that holds one object, in any encoding of text_file.h. A fault is named with its line. */
 sm86t_status lm_json_read(json_t **document, const char *folder, const char *name);
 
 /* Takes over `value`. On failure the object is dropped, and NULL comes back. */
@@ -20,6 +20,9 @@ json_t *lm_json_and(json_t *array, json_t *value);
 
 /* NULL for a key that is absent or null. */
 json_t *lm_json_given(const json_t *object, const char *key);
+
+/* Whether `text`, which is short, spells the value. 1 and 1.0 are equal. */
+bool lm_json_is(const json_t *value, const char *text);
 
 /* Takes over `document`. The caller frees the text, which is NULL if memory ran out. */
 char *lm_json_text(json_t *document, size_t flags);

@@ -9,6 +9,7 @@
 
 #define LM_ADAPTER_CONFIG "adapter_config.json"
 #define LM_ADAPTER_STEM "adapter_model"
+#define LM_LORA_ALL_TARGETS "all-linear"
 
 enum {
     LM_LORA_MOST_RANK = 4096
@@ -31,11 +32,16 @@ static inline bool lm_lora_adapts(const struct lm_lora *lora, enum lm_weight_kin
     return lora->rank && lora->targets >> kind & 1;
 }
 
+static inline float lm_lora_scale(const struct lm_lora *lora)
+{
+    return (float)(lora->alpha / (double)lora->rank);
+}
+
 /* A or B of a weight. Its GGUF name is that of llama.cpp's adapters. */
 struct lm_weight lm_lora_weight(const struct lm_lora *lora, const struct lm_weight *weight,
                                 enum lm_lora_half half);
 
-/* Adds a module, such as "q_proj", or "all-linear", to a set of targets. */
+/* Adds a module, such as "q_proj", or all of them, to a set of targets. */
 sm86t_status lm_lora_add_target(uint32_t *targets, const char *module);
 
 /* Adds the update to the weight's values. */
@@ -43,7 +49,7 @@ void lm_lora_merge(const struct lm_lora *lora, const struct lm_weight *weight, f
                    const float *a, const float *b);
 
 /* From adapter_config.json. What we do not implement is refused by name. */
-sm86t_status lm_lora_read(struct lm_lora *lora, const json_t *document);
+sm86t_status lm_lora_read(struct lm_lora *lora, json_t *document);
 
 /* NULL if memory ran out, or if `base` is not UTF-8. */
 json_t *lm_lora_config(const struct lm_lora *lora, const char *base);

@@ -6,6 +6,8 @@
 #include "lora.h"
 #include "safetensors.h"
 
+#define LM_MODEL_STEM "model"
+
 enum lm_wanted {
     LM_WANT_WEIGHTS,
     LM_WANT_NO_WEIGHTS /* those of the model; an adapter's own are still opened */
@@ -30,6 +32,10 @@ void lm_pretrained_close(struct lm_pretrained *pretrained);
 /* A weight's elements as f32, with the adapter, if there is one, merged in. */
 sm86t_status lm_pretrained_read(const struct lm_pretrained *pretrained,
                                 const struct lm_weight *weight, float *values);
+
+/* Likewise, with nothing merged. */
+sm86t_status lm_pretrained_read_base(const struct lm_pretrained *pretrained,
+                                     const struct lm_weight *weight, float *values);
 
 /* One of the adapter's two matrices for a weight that lm_lora_adapts. */
 sm86t_status lm_pretrained_read_lora(const struct lm_pretrained *pretrained,

@@ -36,8 +36,8 @@ void lm_tensors_close(struct lm_tensors *tensors);
 /* NULL if there is none. */
 const struct lm_tensor *lm_tensors_find(const struct lm_tensors *tensors, const char *name);
 
-/* The path of the file that holds it. */
-const char *lm_tensor_path(const struct lm_tensor *tensor);
+/* Fails unless it has this shape, and a type that we read. */
+sm86t_status lm_tensor_check(const struct lm_tensor *tensor, const int64_t *shape, uint32_t rank);
 
 /* `count` elements from `first`, as f32. */
 sm86t_status lm_tensor_read(const struct lm_tensor *tensor, int64_t first, int64_t count,
