@@ -143,6 +143,20 @@ static bool has_reuse_cache(enum isa_opcode opcode)
            (!isa_has_variable_latency(class) && class != ISA_CLASS_CONTROL);
 }
 
+unsigned isa_reuse_bit_of(enum isa_opcode opcode, enum isa_slot slot)
+{
+    struct isa_form_cursor cursor = {0};
+    const struct isa_form *form = isa_next_form(&cursor);
+    while (form && form->opcode != opcode)
+        form = isa_next_form(&cursor);
+    if (!form || !has_reuse_cache(opcode))
+        return 0;
+    for (const struct isa_part *part = form->parts; part->part; part++)
+        if (part->part == PART_OPERAND && part->slot == slot)
+            return part->traits & TRAIT_HIDDEN ? 0 : part->reuse;
+    return 0;
+}
+
 struct isa_part isa_resolve_operand(struct isa_variant variant, const struct isa_part *part,
                                     const struct isa_modifiers *modifiers)
 {

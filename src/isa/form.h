@@ -164,6 +164,9 @@ enum {
     TARGET_UNIT_BYTES = 4
 };
 
+/* isa_reuse_bit for any register in that slot, without the cost of encoding an instruction. */
+unsigned isa_reuse_bit_of(enum isa_opcode opcode, enum isa_slot slot);
+
 /* NULL if it is not one of enum isa_special_register. */
 const char *isa_special_name(int special);
 

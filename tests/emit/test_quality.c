@@ -70,6 +70,53 @@ static void a_pipelined_matrix_product_loops_without_moves(void **state)
     program_free(program);
 }
 
+/* Whether two of the sources that the instruction before has not kept lie in one bank. */
+static bool waits_for_a_bank(const struct isa_instruction *instruction)
+{
+    int reads[2] = {0};
+    for (int slot = ISA_SLOT_A; slot <= ISA_SLOT_C; slot++)
+        if (!(instruction[-1].control.reuse & isa_reuse_bit(instruction, slot)))
+            reads[instruction->operands[slot].index % 2]++;
+    return reads[0] > 1 || reads[1] > 1;
+}
+
+static void an_outer_product_reuses_a_source_and_reads_two_banks(void **state)
+{
+    (void)state;
+    enum {
+        ROWS = 4,
+        COLUMNS = 16
+    };
+    struct kb *b = emitted_begin("outer", 128);
+    kb_val out = kb_param_ptr(b, "out");
+    kb_val depth = kb_param_u32(b, "depth");
+    kb_val tile = kb_index(b, kb_shared(b, 32768, 16), kb_lane(b), 16);
+    kb_var sums[ROWS][COLUMNS];
+    for (int i = 0; i < ROWS * COLUMNS; i++)
+        sums[i / COLUMNS][i % COLUMNS] = kb_variable(b, kb_f32(b, 0));
+    kb_val at = kb_add(b, tile, kb_for(b, kb_u32(b, 0), depth, kb_u32(b, 1024)));
+    kb_vec left = kb_load_vec(b, KB_F32, ROWS, at, 0);
+    kb_vec right[COLUMNS / 4];
+    for (int i = 0; i < COLUMNS / 4; i++)
+        right[i] = kb_load_vec(b, KB_F32, 4, at, 16 + 16 * i);
+    for (int i = 0; i < ROWS * COLUMNS; i++) {
+        int column = i / ROWS;
+        kb_var sum = sums[i % ROWS][column];
+        kb_set(b, sum,
+               kb_mad(b, left.v[i % ROWS], right[column / 4].v[column % 4], kb_get(b, sum)));
+    }
+    kb_end_for(b);
+    for (int i = 0; i < ROWS * COLUMNS; i++)
+        kb_store(b, KB_MEM_F32, out, 4 * i, kb_get(b, sums[i / COLUMNS][i % COLUMNS]));
+
+    struct program *program = emitted_finish(b);
+    int waits = 0;
+    for (int i = 0; i < ROWS * COLUMNS; i++)
+        waits += waits_for_a_bank(&program->code->instructions[first_of(program, ISA_FFMA, i)]);
+    assert_in_range(waits, 0, COLUMNS + 2); /* a column's first has three sources to read */
+    program_free(program);
+}
+
 static struct program *sum_of_loads(int loads, int blocks_per_sm)
 {
     struct kb *b = emitted_begin("sum", 256);
@@ -190,6 +237,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_pipelined_matrix_product_loops_without_moves),
+        cmocka_unit_test(an_outer_product_reuses_a_source_and_reads_two_banks),
         cmocka_unit_test(loads_move_up_as_far_as_registers_allow),
         cmocka_unit_test(only_long_divergent_ifs_need_rejoining),
         cmocka_unit_test(many_masks_are_recomputed_and_not_kept),

@@ -2,12 +2,13 @@
  *
  * Every register has a set of the positions at which it is taken, and a group gets the lowest
  * aligned place that is free wherever its units are live. Wide groups go first, and the narrow ones
- * fill the gaps between them. */
+ * fill the gaps between them, in the bank that suits them while the budget has room. */
 #include "emit/sm86/passes.h"
 
 #include "base/numbers.h"
 #include "emit/sm86/bitset.h"
 #include "emit/sm86/hazard.h"
+#include "emit/sm86/ports.h"
 
 #include <stdlib.h>
 
@@ -21,7 +22,8 @@ enum {
 static const struct policy {
     bool lingers;    /* leaves a register alone while a slow instruction may still be reading it */
     bool long_first; /* places what lives long before all else, whatever its width */
-} policies[] = {{true, true}, {false, true}, {false, false}};
+    bool minds_banks;
+} policies[] = {{true, true, true}, {true, true}, {false, true, true}, {false, true}, {false}};
 
 struct group {
     uint32_t unit;
@@ -32,6 +34,8 @@ struct group {
 struct allocator {
     const struct mir *mir;
     struct sm86_liveness liveness;
+    struct sm86_rivals rivals;
+    int wanted;
     struct group *groups;
     size_t group_count;
     uint32_t *released; /* for each instruction: the position by which it has read its sources */
@@ -86,35 +90,56 @@ static uint64_t *taken_word(const struct allocator *a, size_t word, int index)
     return &a->taken[word * REGISTERS_TRIED + index];
 }
 
-/* `index` if that register is free throughout the segment; else a later one, in steps of `width`,
+/* `index` if that register is free throughout the segment; else a later one, in steps of `step`,
  * before which none is. */
 static int skip_taken(const struct allocator *a, const struct sm86_segment *segment, int index,
-                      int width)
+                      int step)
 {
     uint32_t end = end_of(a, segment);
     for (size_t word = segment->start / 64; word <= (end - 1) / 64; word++) {
         uint64_t wanted = bitset_range_word(word, segment->start, end);
         int first = index;
         while (index < REGISTERS_TRIED && (*taken_word(a, word, index) & wanted))
-            index += width;
+            index += step;
         if (index != first)
             break;
     }
     return index;
 }
 
-/* `base` if the group fits there, else a higher one below which it does not. */
-static int try_base(const struct allocator *a, uint32_t unit, int width, int base)
+/* `base` if the group fits there, else a higher one, in steps of `step`, below which it does not.
+ */
+static int try_base(const struct allocator *a, uint32_t unit, int base, int step)
 {
     const struct sm86_segment *segments = a->liveness.segments;
-    for (int k = 0; k < width; k++) {
+    for (int k = 0; k < a->mir->units[unit].width; k++) {
         for (uint32_t i = a->liveness.first_segment[unit + k]; i; i = segments[i].next) {
-            int next = skip_taken(a, &segments[i], base + k, width) - k;
+            int next = skip_taken(a, &segments[i], base + k, step) - k;
             if (next != base)
                 return next;
         }
     }
     return base;
+}
+
+static int lowest_base(const struct allocator *a, uint32_t unit, int base, int step)
+{
+    for (int next; (next = try_base(a, unit, base, step)) != base;)
+        base = next;
+    return base;
+}
+
+static int choose_base(const struct allocator *a, uint32_t unit, const uint32_t *assigned)
+{
+    int width = a->mir->units[unit].width;
+    int base = lowest_base(a, unit, 0, width);
+    if (width > 1 || !a->policy->minds_banks)
+        return base;
+    int bank = sm86_better_bank(&a->rivals, a->mir, unit, assigned);
+    if (bank < 0 || base % PORT_BANKS == bank || base + MIR_HIDDEN_REGISTERS >= a->wanted)
+        return base;
+    int in_bank = lowest_base(a, unit, base + 1, PORT_BANKS);
+    return in_bank + MIR_HIDDEN_REGISTERS < a->wanted ? in_bank : base;
 }
 
 static void take_range(struct allocator *a, int index, uint32_t start, uint32_t end)
@@ -150,14 +175,13 @@ static int assign(struct allocator *a, uint32_t *assigned)
     }
     qsort(a->groups, a->group_count, sizeof *a->groups, compare_groups);
     memset(a->taken, 0, REGISTERS_TRIED * a->words * sizeof *a->taken);
+    memset(assigned, 0, a->mir->unit_count * sizeof *assigned);
     int used = MIR_STACK_POINTER - MIR_R0 + 1;
     take_range(a, used - 1, 0, a->liveness.positions);
     for (const struct group *group = a->groups; group < a->groups + a->group_count; group++) {
         int width = a->mir->units[group->unit].width;
-        int base = 0;
-        for (int next; (next = try_base(a, group->unit, width, base)) != base;)
-            base = next;
-        if (base == REGISTERS_TRIED)
+        int base = choose_base(a, group->unit, assigned);
+        if (base >= REGISTERS_TRIED)
             return REGISTERS_TRIED;
         for (int k = 0; k < width; k++) {
             take(a, group->unit + k, base + k);
@@ -172,13 +196,14 @@ sm86t_status sm86_allocate_registers(struct mir *mir, int wanted, int most, int 
 {
     struct scratch scratch = {0};
     size_t count = mir_instruction_count(mir);
-    struct allocator a = {mir, .words = BITSET_WORDS(2 * count)};
+    struct allocator a = {mir, .wanted = wanted, .words = BITSET_WORDS(2 * count)};
     a.groups = SCRATCH_NEW(&scratch, struct group, mir->unit_count);
     a.released = SCRATCH_NEW(&scratch, uint32_t, count);
     a.taken = SCRATCH_NEW(&scratch, uint64_t, REGISTERS_TRIED * a.words);
     uint32_t *trial = SCRATCH_NEW(&scratch, uint32_t, mir->unit_count);
     uint32_t *best = SCRATCH_NEW(&scratch, uint32_t, mir->unit_count);
-    bool ok = sm86_find_live_ranges(&a.liveness, mir, &scratch);
+    bool ok = sm86_find_live_ranges(&a.liveness, mir, &scratch) &&
+              sm86_find_rivals(&a.rivals, mir, &scratch);
     if (ok) {
         list_groups(&a);
         find_releases(&a);

@@ -96,6 +96,7 @@ static sm86t_status finish(struct sm86_code *code, struct mir *mir)
     TRY(sm86_choose_scoreboards(mir));
     TRY(sm86_set_waits(mir));
     TRY(sm86_set_stalls(mir));
+    sm86_set_reuse(mir);
     return sm86_lay_out(code, mir);
 }
 

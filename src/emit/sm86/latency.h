@@ -12,7 +12,8 @@
 enum {
     SM86_LONGEST_DISTANCE = 24,
     SM86_SCOREBOARD_DISTANCE = 2, /* from raising a scoreboard to waiting on it */
-    SM86_TENSOR_DISTANCE = 8      /* between any two HMMAs */
+    SM86_TENSOR_DISTANCE = 8,     /* between any two HMMAs */
+    SM86_LONGEST_STALL_KEPT = 2   /* a warp that must wait longer lets another go first */
 };
 
 enum sm86_storage {

@@ -6,8 +6,7 @@
 #include "emit/sm86/latency.h"
 
 enum {
-    DESCRIPTOR_REGISTER = 4,
-    LONGEST_STALL_KEPT = 2 /* a warp that must wait longer lets another go first */
+    DESCRIPTOR_REGISTER = 4
 };
 
 static struct isa_operand real_operand(const struct mir_operand *operand)
@@ -40,7 +39,7 @@ static struct isa_operand real_operand(const struct mir_operand *operand)
 static struct isa_control with_stall(struct isa_control control, int stall)
 {
     control.stall = stall;
-    control.yield = stall == 0 || stall > LONGEST_STALL_KEPT;
+    control.yield = stall == 0 || (stall > SM86_LONGEST_STALL_KEPT && !control.reuse);
     return control;
 }
 

@@ -115,6 +115,11 @@ static inline bool mir_is_guarded(const struct mir_instruction *instruction)
     return instruction->guard.unit || instruction->guard.negate;
 }
 
+static inline bool mir_overlap(const struct mir_operand *x, const struct mir_operand *y)
+{
+    return x->unit && x->unit < y->unit + y->count && y->unit < x->unit + x->count;
+}
+
 static inline struct mir_operand mir_register(uint32_t unit, int count)
 {
     return (struct mir_operand){ISA_KIND_REGISTER, count, .unit = unit};

@@ -52,6 +52,25 @@ sm86t_status sm86_allocate_predicates(struct mir *mir);
  * `register_limit` virtual registers live. */
 sm86t_status sm86_schedule(struct mir *mir, int register_limit);
 
+/* banks.c. Two units are rivals if an instruction would wait for their lying in one bank. */
+struct sm86_rival {
+    uint32_t unit;
+    uint32_t weight;
+    uint32_t next; /* or 0 */
+};
+
+struct sm86_rivals {
+    struct sm86_rival *list;
+    uint32_t *first; /* for each unit, or 0 */
+};
+
+/* False if `scratch` has failed. */
+bool sm86_find_rivals(struct sm86_rivals *out, const struct mir *mir, struct scratch *scratch);
+
+/* The bank that suits a lone unit, given the real registers in `assigned`; -1 if either does. */
+int sm86_better_bank(const struct sm86_rivals *rivals, const struct mir *mir, uint32_t unit,
+                     const uint32_t *assigned);
+
 /* allocate.c: gives the count to declare. If that would pass `most`, the code is left as it was. */
 sm86t_status sm86_allocate_registers(struct mir *mir, int wanted, int most, int *registers);
 
@@ -66,6 +85,9 @@ sm86t_status sm86_set_waits(struct mir *mir);
 
 /* stalls.c */
 sm86t_status sm86_set_stalls(struct mir *mir);
+
+/* reuse.c */
+void sm86_set_reuse(struct mir *mir);
 
 /* layout.c */
 sm86t_status sm86_lay_out(struct sm86_code *code, const struct mir *mir);

@@ -15,18 +15,13 @@ struct step {
     uint32_t next_branch;   /* to the same place as this one */
 };
 
-static bool overlap(const struct mir_operand *x, const struct mir_operand *y)
-{
-    return x->unit && x->unit < y->unit + y->count && y->unit < x->unit + x->count;
-}
-
 static int operand_distance(const struct mir_instruction *first,
                             const struct mir_instruction *second)
 {
     int distance = 0;
     for (int slot = 0; slot < ISA_SLOT_COUNT; slot++)
         for (int earlier = 0; second->operands[slot].unit && earlier < ISA_SLOT_COUNT; earlier++)
-            if (overlap(&first->operands[earlier], &second->operands[slot]))
+            if (mir_overlap(&first->operands[earlier], &second->operands[slot]))
                 distance = max_i64(distance, hazard_distance(mir_class(first), earlier < ISA_SLOT_A,
                                                              second, slot));
     return distance;
