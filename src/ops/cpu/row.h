@@ -46,6 +46,13 @@ VEC_INLINE struct row row_slice(struct row row, int64_t at, int64_t width)
     return (struct row){row_address(row, at), width, row.dtype, row.accumulate};
 }
 
+/* For a row that is known to have this type. As a constant, it takes the branches out of a loop. */
+VEC_INLINE struct row row_as(struct row row, sm86t_dtype dtype)
+{
+    row.dtype = dtype;
+    return row;
+}
+
 /* The `width` elements of an operand that start at element `offset`. */
 VEC_INLINE struct row row_within(const struct operand *operand, const void *data, int64_t offset,
                                  int64_t width)

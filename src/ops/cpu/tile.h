@@ -1,17 +1,21 @@
-/* Products of f32 blocks that are in cache, a tile of registers at a time. Matmul and attention are
- * built from these. */
+/* Products of blocks that are in cache, a tile of registers at a time. Matmul and attention are
+ * built from these.
+ *
+ * The factors are made of 32-bit words. A word is a float, or a pair of bf16 values that are
+ * neighbours in depth, of which a step multiplies both. */
 #ifndef OPS_CPU_TILE_H
 #define OPS_CPU_TILE_H
 
-#include "ops/cpu/row.h"
+#include "ops/cpu/lookahead.h"
 
 enum {
     TILE_ROWS = VEC_REGISTERS > 16 ? 8 : 6,
     TILE_VECTORS = 2,
     TILE_COLUMNS = TILE_VECTORS * VEC_LANES, /* the width of a panel */
+    TILE_TURN_STEPS = 16,                    /* from one turn of the lookahead to the next */
 };
 
-/* c = a b, or c += a b. Strides are in floats. */
+/* c = a b, plus c or a bias. Depth and strides are in words. */
 struct tile_product {
     int64_t rows;
     int64_t panels;
@@ -25,6 +29,9 @@ struct tile_product {
     float *c;
     int64_t c_row_stride;
     bool accumulate;
+    const float *bias;           /* if it does not accumulate: a row of whole panels, or NULL */
+    bool is_paired;              /* only with SM86T_VECTOR_AVX512_BF16 */
+    struct lookahead *lookahead; /* NULL, or one to start and to turn */
 };
 
 /* Each element is summed in order of depth and then added to c, wherever it falls in a tile. */

@@ -7,6 +7,7 @@
 enum {
     GEMM_MOST_TERMS = 3,
     GEMM_MOST_SUMS = 2,
+    GEMM_MOST_TOUCHED = 4,
 };
 
 struct gemm_matrix {
@@ -14,6 +15,12 @@ struct gemm_matrix {
     int64_t stride;
     bool is_transposed; /* the stored rows are the columns of the factor */
 };
+
+VEC_INLINE struct row gemm_stored_row(const struct gemm_matrix *matrix, int64_t index,
+                                      int64_t start, int64_t width)
+{
+    return row_slice(matrix->first, index * matrix->stride + start, width);
+}
 
 /* a [rows, depth] times b [depth, columns]. */
 struct gemm_term {
@@ -42,6 +49,11 @@ struct gemm {
     struct gemm_sum sums[GEMM_MOST_SUMS];
     gemm_epilogue *epilogue; /* may be NULL */
     const void *context;
+
+    /* Optional, for speed: the call's vector set, and the matrices of the sums' shape that the
+     * epilogue reads or writes. */
+    sm86t_vector_set vector_set;
+    struct gemm_matrix touched[GEMM_MOST_TOUCHED];
 
     /* How the sums are cut into blocks, which changes no bit of them. */
     int64_t row_parts;

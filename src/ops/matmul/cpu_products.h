@@ -27,6 +27,11 @@ struct products {
 #define products_start SIMD_NAME(products_start)
 struct gemm *products_start(struct products *products, int64_t columns, gemm_epilogue *epilogue);
 
+/* Says that the epilogue uses these neighbouring inputs, and the first outputs. */
+#define products_note_touched SIMD_NAME(products_note_touched)
+void products_note_touched(const struct job *job, struct gemm *gemm, int first_input, int inputs,
+                           int outputs);
+
 /* Adds the sum y = x weight^T + bias to a product. If y is left out, it is transient. */
 #define products_add_forward SIMD_NAME(products_add_forward)
 void products_add_forward(const struct job *job, struct gemm *gemm, int x, int weight, int bias,

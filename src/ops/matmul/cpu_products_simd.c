@@ -3,6 +3,12 @@
 
 #include "ops/cpu/row_total.h"
 
+static struct gemm_matrix output_matrix(const struct job *job, int output)
+{
+    return (struct gemm_matrix){job_output_row(job, output, 0),
+                                job->problem->outputs[output].row_stride};
+}
+
 static struct gemm_matrix input_matrix(const struct job *job, int input, bool is_transposed)
 {
     return (struct gemm_matrix){job_input_row(job, input, 0),
@@ -17,8 +23,7 @@ static struct gemm_sum *add_sum(const struct job *job, struct gemm *gemm, int ou
     if (sum->is_transient)
         sum->c.first.dtype = job->problem->inputs[factor].dtype;
     else
-        sum->c = (struct gemm_matrix){job_output_row(job, output, 0),
-                                      job->problem->outputs[output].row_stride};
+        sum->c = output_matrix(job, output);
     return sum;
 }
 
@@ -26,8 +31,17 @@ struct gemm *products_start(struct products *products, int64_t columns, gemm_epi
 {
     struct gemm *gemm = &products->gemms[products->gemm_count++];
     *gemm = (struct gemm){products->job.call->rows, columns, .epilogue = epilogue,
-                          .context = &products->job};
+                          .context = &products->job, .vector_set = products->job.call->vector_set};
     return gemm;
+}
+
+void products_note_touched(const struct job *job, struct gemm *gemm, int first_input, int inputs,
+                           int outputs)
+{
+    for (int i = 0; i < inputs; i++)
+        gemm->touched[i] = input_matrix(job, first_input + i, false);
+    for (int i = 0; i < outputs; i++)
+        gemm->touched[inputs + i] = output_matrix(job, i);
 }
 
 void products_add_forward(const struct job *job, struct gemm *gemm, int x, int weight, int bias,

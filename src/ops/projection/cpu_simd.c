@@ -48,6 +48,7 @@ static void activated(struct products *products)
 {
     const struct job *job = &products->job;
     struct gemm *gemm = products_start(products, job->problem->extents.width, activate);
+    products_note_touched(job, gemm, 0, 0, PROJECTION_Y + 1);
     for (int i = 0; i < projection_count(job->problem); i++)
         add_projection(job, gemm, i, PROJECTION_FIRST_PRE + i);
 }
@@ -73,6 +74,7 @@ static void folded(struct products *products)
     int d_weight = projection_pre_count(job->problem); /* after the one or two other gradients */
     if (job_has_output(job, 0) || job_has_output(job, d_weight - 1)) {
         struct gemm *gemm = products_start(products, job->problem->extents.depth, differentiate);
+        products_note_touched(job, gemm, FOLDED_FIRST_PRE, d_weight, d_weight);
         products_add_d_x(job, gemm, FOLDED_D_Y, FOLDED_WEIGHT, 1, PRODUCTS_TRANSIENT);
     }
     products_add_d_parameters(products, FOLDED_D_Y, FOLDED_X, d_weight, d_weight + 1);

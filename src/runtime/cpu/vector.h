@@ -10,6 +10,7 @@
 
 enum {
     VEC_QUAD = 4,
+    VEC_HAS_PAIRS = VEC_LANES == 16, /* whether vec_dot_pairs may be an instruction */
     VEC_BF16_SHIFT = 16,
     VEC_BF16_NAN = 0x7fff,
     VEC_INFINITY_BITS = 0x7f800000,
@@ -76,6 +77,26 @@ VEC_INLINE void vec_store_bf16(void *to, vec value)
 VEC_INLINE void vec_store_f16(void *to, vec value)
 {
     vec_round_to_f16(to, vec_select(vec_is_nan(value), (vec)((ivec){0} + INT32_MAX), value));
+}
+
+/* Each lane gets the bits of two bf16 values, which are given as floats. */
+VEC_INLINE vec vec_pair(vec low, vec high)
+{
+    return (vec)((uvec)low >> VEC_BF16_SHIFT | (uvec)high);
+}
+
+/* c plus the two products of a's pair and b's, which are exact. */
+VEC_INLINE vec vec_dot_pairs(vec a, vec b, vec c)
+{
+#if defined(SIMD_AVX512) && defined(__AVX512F__)
+    /* The intrinsic would let the compiler use the extension anywhere in the function. */
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+    return c;
+#else
+    const uint32_t high = (uint32_t)UINT16_MAX << VEC_BF16_SHIFT;
+    c = vec_fma((vec)((uvec)a & high), (vec)((uvec)b & high), c);
+    return vec_fma((vec)((uvec)a << VEC_BF16_SHIFT), (vec)((uvec)b << VEC_BF16_SHIFT), c);
+#endif
 }
 
 /* 0, 1, 2 and so on. */
