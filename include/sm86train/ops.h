@@ -150,6 +150,12 @@ SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t
  *   linear(x, weight, bias) -> y+             y = x weight^T + bias
  *   linear_backward(d_y, x, weight) -> d_x, d_weight, d_bias
  *
+ * Products for experts, whose rows come in E groups, one after another. weight is [E, N, K], and
+ * counts, i32 or i64 [E], gives each group's rows; any may be 0. Rows after the last group give
+ * zeros. A count that is negative, or runs past the rows, is an index out of range, and is cut.
+ *   grouped_matmul_nt(x, weight, counts) -> y+            y = x weight[e]^T, for a row of group e
+ *   grouped_matmul_nt_backward(d_y, x, weight, counts) -> d_x, d_weight
+ *
  * Norms over the last dimension [epsilon]. x [..., C]; weight, bias [C]; mean, rstd f32 [...].
  *   rms_norm(x, weight) -> y, rstd?           y = x rstd weight; rstd = (mean(x^2) + epsilon)^-1/2
  *   rms_norm_backward(d_y, x, weight, rstd) -> d_x, d_weight

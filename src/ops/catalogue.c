@@ -69,8 +69,10 @@ static sm86t_tensor tensor_of(const struct entry *entry, const struct operand_ru
 {
     const char *words = entry->sample->operands;
     sm86t_tensor tensor = {.size = sizeof tensor, .dtype = type_of(entry, rule)};
-    for (const char *letter = rule->shape; *letter; letter++) {
-        const char *size = find_word(words, "", (char[]){*letter, '\0'}, "=");
+    const char *owner = contract_differentiated_name(rule->name);
+    const char *whole = find_word(words, "", owner ? owner : rule->name, "=");
+    for (const char *letter = whole ? "." : rule->shape; *letter; letter++) {
+        const char *size = whole ? whole : find_word(words, "", (char[]){*letter, '\0'}, "=");
         int halvings = entry->halvings.of[*letter == '.' ? CATALOGUE_LETTERS - 1 : *letter - 'A'];
         /* "." may be several dimensions, as in ".=8x128". */
         for (char *end; size; size = *end == 'x' ? end + 1 : NULL)

@@ -13,7 +13,7 @@
     ROW(rms_norm_backward) ROW(gelu_backward) ROW(silu_backward) ROW(relu_backward) \
     ROW(swiglu_backward) ROW(sdpa_backward) ROW(layer_norm_backward) ROW(rope_backward) \
     ROW(embedding_backward) ROW(cross_entropy_backward) ROW(copy_backward) \
-    ROW(next_random) \
+    ROW(next_random) ROW(grouped_matmul_nt) ROW(grouped_matmul_nt_backward) \
     ROW(attention_scores) ROW(softmax) ROW(attention_values) \
     ROW(attention_scores_backward) ROW(softmax_backward) ROW(attention_values_backward) \
     ROW(add_rms_norm) ROW(add_layer_norm) ROW(rope_qk) ROW(rope_qk_backward) \

@@ -7,23 +7,12 @@
 #include <string.h>
 
 const struct op_family *const op_families[] = {
-    &elementwise_family,
-    &matmul_family,
-    &norm_family,
-    &attention_family,
-    &rope_family,
-    &embedding_family,
-    &loss_family,
-    &update_family,
-    &select_family,
-    &head_product_family,
-    &softmax_family,
-    &fused_norm_family,
-    &fused_rope_family,
-    &fused_group_family,
-    &fused_epilogue_family,
-    &random_family,
-    NULL,
+    &elementwise_family,  &matmul_family,      &norm_family,
+    &attention_family,    &rope_family,        &embedding_family,
+    &loss_family,         &update_family,      &select_family,
+    &head_product_family, &softmax_family,     &fused_norm_family,
+    &fused_rope_family,   &fused_group_family, &fused_epilogue_family,
+    &random_family,       &grouped_family,     NULL,
 };
 
 #define BACKWARD_SUFFIX "_backward"
@@ -106,6 +95,12 @@ real *trial_values(struct trial *trial, const char *name)
 {
     struct array *array = trial_array(trial, name);
     return array && (array->present || array->rule->traits & OUT) ? array->values : NULL;
+}
+
+real *trial_zeros(struct trial *trial, const char *name)
+{
+    struct array *array = trial_array(trial, name);
+    return memset(array->values, 0, (size_t)array->count * sizeof *array->values);
 }
 
 bool trial_index_fits(struct trial *trial, real index, int64_t limit)

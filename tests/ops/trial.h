@@ -107,7 +107,8 @@ extern const struct op_family elementwise_family, matmul_family, norm_family, at
     rope_family, embedding_family, loss_family, update_family, select_family, head_product_family,
     softmax_family, fused_norm_family, fused_rope_family, fused_group_family, fused_epilogue_family;
 
-extern const struct op_family random_family;
+extern const struct op_family random_family, grouped_family, routing_family, top_k_family,
+    row_dot_family, draw_family, sampled_logits_family, permute_family, fill_family;
 
 /* Ends with NULL. */
 extern const struct op_family *const op_families[];
@@ -190,6 +191,9 @@ void array_set(struct array *array, int64_t index, double value);
 int64_t trial_size(const struct trial *trial, char letter);
 struct array *trial_array(struct trial *trial, const char *name); /* NULL if the op has none */
 real *trial_values(struct trial *trial, const char *name);        /* also for an input left out */
+
+/* Sets an output's values to zero, and gives them. */
+real *trial_zeros(struct trial *trial, const char *name);
 
 /* Whether an index is in range. If not, the trial must report it. */
 bool trial_index_fits(struct trial *trial, real index, int64_t limit);

@@ -55,9 +55,16 @@ struct gemm_epilogue {
     bool needs_scratch; /* enough for all the sums, in the factors' type */
 };
 
+/* Rows in groups whose sizes are on the device. Each has its own matrix of a weight [E, N, K]. */
+struct gemm_groups {
+    sm86t_dtype dtype; /* of the sizes; 0 if there are no groups */
+    int counts;        /* the input that holds them */
+};
+
 struct gemm_request {
     enum gemm_layout layout;
     int members;
+    struct gemm_groups groups; /* only with one member, and the plain epilogue */
     struct gemm_operand operands[GEMM_SLOTS];
     struct gemm_epilogue epilogue;
 };

@@ -88,6 +88,7 @@ struct gemm_block {
     kb_val joined_sizes[GEMM_MEMBERS_MOST];
     kb_val row; /* the first of its tile */
     kb_val column;
+    kb_val first_rows[GEMM_SLOTS]; /* of the stored operands; KB_NONE but for a group's */
 };
 
 /* Each declares parameters, and the function after it passes them. */
@@ -107,6 +108,22 @@ void gemm_pass_parts(struct gpu_arguments *arguments, const struct gemm_kernel *
                      const struct gemm_shape *shape, const struct op_call *call);
 
 void gemm_select_member(struct kb *b, struct gemm_block *block, kb_val member);
+
+/* ---- gpu_groups.c ---- */
+
+static inline bool gemm_is_grouped(const struct gemm_kernel *kernel)
+{
+    return kernel->gemm.groups.dtype != SM86T_DTYPE_DEFAULT;
+}
+
+/* Makes the shape that of all the work, if the groups are even. Their depth is never cut. */
+void gemm_shape_groups(struct gemm_shape *shape, const struct gemm_kernel *kernel,
+                       const struct op_problem *problem);
+
+/* The first follows gemm_locate, and the second stands in for gemm_pass_location. */
+void gemm_enter_group(struct kb *b, struct gemm_block *block);
+void gemm_pass_groups(struct gpu_arguments *arguments, const struct gemm_kernel *kernel,
+                      const struct op_problem *problem, const struct op_call *call);
 
 /* ---- gpu_schedule.c ---- */
 

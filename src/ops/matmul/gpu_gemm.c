@@ -140,6 +140,8 @@ void gemm_emit_product(struct kb *b, const void *spec)
     kb_block_size(b, gemm_threads(tile), 1, 1);
     reserve_scratch(b, &result, product_shared_bytes(kernel));
     struct gemm_block block = gemm_locate(b, kernel, tile->rows, tile->columns);
+    if (gemm_is_grouped(kernel))
+        gemm_enter_group(b, &block);
     kb_val part_depth = cut ? kb_param_u32(b, "part_depth") : KB_NONE;
     kb_val from = cut ? kb_mul(b, kb_block_id(b, KB_Z), part_depth) : kb_u32(b, 0);
 
@@ -165,8 +167,11 @@ void gemm_bind_product(struct gpu_arguments *arguments, const void *spec,
     const struct gemm_kernel *kernel = spec;
     const struct gemm_schedule *schedule = &kernel->schedule;
     struct gemm_shape shape = gemm_shape_of(kernel, problem, call->rows);
-    gemm_pass_location(arguments, &shape, schedule->tile.rows, schedule->tile.columns,
-                       tile_present(kernel->formats[GEMM_ROW_SUMS]));
+    if (gemm_is_grouped(kernel))
+        gemm_pass_groups(arguments, kernel, problem, call);
+    else
+        gemm_pass_location(arguments, &shape, schedule->tile.rows, schedule->tile.columns,
+                           tile_present(kernel->formats[GEMM_ROW_SUMS]));
     arguments->grid[KB_Z] = gemm_part_count(&shape, schedule->part_depth);
     if (schedule->part_depth > 0)
         gpu_pass_u32(arguments, (uint32_t)schedule->part_depth);

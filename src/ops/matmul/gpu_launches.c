@@ -61,13 +61,17 @@ static struct text epilogue_name(const struct gemm_kernel *kernel)
     return text;
 }
 
-/* Such as "nt" or "tn3". */
+/* Such as "nt", "tn3" or "nn-groups-i32". */
 static struct text layout_name(const struct gemm_kernel *kernel)
 {
     struct text text = {""};
     append(&text, layout_names[kernel->gemm.layout]);
     if (kernel->count > 1)
         append(&text, (char[]){(char)('0' + kernel->count), '\0'});
+    if (gemm_is_grouped(kernel)) {
+        append(&text, "-groups-");
+        append(&text, sm86t_dtype_name(kernel->gemm.groups.dtype));
+    }
     return text;
 }
 

@@ -48,6 +48,8 @@ struct gemm_shape gemm_shape_of(const struct gemm_kernel *kernel, const struct o
         shape.sizes[i][GEMM_DEPTH] = gemm->layout == GEMM_TN ? call_rows : left->width;
         shape.sizes[i][GEMM_COLUMNS] = gemm->layout == GEMM_NT ? right->rows : right->width;
     }
+    if (gemm_is_grouped(kernel))
+        gemm_shape_groups(&shape, kernel, problem);
     return shape;
 }
 
@@ -202,8 +204,9 @@ static int copies_of(const struct gemm_kernel *kernel, enum gemm_slot slot)
 struct tile_matrix gemm_declare(struct kb *b, const struct gemm_block *block, enum gemm_slot slot)
 {
     const struct gemm_kernel *kernel = block->kernel;
-    return declare_each(b, block->member, kernel->formats[slot], &kernel->gemm.operands[slot],
-                        copies_of(kernel, slot));
+    struct tile_matrix matrix = declare_each(b, block->member, kernel->formats[slot],
+                                             &kernel->gemm.operands[slot], copies_of(kernel, slot));
+    return tile_matrix_from(b, matrix, block->first_rows[slot], KB_NONE);
 }
 
 void gemm_pass(struct gpu_arguments *arguments, const struct gemm_kernel *kernel,

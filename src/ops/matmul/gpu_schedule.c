@@ -132,7 +132,7 @@ static double cycles(const sm86t_target *target, const struct gemm_shape *shape,
 static int64_t most_parts(const struct gemm_kernel *kernel, const struct gemm_shape *shape)
 {
     double part_bytes = workspace_bytes(shape, 0);
-    if (gemm_right_count(kernel) > 1 || part_bytes == 0)
+    if (gemm_right_count(kernel) > 1 || gemm_is_grouped(kernel) || part_bytes == 0)
         return 1;
     int64_t by_memory = (int64_t)(MOST_WORKSPACE_BYTES / part_bytes);
     int64_t by_depth = gemm_longest_depth(shape) / LEAST_PART_DEPTH;

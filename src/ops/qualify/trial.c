@@ -51,6 +51,9 @@ static double flops_of(const struct op_problem *problem, int64_t rows)
         if (strstr(contract->inputs[i].name, "weight") && problem->inputs[i].rank == 2)
             flops +=
                 2 * (double)operand_elements(&problem->inputs[i]) * (1 + contract->is_backward);
+        else if (strcmp(contract->inputs[i].name, "weight") == 0 && problem->inputs[i].rank == 3)
+            flops +=
+                2 * (double)extents->width * (double)extents->depth * (1 + contract->is_backward);
     }
     return flops * (double)rows;
 }
