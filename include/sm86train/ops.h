@@ -253,6 +253,8 @@ SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t
  *   linear_activation(x, weight, bias?) -> y, pre?               y = f(pre) [activation, gelu_form]
  *   activation_linear_backward(d_y, x, weight, pre) -> d_pre, d_weight, d_bias
  *       The backward op of a product whose x was f(pre).
+ *   linear_residual(x, weight, bias?, residual) -> y, pre?       y = residual + pre, in place too
+ *       A graph keeps these parts apart, so that the add may join the norm that follows it.
  * Where several products give d_x, it is one FP32 sum, rounded once.
  *
  * cuBLASLt, where it serves a product, orders its sums in its own way. In its epilogues `pre` is

@@ -63,6 +63,12 @@ static const struct op_sample activation_samples[] = {
     {0},
 };
 
+static const struct op_sample residual_samples[] = {
+    {".=8192 K=4864 N=896 -pre"},
+    {".=37 K=19 N=29 bias:* residual:f32 y:f32"},
+    {0},
+};
+
 /* clang-format off */
 #define FACTOR(name, shape) {name, shape, TYPE_FLOAT, OPERAND_SAME_TYPE}
 #define RESULT(name, shape) {name, shape, TYPE_FLOAT}
@@ -171,6 +177,21 @@ const struct op_contract linear_activation_contract = {
     .parts = {{PRODUCT, "x weight bias", "pre"}, {"gelu silu relu", "pre", "y"}},
     .cpu = CPU_KERNELS(projection_activated_cpu),
     .samples = activation_samples,
+};
+
+const struct op_contract linear_residual_contract = {
+    FUSED("linear_residual", BLASLT_EPILOGUE, 1),
+    .op_type = "residual-matmul",
+    .plan_gpu = projection_residual_plan_gpu,
+    .epilogue = "bias",
+    .inputs = {FACTOR("x", ".K"),
+               FACTOR("weight", "NK"),
+               BIAS("bias", "N"),
+               {"residual", ".N", TYPE_FLOAT, OPERAND_IN_PLACE}},
+    .outputs = {{"y", ".N", TYPE_FLOAT, OPERAND_IN_PLACE}, PRE("pre")},
+    .parts = {{PRODUCT, "x weight bias", "pre"}, {"add", "residual pre", "y"}},
+    .cpu = CPU_KERNELS(projection_residual_cpu),
+    .samples = residual_samples,
 };
 
 const struct op_contract activation_linear_backward_contract = {

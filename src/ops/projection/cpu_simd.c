@@ -55,6 +55,24 @@ static void activated(struct products *products)
 
 PRODUCTS_DEFINE(projection_activated_cpu, activated);
 
+static void add_residual(const void *context, const struct row *sums, int64_t row, int64_t column)
+{
+    const struct job *job = context;
+    struct row y = row_slice(job_output_row(job, PROJECTION_Y, row), column, sums->width);
+    struct row residual =
+        row_slice(job_input_row(job, PROJECTION_RESIDUAL, row), column, sums->width);
+    formula_functions[ELEMENTWISE_ADD](&y, (struct row[]){*sums, residual});
+}
+
+static void with_residual(struct products *products)
+{
+    const struct job *job = &products->job;
+    struct gemm *gemm = products_start(products, job->problem->extents.width, add_residual);
+    add_projection(job, gemm, 0, PROJECTION_FIRST_PRE);
+}
+
+PRODUCTS_DEFINE(projection_residual_cpu, with_residual);
+
 static void differentiate(const void *context, const struct row *d_x, int64_t row, int64_t column)
 {
     const struct job *job = context;

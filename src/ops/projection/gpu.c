@@ -9,7 +9,8 @@
 enum {
     ACTIVATED_Y,
     ACTIVATED_PRE,
-    ACTIVATED_BIAS = ACTIVATED_PRE + GEMM_PAIR
+    ACTIVATED_BIAS = ACTIVATED_PRE + GEMM_PAIR,
+    ACTIVATED_RESIDUAL = ACTIVATED_BIAS + 1 /* where a second weight's bias would be */
 };
 enum {
     FOLDED_D_PRE,
@@ -56,7 +57,7 @@ void projection_group_backward_plan_gpu(struct gpu_planner *planner,
     gemm_add(planner, problem, &d_weight);
 }
 
-/* ---- An activation after a product ---- */
+/* ---- An activation or a residual after a product ---- */
 
 static void activate(struct kb *b, int formula, const kb_val *in, kb_val *out)
 {
@@ -75,6 +76,8 @@ static void finish_activated(struct kb *b, const struct gemm_result *result, int
         .sums = result->sums,
         .sums_count = count,
         .dtype = result->dtype,
+        .inputs = &result->extras[ACTIVATED_RESIDUAL],
+        .input_count = formula == ELEMENTWISE_ADD,
         .outputs = &result->extras[ACTIVATED_Y],
         .output_count = ACTIVATED_PRE + count,
         .apply = activate,
@@ -83,9 +86,8 @@ static void finish_activated(struct kb *b, const struct gemm_result *result, int
     tile_map_run(b, &map, result->scratch);
 }
 
-void projection_activated_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
+static struct gemm_request activated_request(enum elementwise_formula formula)
 {
-    enum elementwise_formula formula = projection_formula(problem);
     int count = pre_count(formula);
     struct gemm_request gemm = {
         .layout = GEMM_NT,
@@ -104,6 +106,21 @@ void projection_activated_plan_gpu(struct gpu_planner *planner, const struct op_
         extras[ACTIVATED_PRE + i] =
             (struct gemm_operand){names[count][i].pre, PROJECTION_FIRST_PRE + i, GEMM_OUTPUT};
     }
+    return gemm;
+}
+
+void projection_activated_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
+{
+    struct gemm_request gemm = activated_request(projection_formula(problem));
+    gemm_add(planner, problem, &gemm);
+}
+
+void projection_residual_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
+{
+    struct gemm_request gemm = activated_request(ELEMENTWISE_ADD);
+    gemm.epilogue.name = "residual";
+    gemm.operands[GEMM_EXTRA + ACTIVATED_RESIDUAL] =
+        (struct gemm_operand){"residual", PROJECTION_RESIDUAL};
     gemm_add(planner, problem, &gemm);
 }
 

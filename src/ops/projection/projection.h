@@ -14,11 +14,12 @@ route_function activation_linear_backward_plan_cublaslt;
 /* The weights of an op: 3 in a QKV group, 2 in a gated pair, and otherwise 1. */
 int projection_count(const struct op_problem *problem);
 
-/* qkv_projection, gated_linear and linear_activation take x, the weights and then the biases. The
- * last two give y, and then the products from which it was made. */
+/* The forward ops take x, the weights and then the biases. All but qkv_projection give y, and then
+ * the products from which it was made. */
 enum {
     PROJECTION_X,
-    PROJECTION_FIRST_WEIGHT
+    PROJECTION_FIRST_WEIGHT,
+    PROJECTION_RESIDUAL = PROJECTION_FIRST_WEIGHT + 2 /* of linear_residual, after its bias */
 };
 enum {
     PROJECTION_Y,
@@ -50,10 +51,12 @@ enum elementwise_formula projection_formula(const struct op_problem *problem);
 gpu_plan_function projection_group_plan_gpu;
 gpu_plan_function projection_group_backward_plan_gpu;
 gpu_plan_function projection_activated_plan_gpu;
+gpu_plan_function projection_residual_plan_gpu;
 gpu_plan_function projection_folded_plan_gpu;
 CPU_DECLARE(projection_group_cpu);
 CPU_DECLARE(projection_group_backward_cpu);
 CPU_DECLARE(projection_activated_cpu);
+CPU_DECLARE(projection_residual_cpu);
 CPU_DECLARE(projection_folded_cpu);
 
 #endif
