@@ -124,8 +124,8 @@ SM86T_API sm86t_status sm86t_graph_set_arena(sm86t_graph *graph, void *arena, ui
 
 SM86T_API sm86t_status sm86t_graph_describe(const sm86t_graph *graph, sm86t_graph_info *info);
 
-/* The plans of the forward and backward phases, in the order that they run. They belong to the
- * graph. */
+/* The plans of the forward and backward phases, in the order that they run when one call queues
+ * both. They belong to the graph. */
 SM86T_API sm86t_status sm86t_graph_plan(const sm86t_graph *graph, uint32_t index,
                                         const sm86t_plan **plan);
 

@@ -86,6 +86,11 @@ sm86t_status sm86t_graph_set_arena(sm86t_graph *graph, void *arena, uint64_t byt
     return graph_bind_arena(graph, arena);
 }
 
+static bool is_listed(const struct step *step)
+{
+    return step->plan && !step->node.is_superseded;
+}
+
 sm86t_status sm86t_graph_describe(const sm86t_graph *graph, sm86t_graph_info *info)
 {
     TRY(graph_check_compiled(graph));
@@ -95,7 +100,7 @@ sm86t_status sm86t_graph_describe(const sm86t_graph *graph, sm86t_graph_info *in
         .fusion_count = (uint32_t)graph->fusion_count,
     };
     for (size_t i = 0; i < graph->schedule.count; i++)
-        ours.plan_count += graph->schedule.steps[i].plan != NULL;
+        ours.plan_count += is_listed(&graph->schedule.steps[i]);
     return SIZED_WRITE(info, ours);
 }
 
@@ -105,7 +110,7 @@ sm86t_status sm86t_graph_plan(const sm86t_graph *graph, uint32_t index, const sm
     REQUIRE(plan, "plan is NULL");
     uint32_t count = 0;
     for (size_t i = 0; i < graph->schedule.count; i++) {
-        if (graph->schedule.steps[i].plan && count++ == index) {
+        if (is_listed(&graph->schedule.steps[i]) && count++ == index) {
             *plan = graph->schedule.steps[i].plan;
             return SM86T_OK;
         }

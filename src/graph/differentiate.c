@@ -50,7 +50,6 @@ static sm86t_status seed(struct gradients *gradients)
     sm86t_graph *graph = gradients->graph;
     if (graph->loss_sum) {
         sm86t_value one;
-        TRY(record_tally(graph));
         TRY(graph_add_constant(graph, &one, graph->values[graph->loss_sum], &(float){1}));
         TRY(gradient_add(gradients, graph->loss_sum, one));
     }
@@ -222,6 +221,8 @@ static sm86t_status walk(struct gradients *gradients)
         if (graph->storages[storage].kind != STORAGE_COMPUTED)
             TRY(deliver(gradients, storage));
     }
+    if (graph->loss_sum) /* last, since a backward op may be what gives the loss */
+        TRY(record_tally(graph));
     if (!(graph->flags & SM86T_GRAPH_ACCUMULATE))
         TRY(clear_unreached_parameters(gradients));
     for (size_t i = forward_nodes; i < graph->node_count; i++)

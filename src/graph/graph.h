@@ -198,6 +198,9 @@ int node_output_in(const sm86t_graph *graph, const struct node *node, uint32_t s
 bool node_touches(const sm86t_graph *graph, const struct node *node, uint32_t storage);
 void node_drop_output(struct node *node, int output);
 
+/* Whether the node, run again at any later time, would write the same and change nothing else. */
+bool graph_can_repeat(const sm86t_graph *graph, size_t node);
+
 /* A pass removes a node by zeroing it, and closes the gaps afterwards. */
 void graph_remove_empty_nodes(sm86t_graph *graph);
 

@@ -66,7 +66,7 @@ bool match_extend(const sm86t_graph *graph, struct match *match, size_t index)
     const struct node *node = &graph->nodes[index];
     const struct op_contract *contract = node->contract;
     const struct op_part *part = &match->fused->parts[match->count];
-    if (!contract || !(contract->providers & match->fused->fused_by) ||
+    if (!contract || (match->count == 0 && !(contract->providers & match->fused->fused_by)) ||
         !has_word(part->contracts, contract->name) ||
         !bind_names(graph, match, part->inputs, node->inputs, OP_MAX_INPUTS, false) ||
         !bind_names(graph, match, part->outputs, node->outputs, OP_MAX_OUTPUTS, true) ||

@@ -6,10 +6,13 @@ enum {
     RECORDING_ATTEMPTS = 3
 };
 
-static sm86t_status run_steps(sm86t_graph *graph, size_t first, size_t end, sm86t_stream stream)
+static sm86t_status run_steps(sm86t_graph *graph, size_t first, size_t end, sm86t_phase phases,
+                              sm86t_stream stream)
 {
     for (size_t at = first; at < end; at++) {
         struct step *step = &graph->schedule.steps[at];
+        if (step->node.is_superseded && (phases & SM86T_BACKWARD))
+            continue;
         if (step->plan)
             TRY(plan_queue(step->plan, &step->call, stream));
         else
@@ -43,11 +46,11 @@ static sm86t_status queue_phases(void *context, sm86t_stream stream)
     sm86t_graph *graph = run->graph;
     const struct schedule *schedule = &graph->schedule;
     if (run->phases & SM86T_FORWARD)
-        TRY(run_steps(graph, 0, schedule->forward_count, stream));
+        TRY(run_steps(graph, 0, schedule->forward_count, run->phases, stream));
     if (run->phases & SM86T_BACKWARD) {
         if (!graph->loss_sum && !(graph->flags & SM86T_GRAPH_ACCUMULATE))
             TRY(store_clear_loss(graph->store, stream));
-        TRY(run_steps(graph, schedule->forward_count, schedule->count, stream));
+        TRY(run_steps(graph, schedule->forward_count, schedule->count, run->phases, stream));
     }
     return run->phases & SM86T_UPDATE ? sm86t_store_update(graph->store, stream) : SM86T_OK;
 }

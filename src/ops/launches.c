@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "ops/kernel.h"
 #include "ops/plan.h"
+#include "ops/step.h"
 #include "runtime/device.h"
 
 #include <inttypes.h>
@@ -11,8 +12,9 @@
 
 struct gpu_planner {
     sm86t_plan *plan;
-    sm86t_status status; /* the first failure */
-    char *variant;       /* of the latest launch */
+    sm86t_status status;        /* the first failure */
+    char *variant;              /* of the latest launch */
+    const struct op_step *step; /* that is being planned, if any */
 };
 
 static void pass(struct gpu_arguments *arguments, const void *value, size_t bytes)
@@ -120,6 +122,60 @@ static sm86t_status add_launch(sm86t_plan *plan, const struct gpu_launch *launch
     return check_arguments(program, &arguments);
 }
 
+/* The spec of a launch that belongs to a step. */
+struct stepped {
+    struct op_step step;
+    struct gpu_launch launch;
+    max_align_t spec[];
+};
+
+static void emit_stepped(struct kb *builder, const void *spec)
+{
+    const struct stepped *stepped = spec;
+    stepped->launch.emit(builder, stepped->spec);
+}
+
+static void bind_stepped(struct gpu_arguments *arguments, const void *spec,
+                         const struct op_problem *problem, const struct op_call *call)
+{
+    (void)problem;
+    const struct stepped *stepped = spec;
+    struct op_call own_call;
+    bool runs = step_call(&own_call, &stepped->step, call);
+    stepped->launch.bind(arguments, stepped->spec, &stepped->step.problem, &own_call);
+    if (!runs)
+        arguments->grid[0] = 0;
+}
+
+static sm86t_status add_stepped_launch(const struct gpu_planner *planner, struct gpu_launch launch)
+{
+    size_t bytes = sizeof(struct stepped) + launch.spec_bytes;
+    struct stepped *stepped = (struct stepped *)MEMORY_NEW(char, bytes);
+    if (!stepped)
+        return failure_out_of_memory();
+    stepped->step = *planner->step;
+    stepped->launch = launch;
+    memcpy(stepped->spec, launch.spec, launch.spec_bytes);
+    launch.emit = emit_stepped;
+    launch.bind = bind_stepped;
+    launch.spec = stepped;
+    launch.spec_bytes = bytes;
+    sm86t_status status = add_launch(planner->plan, &launch, planner->variant);
+    memory_free(stepped);
+    return status;
+}
+
+void gpu_add_step(struct gpu_planner *planner, const struct op_step *step, size_t workspace)
+{
+    sm86t_plan *plan = planner->plan;
+    size_t most = plan->workspace_bytes;
+    plan->workspace_bytes = workspace;
+    planner->step = step;
+    step->problem.contract->plan_gpu(planner, &step->problem);
+    planner->step = NULL;
+    plan->workspace_bytes = max_i64((int64_t)plan->workspace_bytes, (int64_t)most);
+}
+
 void gpu_add_launch(struct gpu_planner *planner, const struct gpu_launch *launch,
                     const char *variant_format, ...)
 {
@@ -132,6 +188,8 @@ void gpu_add_launch(struct gpu_planner *planner, const struct gpu_launch *launch
     if (length >= SM86T_VARIANT_BYTES)
         planner->status =
             failure(SM86T_ERROR_INTERNAL, "%s... is too long a name", planner->variant);
+    else if (planner->step)
+        planner->status = add_stepped_launch(planner, *launch);
     else
         planner->status = add_launch(planner->plan, launch, planner->variant);
 }

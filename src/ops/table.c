@@ -19,6 +19,7 @@
     ROW(add_rms_norm) ROW(add_layer_norm) ROW(rope_qk) ROW(rope_qk_backward) \
     ROW(gated_linear) ROW(qkv_projection) ROW(linear_activation) \
     ROW(qkv_projection_backward) ROW(gate_up_backward) \
+    ROW(linear_cross_entropy) ROW(linear_cross_entropy_backward) \
     ROW(swiglu_linear_backward) ROW(activation_linear_backward) ROW(linear_residual)
 
 #define DECLARE(name) extern const struct op_contract name##_contract;

@@ -21,7 +21,7 @@ static void compile(struct experiment *experiment)
 {
     sm86t_graph *graph = experiment->shadow->graph;
     sm86t_graph_info info = SM86T_INIT(sm86t_graph_info);
-    experiment->flags = (uint32_t)below(experiment, 2 * SM86T_GRAPH_NO_REPLAY);
+    experiment->flags = (uint32_t)below(experiment, 2 * SM86T_GRAPH_RECOMPUTE);
     sm86t_policy policy = {sizeof policy};
     policy.forbidden_providers = below(experiment, 3) ? 0 : random_bits(&experiment->seed);
     sm86t_graph_options options = {sizeof options, experiment->flags, &policy};

@@ -104,7 +104,8 @@ bool differences_match_device(const struct op_case *declared, struct test_device
     trial_solve(backward);
     bool good = !device || stage_perform(&probe.stage, backward, device);
     for (int i = 0; good && i < backward->count; i++) {
-        if (backward->arrays[i].rule->traits & OUT)
+        const struct operand_rule *rule = backward->arrays[i].rule;
+        if (rule->traits & OUT && strncmp(rule->name, "d_", strlen("d_")) == 0)
             good = check_gradient(&probe, &backward->arrays[i]);
     }
     snprintf(fault, room, "%s", probe.stage.fault);

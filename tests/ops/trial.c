@@ -7,12 +7,25 @@
 #include <string.h>
 
 const struct op_family *const op_families[] = {
-    &elementwise_family,  &matmul_family,      &norm_family,
-    &attention_family,    &rope_family,        &embedding_family,
-    &loss_family,         &update_family,      &select_family,
-    &head_product_family, &softmax_family,     &fused_norm_family,
-    &fused_rope_family,   &fused_group_family, &fused_epilogue_family,
-    &random_family,       &grouped_family,     NULL,
+    &elementwise_family,
+    &matmul_family,
+    &norm_family,
+    &attention_family,
+    &rope_family,
+    &embedding_family,
+    &loss_family,
+    &update_family,
+    &select_family,
+    &head_product_family,
+    &softmax_family,
+    &fused_norm_family,
+    &fused_rope_family,
+    &fused_group_family,
+    &fused_epilogue_family,
+    &head_family,
+    &random_family,
+    &grouped_family,
+    NULL,
 };
 
 #define BACKWARD_SUFFIX "_backward"

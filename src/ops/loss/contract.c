@@ -38,6 +38,7 @@ const struct op_contract cross_entropy_backward_contract = {
 const struct op_contract cross_entropy_contract = {
     .name = "cross_entropy",
     .op_type = "cross-entropy",
+    .providers = SM86T_PROVIDER_HEAD_LOSS,
     CROSS_ENTROPY,
     .inputs = {LOGITS("logits", 0), PER_ROW("labels", TYPE_INDEX, 0)},
     .outputs = {{"sum", "", TYPE_F32, OPERAND_ACCUMULATES},

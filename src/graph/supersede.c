@@ -1,0 +1,111 @@
+/* A backward op that works its forward op out again can give that op's outputs too. A run of both
+ * phases then skips the forward op, and puts off whatever depends on it until the backward one has
+ * run. The forward phase keeps those nodes, for when it runs alone. */
+#include "base/memory.h"
+#include "graph/graph.h"
+
+#include <string.h>
+
+static bool stands_in_for(const sm86t_graph *graph, const struct node *backward,
+                          const struct node *forward)
+{
+    const struct op_contract *contract = forward->contract;
+    sm86t_attributes attributes = forward->attributes;
+    if (backward->contract != contract->backward ||
+        !attributes_copy(&attributes, &backward->attributes, contract->attributes,
+                         contract->attributes))
+        return false;
+    for (int i = 0; i < contract_output_count(contract); i++) {
+        if (contract_output_named(backward->contract, contract->outputs[i].name) < 0)
+            return false;
+    }
+    for (int i = 0; i < contract_input_count(contract); i++) {
+        int input = contract_input_named(backward->contract, contract->inputs[i].name);
+        if (input < 0 || !values_are_same_view(&graph->values[forward->inputs[i]],
+                                               &graph->values[backward->inputs[input]]))
+            return false;
+    }
+    return true;
+}
+
+static bool depends_on(const sm86t_graph *graph, const struct node *later,
+                       const struct node *earlier)
+{
+    for (int i = 0; i < OP_MAX_OUTPUTS; i++) {
+        uint32_t theirs = graph->values[earlier->outputs[i]].storage;
+        uint32_t ours = graph->values[later->outputs[i]].storage;
+        if ((theirs && node_touches(graph, later, theirs)) ||
+            (ours && node_touches(graph, earlier, ours)))
+            return true;
+    }
+    return false;
+}
+
+/* Marks the forward nodes that must wait. False if one cannot: it would give something else when
+ * run a second time, or the backward phase needs it too soon. */
+static bool find_waiting(const sm86t_graph *graph, size_t forward, size_t backward, bool *waits)
+{
+    waits[forward] = true;
+    for (size_t i = forward + 1; i <= backward; i++) {
+        const struct node *node = &graph->nodes[i];
+        for (size_t earlier = forward; earlier < i && !waits[i]; earlier++)
+            waits[i] = waits[earlier] && depends_on(graph, node, &graph->nodes[earlier]);
+        if (waits[i] && (node->in_backward || node->is_superseded || !graph_can_repeat(graph, i)))
+            return false;
+    }
+    return true;
+}
+
+static sm86t_status take_over(sm86t_graph *graph, size_t forward, size_t backward,
+                              const bool *waits)
+{
+    const struct node *old = &graph->nodes[forward];
+    struct node *heir = &graph->nodes[backward];
+    for (int i = 0; i < contract_output_count(old->contract); i++) {
+        int output = contract_output_named(heir->contract, old->contract->outputs[i].name);
+        heir->outputs[output] = old->outputs[i];
+    }
+    size_t place = backward + 1;
+    for (size_t i = forward; i < backward; i++) {
+        struct node copy = graph->nodes[i];
+        graph->nodes[i].is_superseded |= waits[i];
+        if (!waits[i] || i == forward)
+            continue;
+        copy.in_backward = true;
+        copy.fusion = 0;
+        TRY(graph_add_node(graph, &copy));
+        memmove(&graph->nodes[place + 1], &graph->nodes[place],
+                (graph->node_count - 1 - place) * sizeof copy);
+        graph->nodes[place++] = copy;
+    }
+    return SM86T_OK;
+}
+
+static sm86t_status supersede(sm86t_graph *graph, size_t forward)
+{
+    size_t backward = forward;
+    while (backward < graph->node_count &&
+           !(graph->nodes[backward].in_backward &&
+             stands_in_for(graph, &graph->nodes[backward], &graph->nodes[forward])))
+        backward++;
+    if (backward == graph->node_count)
+        return SM86T_OK;
+    bool *waits = MEMORY_NEW(bool, backward + 1);
+    if (!waits)
+        return failure_out_of_memory();
+    sm86t_status status = SM86T_OK;
+    if (find_waiting(graph, forward, backward, waits))
+        status = take_over(graph, forward, backward, waits);
+    memory_free(waits);
+    return status;
+}
+
+sm86t_status graph_supersede(sm86t_graph *graph)
+{
+    for (size_t i = 0; i < graph->node_count && !graph->nodes[i].in_backward; i++) {
+        const struct node *node = &graph->nodes[i];
+        if (node->contract && node->contract->backward && !node->is_superseded)
+            TRY(supersede(graph, i));
+    }
+    return SM86T_OK;
+}
