@@ -81,7 +81,7 @@ static int64_t cut(struct recomputation *r, int64_t budget)
             if (saved > budget && start + 1 < end)
                 break;
             int64_t total = r->positions[start].least_kept + kept + max_i64(saved - budget, 0);
-            if (total < best->least_kept)
+            if (total <= best->least_kept) /* the longer, so that less is run again */
                 *best = (struct position){total, start};
         }
     }

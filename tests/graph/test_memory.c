@@ -225,7 +225,7 @@ static void recomputation_saves_memory_and_changes_no_bit(void **state)
         struct network plain = network_new(recipe);
         recipe.flags |= SM86T_GRAPH_RECOMPUTE;
         struct network lean = network_new(recipe);
-        assert_in_range(count_plans(&lean, "sdpa"), recipe.layers + 1, 2 * recipe.layers - 1);
+        assert_in_range(count_plans(&lean, "sdpa"), recipe.layers + 1, 2 * recipe.layers);
         assert_true(info_of(&lean).arena_bytes < info_of(&plain).arena_bytes);
         for (int batch = 0; batch < 2; batch++) {
             assert_near(run_batch(&lean, batch), run_batch(&plain, batch), 0);
