@@ -155,6 +155,7 @@ static struct view *add_some_op(struct experiment *experiment)
         {"rope_qk", {1, rows, 2, 1, 8}},
         {"qkv_projection", {rows, width, other, other, 8}, .given = {{"q_bias"}, {"v_bias"}}},
         {"qkv_projection", {rows, other, 8, 8, width}},
+        {"qkv_projection", {rows, 8, 8, 8, other}},
         {"gated_linear", {rows, other, width}},
         {"gated_linear", {rows, other, width}, .given = {{"gate_bias"}, {"up_bias"}}},
         {"linear_activation",

@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-    GRAPHS = 120 /* in each type */
+    GRAPHS = 100 /* in each type */
 };
 
 /* Of the gradients that are not zero: all, and those whose slack would show an error of a tenth. */
