@@ -1,10 +1,10 @@
 /* A list scheduler for one block at a time.
  *
  * At each step it looks at the next instructions in source order, and of those that are ready takes
- * the one that can issue soonest, then the one with the longest path to the block's end. Moving an
- * instruction up makes its result live across all that it passes, so it may pass only as many as
- * keep the live registers within the limit: the result never needs more than the limit, or than
- * the source order would. */
+ * the one that can issue soonest, then one that can reuse a factor of the last, then the one with
+ * the longest path to the block's end. Moving an instruction up makes its result live across all
+ * that it passes, so it may pass only as many as keep the live registers within the limit: the
+ * result never needs more than the limit, or than the source order would. */
 #include "emit/sm86/passes.h"
 
 #include "base/numbers.h"
@@ -23,9 +23,10 @@ struct node {
     int waiting_for;
     int earliest;
     int height;
-    int defines;   /* registers that it makes live */
-    int frees;     /* that it ends, if the rest keeps the source order */
-    int frees_now; /* that it alone still reads */
+    int defines;         /* registers that it makes live */
+    int frees;           /* that it ends, if the rest keeps the source order */
+    int frees_now;       /* that it alone still reads */
+    uint32_t factors[2]; /* the units that an FFMA multiplies */
     uint8_t pipe, busy, place;
     bool done;
 };
@@ -57,6 +58,7 @@ struct scheduler {
     struct value *values;
     uint32_t *held; /* for each unit, then each resource: its value, if above `first_value` */
     uint32_t edge_count, read_count, value_count, first_value;
+    const struct node *last; /* to be issued */
     int live, limit, now;
     int pipe_free[ISA_CLASS_COUNT];
 };
@@ -131,6 +133,8 @@ static void add_node(struct scheduler *s, uint32_t id)
                                  .pipe = cost.pipe,
                                  .busy = cost.busy,
                                  .place = instruction->place};
+    for (int i = 0; i < 2 && instruction->opcode == ISA_FFMA; i++)
+        s->nodes[id].factors[i] = instruction->operands[ISA_SLOT_A + i].unit;
     s->nodes[id - 1].next = id;
     struct mir_accesses accesses;
     mir_list_flow(instruction, &accesses);
@@ -195,6 +199,22 @@ static int issue_time(const struct scheduler *s, const struct node *node)
     return max_i64(s->now, max_i64(node->earliest, s->pipe_free[node->pipe]));
 }
 
+static bool reuses_factor(const struct scheduler *s, const struct node *node)
+{
+    return (node->factors[0] && node->factors[0] == s->last->factors[0]) ||
+           (node->factors[1] && node->factors[1] == s->last->factors[1]);
+}
+
+/* Of two that can issue at the same time. Reuse decides only between FFMAs, which have three
+ * sources to read from two banks. */
+static bool is_preferred(const struct scheduler *s, const struct node *node,
+                         const struct node *rival)
+{
+    if (node->factors[0] && rival->factors[0] && reuses_factor(s, node) != reuses_factor(s, rival))
+        return reuses_factor(s, node);
+    return node->height > rival->height;
+}
+
 /* Returns the node before the chosen one; node 0 heads the list. */
 static uint32_t choose(const struct scheduler *s)
 {
@@ -214,7 +234,7 @@ static uint32_t choose(const struct scheduler *s)
             continue;
         int growth = node->defines - node->frees_now;
         int time = issue_time(s, node);
-        bool better = time < best_time || (time == best_time && node->height > best->height);
+        bool better = time < best_time || (time == best_time && is_preferred(s, node, best));
         if (better && (growth <= 0 || peak + growth <= s->limit)) {
             best = node;
             before_best = before;
@@ -249,6 +269,7 @@ static void issue(struct scheduler *s, uint32_t before, struct mir_instruction *
     out->cycle = time;
     s->nodes[before].next = node->next;
     node->done = true;
+    s->last = node;
     s->now = time + sm86_least_stall(out->opcode);
     s->pipe_free[node->pipe] = time + node->busy;
     s->live += node->defines;
@@ -266,6 +287,7 @@ static void schedule_block(struct scheduler *s, struct mir_block *block, const u
     s->first_value = s->value_count;
     s->edge_count = s->read_count = 0;
     s->now = 0;
+    s->last = &s->nodes[0];
     memset(s->pipe_free, 0, sizeof s->pipe_free);
     memcpy(s->source + 1, block->instructions, block->count * sizeof *s->source);
     for (uint32_t id = 1; id <= block->count; id++)

@@ -88,6 +88,9 @@ struct tile_copy tile_copy_prepare(struct kb *b, struct tile tile, struct tile_m
 {
     int access_columns = matrix.format.access_bytes / tile_element_bytes(tile.dtype);
     int across = (int)min_i64(span_bytes(tile) / matrix.format.access_bytes, KB_WARP);
+    /* Where the tile has too few rows to go round, more threads share each. */
+    while (across * tile.rows < threads && tile.columns % (2 * across * access_columns) == 0)
+        across *= 2;
     kb_val thread = kb_thread_id(b, KB_X);
     kb_val row = kb_divi(b, thread, across);
     kb_val column = kb_muli(b, kb_remi(b, thread, across), access_columns);
