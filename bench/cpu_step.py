@@ -1,7 +1,6 @@
-"""Times whole f32 training steps on the CPU device and in eager PyTorch, turn and turn about.
+"""Times whole f32 training steps in this build of PyTorch, and prints the tokens per second.
 
-A step is forward, backward, clipping and AdamW. Each figure is the median of the rounds, and each
-round gives its median step.
+cpu.py runs it. A step is forward, backward, clipping and AdamW, and the figure is the median step.
 """
 
 import statistics
@@ -9,17 +8,17 @@ import time
 
 import torch
 import transformers
-from workloads import Shape, command_line, output_of, peak_flops
+from workloads import Shape, command_line
 
 WARM_UP_STEPS = 2
 LEAST_TIMED_STEPS = 3
-TIMED_SECONDS = 3.0
+TIMED_SECONDS = 2.0
 
 
 class Peer:
     """transformers' Qwen2, with fused AdamW and clipping."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, is_compiled: bool) -> None:
         config = transformers.AutoConfig.for_model(
             "qwen2",
             vocab_size=shape.vocabulary,
@@ -39,12 +38,16 @@ class Peer:
         self.optimizer = torch.optim.AdamW(
             self.parameters, lr=1e-4, betas=(0.9, 0.99), weight_decay=0.1, fused=True
         )
+        self.loss = torch.compile(self.eager_loss) if is_compiled else self.eager_loss
+
+    def eager_loss(self, text: torch.Tensor) -> torch.Tensor:
+        logits = self.model(input_ids=text[:-1].view(self.shape.batch, -1)).logits
+        return torch.nn.functional.cross_entropy(logits.flatten(0, 1), text[1:])
 
     def time_step(self) -> float:
         text = torch.randint(self.shape.vocabulary, (self.shape.tokens + 1,))
         start = time.perf_counter()
-        logits = self.model(input_ids=text[:-1].view(self.shape.batch, -1)).logits
-        loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), text[1:])
+        loss = self.loss(text)
         torch.autograd.backward(loss)
         torch.nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
         self.optimizer.step()
@@ -61,46 +64,11 @@ class Peer:
         return self.shape.tokens / statistics.median(seconds)
 
 
-def run_ours(shape: Shape, threads: int) -> tuple[str, float]:
-    """Gives the line that describes the device, and the tokens per second."""
-    options = ("--device", "cpu", "--threads", threads)
-    lines = output_of("build/bin/sm86train", "bench", "step", shape.name, *options)
-    return lines[0], float(lines[-1])
-
-
-def compare(shape: Shape, threads: int, rounds: int) -> str:
-    """Prints the shape's row, and gives the description of the device."""
-    peer = Peer(shape)
-    device, peak = "", 0.0
-    ours: list[float] = []
-    theirs: list[float] = []
-    for _ in range(rounds):
-        theirs.append(peer.tokens_per_second())
-        device, speed = run_ours(shape, threads)
-        ours.append(speed)
-        peak = max(peak, peak_flops(threads))
-    our_speed, their_speed = statistics.median(ours), statistics.median(theirs)
-    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-    print(
-        f"{shape.name:6} {our_speed:10.0f} {their_speed:10.0f} {our_speed / their_speed:7.2f}"
-        f" {min(ratios):6.2f} to {max(ratios):4.2f} {peak / 1e9:13.1f}"
-        f" {our_speed * shape.flops_per_token / peak:10.0%}",
-        flush=True,
-    )
-    return device
-
-
-def main() -> None:
-    options = command_line(__doc__).parse_args()
+if __name__ == "__main__":
+    parser = command_line(__doc__)
+    parser.add_argument("--compile", action="store_true", help="use torch.compile")
+    options = parser.parse_args()
     torch.set_num_threads(options.threads)
     torch.manual_seed(0)
-    print("              tokens/s")
-    print("shape        ours    PyTorch   ratio    its range   peak GFLOP/s  our share")
-    devices = [compare(shape, options.threads, options.rounds) for shape in options.shapes]
-    blas = "MKL" if "BLAS_INFO=mkl" in torch.__config__.show() else "a BLAS other than MKL"
-    print(devices[0])
-    print(f"peer: eager PyTorch {torch.__version__} on {blas}")
-
-
-if __name__ == "__main__":
-    main()
+    for shape in options.shapes:
+        print(Peer(shape, options.compile).tokens_per_second())

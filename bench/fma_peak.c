@@ -1,9 +1,10 @@
-/* fma_peak THREADS: prints the most f32 GFLOP/s that the widest vector set reaches. */
+/* fma_peak THREADS: prints the most f32 GFLOP/s that the CPU device's vector set reaches. */
 #include "fma_peak.h"
 
 #include "base/pool.h"
 #include "base/system.h"
-#include "runtime/cpu/cpu.h"
+
+#include <sm86train/device.h>
 
 #include <math.h>
 #include <stdio.h>
@@ -41,11 +42,16 @@ int main(int argc, char **argv)
 {
     int threads = argc == 2 ? (int)strtol(argv[1], NULL, 10) : 0;
     struct pool *pool;
-    if (pool_create(&pool, threads) != SM86T_OK) {
+    sm86t_device *device;
+    sm86t_device_info info = SM86T_INIT(sm86t_device_info);
+    if (sm86t_device_open(&device, "cpu", NULL) != SM86T_OK ||
+        sm86t_device_describe(device, &info) != SM86T_OK ||
+        pool_create(&pool, threads) != SM86T_OK) {
         fprintf(stderr, "usage: fma_peak THREADS (%s)\n", sm86t_last_error());
         return EXIT_FAILURE;
     }
-    struct trial trial = {loops[cpu_widest_vector_set()]};
+    struct trial trial = {loops[info.target->vector_set]};
+    sm86t_device_free(device);
     double peak = 0;
     for (int i = 0; i < TRIALS; i++) {
         double start = system_seconds();

@@ -4,6 +4,7 @@ import argparse
 import os
 import subprocess
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,20 +68,31 @@ def command_line(description: str | None) -> argparse.ArgumentParser:
     everything = list(SHAPES.values())
     parser.add_argument("shapes", nargs="*", type=shape_named, default=everything)
     parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=positive, default=3, help="turns that each side takes")
+    parser.add_argument("--rounds", type=positive, default=2, help="turns that each side takes")
     return parser
 
 
-def output_of(program: str, *arguments: object) -> list[str]:
-    """Runs a program of the build, and gives the lines that it printed."""
-    if not (ROOT / program).exists():
-        sys.exit(f"{program} is not built: run this through make")
-    command = [str(ROOT / program), *map(str, arguments)]
-    result = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
-    if result.returncode != 0:
-        sys.exit(f"{program} failed with status {result.returncode}")
-    return result.stdout.splitlines()
+@dataclass
+class Output:
+    lines: list[str]
+    peak_mebibytes: float  # resident
 
 
-def peak_flops(threads: int) -> float:
-    return 1e9 * float(output_of("build/bench/fma_peak", threads)[-1])
+def run(program: Path, *arguments: object, settings: Mapping[str, str] | None = None) -> Output:
+    """Runs a program, with these additions to its environment."""
+    if not program.exists():
+        sys.exit(f"{program} is not there: run this through make")
+    command = [str(program), *map(str, arguments)]
+    environment = {**os.environ, **(settings or {})}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
+        assert process.stdout
+        lines = process.stdout.read().splitlines()
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode != 0:
+        sys.exit(f"{' '.join(command)} failed with status {process.returncode}")
+    return Output(lines, usage.ru_maxrss / 1024)
+
+
+def peak_flops(threads: int, settings: Mapping[str, str] | None = None) -> float:
+    return 1e9 * float(run(ROOT / "build/bench/fma_peak", threads, settings=settings).lines[-1])

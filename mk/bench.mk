@@ -7,14 +7,17 @@ build/bench/fma_peak: build/obj/bench/fma_peak.o $(SIMD_SETS:%=build/obj/bench/f
                       build/core.a
 	@mkdir -p $(@D)
 	@echo "LD $@"
-	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(SYSTEM_LIBS)
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lyaml $(SYSTEM_LIBS)
 
-.PHONY: bench-cpu bench-cpu-ops
-bench-cpu: all build/bench/fma_peak
-	$(BENCH_PYTHON) -B bench/cpu_step.py $(BENCH_FLAGS)
+build/bench/cpu_scaling: build/obj/bench/cpu_scaling.o | $(LIBRARIES)
+	@mkdir -p $(@D)
+	@echo "LD $@"
+	@$(LINK_PROGRAM)
 
-bench-cpu-ops: all build/bench/fma_peak
-	$(BENCH_PYTHON) -B bench/cpu_ops.py $(BENCH_FLAGS)
+# Its peers come from `./bootstrap peers`.
+.PHONY: bench-cpu
+bench-cpu: all build/bench/fma_peak build/bench/cpu_scaling
+	$(BENCH_PYTHON) -B bench/cpu.py $(BENCH_FLAGS)
 
 # The emulator beside the CPU device.
 .PHONY: bench-emulator
