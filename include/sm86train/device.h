@@ -51,6 +51,8 @@ typedef struct sm86t_target {
     sm86t_vector_set vector_set;      /* of the CPU device */
     sm86t_backend preferred_backends; /* tried first, whatever the size of the op */
     const sm86t_evidence *evidence;   /* a device's own, which lasts as long as it does; or NULL */
+    uint32_t tensor_rate; /* an SM's 16-bit multiply-adds a cycle, with FP32 sums; default 256 */
+    uint32_t reserved;
 } sm86t_target;
 
 typedef struct sm86t_requirements sm86t_requirements; /* in admission.h */

@@ -22,6 +22,7 @@ static const sm86t_target rtx_3090 = {
     .multiprocessors = 82,
     .shared_bytes = 101376,
     .threads = 1,
+    .tensor_rate = 256,
 };
 
 static void set_default(uint32_t *field, uint32_t value)
@@ -38,6 +39,7 @@ static sm86t_status read_target(sm86t_target *out, const sm86t_target *target)
     set_default(&out->backends, runs_cubins ? rtx_3090.backends : SM86T_BACKEND_PTX);
     set_default(&out->multiprocessors, rtx_3090.multiprocessors);
     set_default(&out->shared_bytes, rtx_3090.shared_bytes);
+    set_default(&out->tensor_rate, rtx_3090.tensor_rate);
     set_default(&out->threads, rtx_3090.threads);
     REQUIRE(out->vector_set < CPU_VECTOR_SETS, "the target's vector_set is %u, which names no set",
             out->vector_set);

@@ -152,6 +152,7 @@ static sm86t_status identify(struct cuda_device *gpu, int ordinal)
     TRY(ask(gpu, &target->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
     TRY(ask(gpu, &target->shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN));
     target->compute_capability = 10 * major + minor;
+    target->tensor_rate = cuda_tensor_rate(gpu);
     target->threads = 1;
     gpu->common.memory_bytes = memory_bytes;
     return SM86T_OK;

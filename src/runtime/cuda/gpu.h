@@ -38,4 +38,7 @@ bool cuda_enter_quietly(struct cuda_visit *visit, const sm86t_device *device);
 /* Waits for every launch, then unloads every image. */
 void cuda_unload_all(struct cuda_device *gpu);
 
+/* The target's `tensor_rate`, from the card's name and compute capability. */
+uint32_t cuda_tensor_rate(const struct cuda_device *gpu);
+
 #endif

@@ -16,6 +16,21 @@ static const struct throughput {
     {100, 128, 4096, 4096}, {120, 128, 512, 256},
 };
 
+static const struct throughput *throughput_of(const struct cuda_device *gpu)
+{
+    const struct throughput *row = throughputs;
+    while (row + 1 < throughputs + COUNT_OF(throughputs) &&
+           row[1].capability <= gpu->common.target.compute_capability)
+        row++;
+    return row;
+}
+
+uint32_t cuda_tensor_rate(const struct cuda_device *gpu)
+{
+    const struct throughput *row = throughput_of(gpu);
+    return strstr(gpu->card, "GeForce") ? row->geforce_tensor : row->tensor;
+}
+
 sm86t_status device_rate(sm86t_device *device, struct device_rating *rating)
 {
     REQUIRE(device->kind == &cuda_kind, "%s is not a GPU", device->name);
@@ -35,17 +50,13 @@ sm86t_status device_rate(sm86t_device *device, struct device_rating *rating)
     TRY(CUDA_CALL(gpu->driver, cuDeviceGetAttribute, &bus_bits,
                   CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, gpu->handle));
 
-    const struct throughput *row = throughputs;
-    while (row + 1 < throughputs + COUNT_OF(throughputs) &&
-           row[1].capability <= target->compute_capability)
-        row++;
     double cycles = 1e3 * kilohertz * target->multiprocessors;
     *rating = (struct device_rating){
         .is_emulated = device->is_emulated,
         .bytes_per_second =
             2 * 1e3 * memory_kilohertz * bus_bits / 8, /* on both edges of the clock */
-        .f32_flops = 2 * cycles * row->f32,
-        .tensor_flops = 2 * cycles * (strstr(name, "GeForce") ? row->geforce_tensor : row->tensor),
+        .f32_flops = 2 * cycles * throughput_of(gpu)->f32,
+        .tensor_flops = 2 * cycles * target->tensor_rate,
     };
     snprintf(rating->card, sizeof rating->card, "%s, compute %u.%u, %u SMs, driver %d", name,
              target->compute_capability / 10, target->compute_capability % 10,
