@@ -25,7 +25,10 @@ enum {
 
     /* The forward phase saves only a few values, and the backward phase works the others out again
      * from those. The arena is smaller, a step is slower, and every result has the same bits. */
-    SM86T_GRAPH_RECOMPUTE = 8
+    SM86T_GRAPH_RECOMPUTE = 8,
+
+    /* It can be described, but not run: neither an arena nor the store's memory is allocated. */
+    SM86T_GRAPH_PLAN_ONLY = 32
 };
 
 typedef struct sm86t_graph_options {

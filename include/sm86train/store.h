@@ -36,8 +36,11 @@ typedef struct sm86t_store_options {
 } sm86t_store_options;
 
 enum {
-    SM86T_PARAMETER_FROZEN = 1,  /* it has no gradient, master copy or moments */
-    SM86T_PARAMETER_NO_DECAY = 2 /* weight decay leaves it alone */
+    SM86T_PARAMETER_FROZEN = 1,   /* it has no gradient, master copy or moments */
+    SM86T_PARAMETER_NO_DECAY = 2, /* weight decay leaves it alone */
+
+    /* A saved store only names it. Loading leaves it as it is, or zero if it has no value yet. */
+    SM86T_PARAMETER_UNSAVED = 4
 };
 
 typedef struct sm86t_parameter {
@@ -101,7 +104,8 @@ SM86T_API sm86t_status sm86t_store_write(sm86t_store *store, const char *name,
                                          sm86t_stream stream);
 
 /* A view of the part on the device, valid as long as the store. A value is in the parameter's own
- * type; change it only through sm86t_store_write, which keeps the master copy in step. */
+ * type; change a trained one only through sm86t_store_write, which keeps the master copy in step.
+ */
 SM86T_API sm86t_status sm86t_store_view(sm86t_store *store, const char *name, sm86t_store_part part,
                                         sm86t_tensor *view);
 

@@ -68,6 +68,7 @@ sm86t_status graph_bind_arena(sm86t_graph *graph, char *arena)
 sm86t_status graph_check_ready(const sm86t_graph *graph)
 {
     TRY(graph_check_compiled(graph));
+    REQUIRE(!(graph->flags & SM86T_GRAPH_PLAN_ONLY), "the graph was only planned, and cannot run");
     REQUIRE(graph->has_arena, "the graph has no arena: call sm86t_graph_set_arena");
     return SM86T_OK;
 }
@@ -76,6 +77,7 @@ sm86t_status sm86t_graph_set_arena(sm86t_graph *graph, void *arena, uint64_t byt
 {
     TRY(graph_check_compiled(graph));
     int64_t wanted = graph->schedule.arena_bytes;
+    REQUIRE(!(graph->flags & SM86T_GRAPH_PLAN_ONLY), "the graph was only planned, and cannot run");
     REQUIRE(!graph->has_arena, "the graph already has an arena");
     REQUIRE(arena || !wanted, "arena is NULL");
     REQUIRE((uintptr_t)arena % MEMORY_ALIGNMENT == 0,

@@ -55,6 +55,8 @@ static sm86t_status run_passes(sm86t_graph *graph)
     TRY(graph_supersede(graph));
     TRY(plan_steps(graph));
     TRY(graph_lay_out_arena(graph));
+    if (graph->flags & SM86T_GRAPH_PLAN_ONLY)
+        return SM86T_OK;
     TRY(store_lay_out(graph->store));
     return graph->flags & SM86T_GRAPH_OWN_ARENA ? SM86T_OK : allocate_arena(graph);
 }
@@ -77,9 +79,10 @@ sm86t_status sm86t_graph_compile(sm86t_graph *graph, const sm86t_graph_options *
     TRY(graph_check_recording(graph));
     sm86t_graph_options ours;
     TRY(SIZED_READ(ours, options));
-    REQUIRE(!(ours.flags & ~(SM86T_GRAPH_ACCUMULATE | SM86T_GRAPH_OWN_ARENA |
-                             SM86T_GRAPH_NO_REPLAY | SM86T_GRAPH_RECOMPUTE)),
-            "the graph's options have unknown flags %#x", ours.flags);
+    REQUIRE(
+        !(ours.flags & ~(SM86T_GRAPH_ACCUMULATE | SM86T_GRAPH_OWN_ARENA | SM86T_GRAPH_NO_REPLAY |
+                         SM86T_GRAPH_RECOMPUTE | SM86T_GRAPH_PLAN_ONLY)),
+        "the graph's options have unknown flags %#x", ours.flags);
     TRY(sized_read(&graph->policy, sizeof graph->policy, ours.policy, "policy"));
     graph->flags = ours.flags;
 

@@ -116,7 +116,8 @@ sm86t_status store_find(const sm86t_store *store, const char *name, size_t *inde
 static sm86t_status check_description(const sm86t_parameter *description)
 {
     static const struct operand_rule rule = {.name = "its type", .types = TYPE_FLOAT};
-    uint32_t known_flags = SM86T_PARAMETER_FROZEN | SM86T_PARAMETER_NO_DECAY;
+    uint32_t known_flags =
+        SM86T_PARAMETER_FROZEN | SM86T_PARAMETER_NO_DECAY | SM86T_PARAMETER_UNSAVED;
     REQUIRE(sm86t_dtype_name(description->dtype), "its dtype, %u, is not a type",
             description->dtype);
     TRY(operand_check_type(&(struct operand){.dtype = description->dtype}, &rule));

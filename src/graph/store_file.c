@@ -68,6 +68,8 @@ static struct file_record record_of(const struct store_parameter *parameter)
 /* A frozen parameter has only its value, which is saved in its own type. */
 static size_t saved_part_count(const struct store_parameter *parameter)
 {
+    if (parameter->description.flags & SM86T_PARAMETER_UNSAVED)
+        return 0;
     return store_is_frozen(parameter) ? 1 : COUNT_OF(saved_parts);
 }
 

@@ -22,10 +22,13 @@ static void backward(struct trial *trial)
     const real *d_y = trial_values(trial, "d_y");
     const real *ids = trial_values(trial, "ids");
     struct array *d_table = trial_array(trial, "d_table");
+    const sm86t_attributes *attributes = &trial->declared.attributes;
     struct sum *sums = calloc((size_t)d_table->count + 1, sizeof *sums);
     for (int64_t r = 0; r < trial_size(trial, 'R'); r++) {
         bool fits = trial_index_fits(trial, ids[r], trial_size(trial, 'V'));
-        for (int64_t c = 0; fits && c < width; c++)
+        bool is_ignored =
+            attributes->has_ignore_label && ids[r].value == (double)attributes->ignore_label;
+        for (int64_t c = 0; fits && !is_ignored && c < width; c++)
             sum_add(&sums[(int64_t)ids[r].value * width + c], d_y[r * width + c]);
     }
     for (int64_t i = 0; i < d_table->count; i++)
@@ -68,6 +71,11 @@ static const struct op_case cases[] = {
     {"embedding", {4, 1024, 6}},
     {"embedding", {300, 8, 5}, .note = "one-id", .given = {{"ids", last_id}}},
     {"embedding", {14, 16, 6}, .note = "out-of-range", .given = {{"ids", stray_id}}},
+    {"embedding_backward",
+     {30, 8, 3},
+     .note = "ignored",
+     .attributes = {.has_ignore_label = 1, .ignore_label = 2}},
+    {"embedding_backward", {2100, 4, 601}, LARGE, "ignored", .attributes.has_ignore_label = 1},
     {"embedding", {1025, 64, 256}, LARGE},
     {"embedding", {9, 1030, 4}, LARGE},
     {"embedding", {40, 2, 70000}, LARGE},

@@ -10,6 +10,12 @@ static const struct op_sample samples[] = {
     {0},
 };
 
+static sm86t_status refine(struct op_problem *problem)
+{
+    REQUIRE(problem->attributes.label_smoothing == 0, "it does not read label_smoothing");
+    return SM86T_OK;
+}
+
 const struct op_contract embedding_backward_contract = {
     .name = "embedding_backward",
     .version = 1,
@@ -19,6 +25,8 @@ const struct op_contract embedding_backward_contract = {
                {"ids", ".", TYPE_INDEX, 0, LAYOUT_DENSE}},
     .outputs = {{"d_table", "VC", TYPE_FLOAT, OPERAND_GRADIENT}},
     .extents = {.rows = '.', .width = 'C', .depth = 'V'},
+    .attributes = ATTRIBUTE_LABELS,
+    .refine = refine,
     .is_backward = true,
     .plan_gpu = embedding_backward_plan_gpu,
     .cpu = CPU_KERNELS(embedding_backward_cpu),
@@ -31,6 +39,8 @@ const struct op_contract embedding_contract = {
     .inputs = {{"table", "VC", TYPE_FLOAT}, {"ids", ".", TYPE_INDEX, 0, LAYOUT_DENSE}},
     .outputs = {{"y", ".C", TYPE_FLOAT}},
     .extents = {.rows = '.', .width = 'C', .depth = 'V'},
+    .attributes = ATTRIBUTE_LABELS,
+    .refine = refine,
     .backward = &embedding_backward_contract,
     .plan_gpu = embedding_plan_gpu,
     .cpu = CPU_KERNELS(embedding_cpu),

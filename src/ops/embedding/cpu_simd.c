@@ -77,7 +77,7 @@ static void backward_run(const struct op_problem *problem, const struct op_call 
         uses.first[id] = NO_USE;
     for (int64_t index = call->rows - 1; index >= 0; index--) {
         int64_t id = job_integer(&uses.job, EMBEDDING_BACKWARD_IDS, index);
-        if (job_check_index(&uses.job, id, ids)) {
+        if (job_check_index(&uses.job, id, ids) && id != problem->attributes.ignore_label) {
             uses.next[index] = uses.first[id];
             uses.first[id] = (int32_t)index;
         }

@@ -40,6 +40,7 @@ struct spec {
     int pack;
     int lane_packs;
     int64_t tiles; /* warps along a row */
+    bool has_ignored;
 };
 
 /* A segment is a power of two ids, and at least a warp's worth. */
@@ -135,6 +136,7 @@ struct scatter {
     struct gpu_tensor tensors[OPERANDS]; /* d_y and d_table are at the lane's first column */
     struct sizes sizes;
     kb_val id;
+    kb_val is_trained;            /* false for the ignored row; may be KB_NONE */
     kb_val in_row[LANE_ELEMENTS]; /* of each of the lane's packs; may be KB_NONE */
     struct careful_sum sums[LANE_ELEMENTS];
 };
@@ -203,7 +205,8 @@ static void search(struct kb *b, const struct scatter *scatter, kb_val from, kb_
     kb_val id = gpu_load_index(b, exists, gpu_at(b, scatter->tensors[IDS], row));
     if (!gpu_present(scatter->tensors[MARKS]))
         gpu_raise_flag(b, kb_ge(b, id, scatter->sizes.table_rows), scatter->tensors[FLAG]);
-    kb_val found = kb_ballot(b, kb_and(b, exists, kb_eq(b, id, kb_widen(b, scatter->id))));
+    kb_val counts = gpu_both(b, exists, scatter->is_trained);
+    kb_val found = kb_ballot(b, kb_and(b, counts, kb_eq(b, id, kb_widen(b, scatter->id))));
     kb_var matches = begin_bits(b, found);
     add_rows(b, scatter, start, matches);
     end_bits(b, matches);
@@ -232,10 +235,12 @@ static void emit_scatter(struct kb *b, const void *opaque)
     kb_block_size(b, BLOCK_WARPS * KB_WARP, 1, 1);
     gpu_declare(b, &spec->operands, tensors);
     scatter.sizes = declare_sizes(b);
+    kb_val ignored = spec->has_ignored ? kb_param_u32(b, "ignore_label") : KB_NONE;
 
     kb_val block = kb_block_id(b, KB_X);
     scatter.id = kb_madi(b, kb_divi(b, block, spec->tiles), BLOCK_WARPS, kb_warp(b));
     kb_exit_if(b, kb_ge(b, scatter.id, kb_low(b, scatter.sizes.table_rows)));
+    scatter.is_trained = spec->has_ignored ? kb_ne(b, scatter.id, ignored) : KB_NONE;
     int tile_columns = pack_offset(spec, spec->lane_packs);
     kb_val column = kb_madi(b, kb_remi(b, block, spec->tiles), tile_columns,
                             kb_muli(b, kb_lane(b), spec->pack));
@@ -271,6 +276,8 @@ static void bind_scatter(struct gpu_arguments *arguments, const void *opaque,
     arguments->grid[0] = is_idle ? 0 : divide_up(problem->extents.depth, BLOCK_WARPS) * spec->tiles;
     gpu_pass_operands(arguments, &spec->operands, call);
     pass_sizes(arguments, problem, call);
+    if (spec->has_ignored)
+        gpu_pass_u32(arguments, problem->attributes.ignore_label);
 }
 
 /* Gives the scatter its marks, and adds the launch that makes them. */
@@ -293,7 +300,9 @@ void embedding_backward_plan_gpu(struct gpu_planner *planner, const struct op_pr
     const sm86t_extents *extents = &problem->extents;
     if (!operand_present(&problem->outputs[EMBEDDING_D_TABLE]) || extents->width == 0)
         return;
+    int64_t ignored = problem->attributes.ignore_label;
     struct spec spec = {.width = extents->width};
+    spec.has_ignored = ignored >= 0 && ignored < extents->depth;
     spec.operands.count = MARKS + 1; /* left out, unless plan_marks fills it in */
     gpu_list_input(&spec.operands, problem, EMBEDDING_BACKWARD_IDS, "ids", GPU_INDICES);
     gpu_list_index_flag(&spec.operands);
@@ -311,6 +320,9 @@ void embedding_backward_plan_gpu(struct gpu_planner *planner, const struct op_pr
         plan_marks(planner, problem, &spec.operands);
     struct gpu_launch launch = {emit_scatter, bind_scatter,          &spec,
                                 sizeof spec,  .reduction_passes = 1, .algorithm_passes = 1};
-    gpu_add_variant(planner, &launch, is_marked ? "embedding-scatter-marked" : "embedding-scatter",
-                    &spec.operands, spec.width, NULL);
+    static const char *const names[2][2] = {
+        {"embedding-scatter", "embedding-scatter-ignoring"},
+        {"embedding-scatter-marked", "embedding-scatter-marked-ignoring"}};
+    gpu_add_variant(planner, &launch, names[is_marked][spec.has_ignored], &spec.operands,
+                    spec.width, NULL);
 }
