@@ -222,6 +222,8 @@ SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t
  *       [beta1, beta2, epsilon, weight_decay, undecayed]
  *       Step number step + 1 of AdamW on gradient * scale, which then adds 1 to step. weight gets
  *       a bf16 or f16 copy of master. If scale is not finite, nothing is written.
+ *   clear(x) -> y
+ *       Zeros, of any float type. It uses only the shape of x, which may be y itself.
  *   tally(sum, count?) -> total_sum+, total_count+
  *       Passes on a loss, an f32 and an i64 scalar, as its one row. With no count, it counts as 1.
  *

@@ -57,7 +57,7 @@ sm86t_status graph_bind_arena(sm86t_graph *graph, char *arena)
             step->call.inputs[i] = address_of(graph, arena, step->node.inputs[i]);
         for (int i = 0; i < OP_MAX_OUTPUTS; i++)
             step->call.outputs[i] = address_of(graph, arena, step->node.outputs[i]);
-        step->call.rows = step->plan ? step->plan->request.problem.extents.rows : 0;
+        step->call.rows = step->plan->request.problem.extents.rows;
         step->call.workspace = arena ? arena + step->workspace_offset : NULL;
     }
     graph->arena = arena;
@@ -90,7 +90,7 @@ sm86t_status sm86t_graph_set_arena(sm86t_graph *graph, void *arena, uint64_t byt
 
 static bool is_listed(const struct step *step)
 {
-    return step->plan && !step->node.is_superseded;
+    return !step->node.is_superseded;
 }
 
 sm86t_status sm86t_graph_describe(const sm86t_graph *graph, sm86t_graph_info *info)

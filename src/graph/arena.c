@@ -43,7 +43,7 @@ static void find_lifetimes(sm86t_graph *graph, struct block *blocks)
         for (int i = 0; i < OP_MAX_OUTPUTS; i++)
             use(graph, blocks, step->node.outputs[i], at);
         size_t index = graph->storage_count + at;
-        int64_t bytes = step->plan ? (int64_t)step->plan->workspace_bytes : 0;
+        int64_t bytes = (int64_t)step->plan->workspace_bytes;
         blocks[index] = (struct block){bytes, at, at, &step->workspace_offset, index};
     }
 }

@@ -15,8 +15,6 @@ static sm86t_status plan_steps(sm86t_graph *graph)
         struct step *step = &schedule->steps[i];
         step->node = graph->nodes[i];
         schedule->forward_count += !step->node.in_backward;
-        if (!step->node.contract)
-            continue;
         struct op_request request;
         TRY(graph_check_node(graph, &step->node, false, &graph->policy, &request));
         TRY(plan_create_on(graph->store->device, &step->plan, &request));

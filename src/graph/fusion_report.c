@@ -23,8 +23,6 @@ sm86t_status graph_note_unfused(sm86t_graph *graph)
 {
     for (size_t i = 0; i < graph->node_count; i++) {
         const struct node *node = &graph->nodes[i];
-        if (!node->contract)
-            continue;
         sm86t_provider left =
             node->contract->providers & ~node->contract->fused_by & ~node->considered_by;
         for (; left; left &= left - 1)

@@ -47,7 +47,15 @@ sm86t_status gradient_record_copy(sm86t_graph *graph, sm86t_value to, sm86t_valu
 
 sm86t_status gradient_record_clear(sm86t_graph *graph, sm86t_value value)
 {
-    return graph_add_node(graph, &(struct node){.outputs = {value}});
+    struct node node = {0};
+    struct value flat = graph->values[value];
+    flat.shape[0] = value_elements(&flat);
+    flat.strides[0] = 1;
+    flat.rank = 1;
+    TRY(contract_find(&node.contract, "clear"));
+    TRY(graph_add_value(graph, &node.outputs[0], flat));
+    node.inputs[0] = node.outputs[0];
+    return graph_add_node(graph, &node);
 }
 
 static bool covers_storage(const sm86t_graph *graph, sm86t_value value)

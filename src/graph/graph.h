@@ -39,7 +39,7 @@ struct value {
 };
 
 struct node {
-    const struct op_contract *contract; /* NULL zeroes the whole of its one output */
+    const struct op_contract *contract;
     sm86t_attributes attributes;
     sm86t_value inputs[OP_MAX_INPUTS];
     sm86t_value outputs[OP_MAX_OUTPUTS];

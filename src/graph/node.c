@@ -54,7 +54,7 @@ void graph_remove_empty_nodes(sm86t_graph *graph)
 {
     size_t count = 0;
     for (size_t i = 0; i < graph->node_count; i++) {
-        if (graph->nodes[i].contract || graph->nodes[i].outputs[0])
+        if (graph->nodes[i].contract)
             graph->nodes[count++] = graph->nodes[i];
     }
     graph->node_count = count;

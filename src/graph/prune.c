@@ -9,7 +9,7 @@ static bool trim(const sm86t_graph *graph, struct node *node, const bool *needed
     for (int i = 0; i < OP_MAX_OUTPUTS; i++) {
         if (needed[graph->values[node->outputs[i]].storage])
             is_needed = true;
-        else if (node->contract && (node->contract->outputs[i].flags & OPERAND_OPTIONAL))
+        else if (node->contract->outputs[i].flags & OPERAND_OPTIONAL)
             node_drop_output(node, i);
     }
     return is_needed;

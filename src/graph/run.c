@@ -13,11 +13,7 @@ static sm86t_status run_steps(sm86t_graph *graph, size_t first, size_t end, sm86
         struct step *step = &graph->schedule.steps[at];
         if (step->node.is_superseded && (phases & SM86T_BACKWARD))
             continue;
-        if (step->plan)
-            TRY(plan_queue(step->plan, &step->call, stream));
-        else
-            TRY(device_clear(graph->store->device, step->call.outputs[0],
-                             value_bytes(&graph->values[step->node.outputs[0]]), stream));
+        TRY(plan_queue(step->plan, &step->call, stream));
     }
     return SM86T_OK;
 }

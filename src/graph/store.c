@@ -42,9 +42,7 @@ sm86t_store *store_retain(sm86t_store *store)
 
 void store_empty(sm86t_store *store)
 {
-    store_free_update(store, &store->update);
-    store_release(store, store->block);
-    store->block = NULL;
+    store_forget_layout(store);
     store->narrow_dtype = SM86T_DTYPE_DEFAULT;
     while (store->count)
         memory_free((char *)store->parameters[--store->count].description.name);

@@ -10,6 +10,7 @@
 
 enum {
     STORE_PARTS = SM86T_PART_SECOND_MOMENT + 1,
+    STORE_FORMAT_VERSION = 1, /* of its file */
     STORE_MAX_NAME_BYTES = 1024,
     STORE_CHUNK_ELEMENTS = 1 << 16, /* the most that passes through the host at once */
 };
@@ -66,13 +67,16 @@ struct sm86t_store {
     /* The block holds the scalars, the frozen parameters, and then the flat parts. In each of
      * those the parameters that decay come first, so that one launch can update them all. */
     char *block; /* NULL until the store is laid out */
+    int64_t block_bytes;
     int64_t elements;
     int64_t undecayed;
     float *parts[STORE_PARTS];
     uint16_t *narrow_copy;    /* of the master values; NULL if every trained parameter is f32 */
     sm86t_dtype narrow_dtype; /* the one 16-bit type that trained parameters have, or 0 */
 
+    struct store_step clear; /* of the gradients */
     struct store_update update;
+    float max_norm;
     uint64_t optimizers_set;
     bool has_rate;
 };
@@ -98,6 +102,9 @@ static inline bool store_is_frozen(const struct store_parameter *parameter)
 sm86t_status store_lay_out_blank(sm86t_store *store);
 sm86t_status store_lay_out(sm86t_store *store);
 
+/* Frees the block, and the plans over it. */
+void store_forget_layout(sm86t_store *store);
+
 /* Where ops read a parameter's value, in its own type. */
 void *store_value_address(const sm86t_store *store, const struct store_parameter *parameter);
 
@@ -113,6 +120,9 @@ sm86t_status store_upload(sm86t_store *store, struct store_range range, const fl
                           sm86t_stream stream);
 sm86t_status store_download(sm86t_store *store, struct store_range range, float *values,
                             sm86t_stream stream);
+
+/* Plans the zeroing of the gradients, once they have their place. */
+sm86t_status store_plan_clear(sm86t_store *store);
 
 /* Fails unless sm86t_store_update has all that it needs. */
 sm86t_status store_check_update(const sm86t_store *store);

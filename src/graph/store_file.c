@@ -12,7 +12,6 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 #define MAGIC "SM86TSTO"
 
 enum {
-    FORMAT_VERSION = 1,
     CHUNK_BYTES = STORE_CHUNK_ELEMENTS * sizeof(float),
 };
 
@@ -127,8 +126,8 @@ static sm86t_status save(struct transfer *transfer, const char *path)
     struct store_scalars scalars;
     TRY(sm86t_device_download(store->device, &scalars, store->block, sizeof scalars,
                               transfer->stream));
-    struct file_header header = {MAGIC,         FORMAT_VERSION, (uint32_t)store->count,
-                                 scalars.steps, scalars.seed,   scalars.draws};
+    struct file_header header = {MAGIC,         STORE_FORMAT_VERSION, (uint32_t)store->count,
+                                 scalars.steps, scalars.seed,         scalars.draws};
     TRY(put(transfer, &header, sizeof header));
     for (size_t i = 0; i < store->count; i++) {
         struct file_record record = record_of(&store->parameters[i]);
@@ -162,9 +161,9 @@ static sm86t_status read_header(struct transfer *transfer, struct file_header *h
         return failure(SM86T_ERROR_FORMAT, "%s is not a saved parameter store", file->path);
     if (file->size < sizeof *header + SHA256_BYTES)
         return refuse_damaged(transfer, "it is cut short");
-    if (header->version != FORMAT_VERSION)
+    if (header->version != STORE_FORMAT_VERSION)
         return failure(SM86T_ERROR_FORMAT, "%s has format version %u, and this library reads %d",
-                       file->path, header->version, FORMAT_VERSION);
+                       file->path, header->version, STORE_FORMAT_VERSION);
     return header->steps < 0 ? refuse_damaged(transfer, "its step count is negative") : SM86T_OK;
 }
 
@@ -281,10 +280,8 @@ static sm86t_status load(struct transfer *transfer, const char *path)
     bool was_laid_out = store->block != NULL;
     bool adopting = store->count == 0 && !was_laid_out;
     sm86t_status status = load_checked(transfer, &header, adopting);
-    if (status != SM86T_OK && !was_laid_out) { /* or zeros would stand for the first values */
-        store_release(store, store->block);
-        store->block = NULL;
-    }
+    if (status != SM86T_OK && !was_laid_out) /* or zeros would stand for the first values */
+        store_forget_layout(store);
     if (status != SM86T_OK && adopting)
         store_empty(store);
     return status;

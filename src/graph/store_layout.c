@@ -77,12 +77,25 @@ sm86t_status store_lay_out_blank(sm86t_store *store)
         return status;
     }
     store->block = block;
+    store->block_bytes = bytes;
     store->elements = elements;
     store->undecayed = elements - decayed;
     for (int part = 0; part < STORE_PARTS; part++)
         store->parts[part] = (float *)(store->block + parts_start) + part * elements;
     store->narrow_copy = has_copy ? (uint16_t *)(store->block + parts_end) : NULL;
-    return SM86T_OK;
+    status = store_plan_clear(store);
+    if (status != SM86T_OK)
+        store_forget_layout(store);
+    return status;
+}
+
+void store_forget_layout(sm86t_store *store)
+{
+    store_free_update(store, &store->update);
+    sm86t_plan_free(store->clear.plan);
+    store->clear.plan = NULL;
+    store_release(store, store->block);
+    store->block = NULL;
 }
 
 /* In (0, 1). */
@@ -141,7 +154,6 @@ sm86t_status store_lay_out(sm86t_store *store)
     memory_free(chunk);
     if (status == SM86T_OK)
         return SM86T_OK;
-    store_release(store, store->block);
-    store->block = NULL;
+    store_forget_layout(store);
     return failure_within(status, "the parameter store");
 }

@@ -24,6 +24,21 @@ static sm86t_status plan_step(const sm86t_store *store, const sm86t_op *op, stru
     return plan_create_on(store->device, &step->plan, &request);
 }
 
+sm86t_status store_plan_clear(sm86t_store *store)
+{
+    sm86t_tensor gradient = flat(store, store->parts[SM86T_PART_GRADIENT], SM86T_F32);
+    const sm86t_tensor *operands[] = {&gradient};
+    sm86t_op op = {
+        .size = sizeof op,
+        .contract = "clear",
+        .input_count = COUNT_OF(operands),
+        .output_count = COUNT_OF(operands),
+        .inputs = operands,
+        .outputs = operands,
+    };
+    return plan_step(store, &op, &store->clear);
+}
+
 /* The gradients are not rewritten: AdamW applies the scale as it reads them. */
 static sm86t_status plan_clip(const sm86t_store *store, struct store_step *step)
 {
@@ -123,6 +138,7 @@ sm86t_status sm86t_store_set_optimizer(sm86t_store *store, const sm86t_optimizer
     store_free_update(store, status == SM86T_OK ? &store->update : &update);
     if (status == SM86T_OK) {
         store->update = update;
+        store->max_norm = ours.max_norm;
         store->optimizers_set++;
     }
     return status;
@@ -168,8 +184,7 @@ sm86t_status sm86t_store_clear_gradients(sm86t_store *store, sm86t_stream stream
     REQUIRE(store, "store is NULL");
     TRY(store_lay_out(store));
     TRY(store_clear_loss(store, stream));
-    return device_clear(store->device, store->parts[SM86T_PART_GRADIENT],
-                        store->elements * sizeof(float), stream);
+    return plan_queue(store->clear.plan, &store->clear.call, stream);
 }
 
 sm86t_status sm86t_store_observe(sm86t_store *store, sm86t_store_report *report,

@@ -8,7 +8,7 @@
     ROW(add) ROW(mul) ROW(matmul_nt) ROW(linear) ROW(rms_norm) \
     ROW(gelu) ROW(silu) ROW(relu) ROW(swiglu) ROW(sdpa) \
     ROW(layer_norm) ROW(rope) ROW(embedding) ROW(cross_entropy) ROW(copy) \
-    ROW(clip_gradients) ROW(adamw) ROW(tally) ROW(argmax) ROW(pack_signs) \
+    ROW(clip_gradients) ROW(adamw) ROW(tally) ROW(argmax) ROW(pack_signs) ROW(clear) \
     ROW(add_backward) ROW(mul_backward) ROW(matmul_nt_backward) ROW(linear_backward) \
     ROW(rms_norm_backward) ROW(gelu_backward) ROW(silu_backward) ROW(relu_backward) \
     ROW(swiglu_backward) ROW(sdpa_backward) ROW(layer_norm_backward) ROW(rope_backward) \

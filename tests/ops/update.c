@@ -1,4 +1,4 @@
-/* References and cases for clip_gradients, adamw and tally. */
+/* References and cases for clip_gradients, adamw, clear and tally. */
 #include "ops/trial.h"
 
 static void clip(struct trial *trial)
@@ -16,6 +16,12 @@ static void clip(struct trial *trial)
     real *clipped = trial_values(trial, "clipped");
     for (int64_t i = 0; i < elements; i++)
         clipped[i] = isfinite(norm.value) ? times(gradient[i], scale) : gradient[i];
+}
+
+static void clear(struct trial *trial)
+{
+    for (int64_t i = 0; i < trial_size(trial, 'n'); i++)
+        trial_values(trial, "y")[i] = exact(0);
 }
 
 static real blend(real beta, real old, real new)
@@ -122,6 +128,7 @@ static const struct op_rule rules[] = {
                       {"second_moment", "n", ONLY_F32, OUT | UPDATED, positive},
                       {"step", "", ONLY_I64, OUT | UPDATED, seven},
                       {"weight", "n", ANY_HALF, OUT | OPTIONAL | UPDATED}}},
+    {"clear", clear, {{"x", "n", ANY_FLOAT, IN_PLACE}, {"y", "n", ANY_FLOAT, OUT | IN_PLACE}}},
     {"tally", tally, {{"sum", "", ONLY_F32},
                       {"count", "", ONLY_I64, OPTIONAL, past_32_bits},
                       {"total_sum", "", ONLY_F32, OUT | ADDS},
@@ -162,6 +169,8 @@ static const struct op_case cases[] = {
     {"adamw", {40}, .note = "nan-scale", .given = {{"scale", not_a_number}}},
     {"adamw", {40}, .note = "infinite-scale", .given = {{"scale", infinity}}},
     {"adamw", {150001}, LARGE, .attributes = {.weight_decay = 0.5F, .undecayed = 50000}},
+    {"clear", {100}, THOROUGH},
+    {"clear", {40003}, LARGE, .given = {{"x", one_nan}}},
     {"tally", {1}, THOROUGH, .given = {{"count"}}},
     {"tally", {1}, .note = "no-count"},
 };
