@@ -43,6 +43,8 @@ typedef struct sm86t_trial {
     char variants[SM86T_TRIAL_KERNELS][SM86T_VARIANT_BYTES];
     uint8_t sha256[SM86T_TRIAL_KERNELS][SM86T_SHA256_BYTES];
     uint8_t images[SM86T_SHA256_BYTES];
+    uint32_t multiprocessors; /* of the card, on which the choice of kernels depends */
+    uint32_t reserved;
 } sm86t_trial;
 
 /* Tries one entry of the catalogue on one backend of a GPU: SM86, PTX or cuBLASLt. The op is

@@ -4,10 +4,12 @@
 #define SM86TRAIN_SM86TRAIN_H
 
 #include <sm86train/admission.h>
+#include <sm86train/build_plan.h>
 #include <sm86train/call.h>
 #include <sm86train/device.h>
 #include <sm86train/graph.h>
 #include <sm86train/kernel.h>
+#include <sm86train/ledger.h>
 #include <sm86train/ops.h>
 #include <sm86train/plan.h>
 #include <sm86train/qualify.h>

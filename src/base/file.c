@@ -64,6 +64,24 @@ sm86t_status file_read_whole(const char *path, uint64_t most_bytes, struct buffe
     return status;
 }
 
+sm86t_status file_hash(const char *path, uint8_t sha256[SHA256_BYTES])
+{
+    struct file file;
+    struct sha256 hash;
+    char chunk[BUFSIZ];
+    sm86t_status status = SM86T_OK;
+    TRY(file_open(&file, path));
+    sha256_start(&hash);
+    for (uint64_t done = 0; status == SM86T_OK && done < file.size; done += sizeof chunk) {
+        size_t count = file.size - done < sizeof chunk ? file.size - done : sizeof chunk;
+        status = file_read(&file, done, chunk, count);
+        sha256_add(&hash, chunk, status == SM86T_OK ? count : 0);
+    }
+    sha256_finish(&hash, sha256);
+    file_close(&file);
+    return status;
+}
+
 sm86t_status file_create(struct file *file, const char *path)
 {
     static atomic_uint serial;

@@ -3,6 +3,7 @@
 #define BASE_FILE_H
 
 #include "base/buffer.h"
+#include "base/sha256.h"
 
 struct file {
     int descriptor;
@@ -16,6 +17,8 @@ sm86t_status file_read(const struct file *file, uint64_t offset, void *bytes, si
 
 /* `out` is empty. */
 sm86t_status file_read_whole(const char *path, uint64_t most_bytes, struct buffer *out);
+
+sm86t_status file_hash(const char *path, uint8_t sha256[SHA256_BYTES]);
 
 /* Nothing appears at `path` until the file is committed. */
 sm86t_status file_create(struct file *file, const char *path);

@@ -103,3 +103,14 @@ uint64_t sha256_prefix_of(const void *bytes, size_t count)
         prefix = prefix << 8 | digest[i];
     return prefix;
 }
+
+struct sha256_text sha256_text(const uint8_t digest[SHA256_BYTES])
+{
+    static const char digits[] = "0123456789abcdef";
+    struct sha256_text out = {{0}};
+    for (size_t at = 0; at < SHA256_BYTES; at++) {
+        out.text[2 * at] = digits[digest[at] >> 4];
+        out.text[2 * at + 1] = digits[digest[at] & 0xf];
+    }
+    return out;
+}

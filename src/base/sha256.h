@@ -22,6 +22,13 @@ void sha256_finish(struct sha256 *hash, uint8_t digest[SHA256_BYTES]);
 
 void sha256_of(const void *bytes, size_t count, uint8_t digest[SHA256_BYTES]);
 
+/* In lower-case hexadecimal. */
+struct sha256_text {
+    char text[2 * SHA256_BYTES + 1];
+};
+
+struct sha256_text sha256_text(const uint8_t digest[SHA256_BYTES]);
+
 /* The digest's first 8 bytes, big-endian. */
 uint64_t sha256_prefix_of(const void *bytes, size_t count);
 

@@ -4,6 +4,8 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <link.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,6 +42,21 @@ void system_prefer_huge_pages(void *memory, uint64_t bytes)
     uintptr_t lead = -(uintptr_t)memory % huge_page;
     if (bytes >= lead + huge_page)
         madvise((char *)memory + lead, (bytes - lead) / huge_page * huge_page, MADV_HUGEPAGE);
+}
+
+const char *system_program_path(void)
+{
+    return "/proc/self/exe";
+}
+
+/* The loader knows a program only by the name that it was started under, which may lead nowhere. */
+const char *system_own_path(void)
+{
+    static const char anchor = 0;
+    Dl_info self;
+    struct link_map *map;
+    bool is_library = dladdr1(&anchor, &self, (void **)&map, RTLD_DL_LINKMAP) && *map->l_name;
+    return is_library ? map->l_name : system_program_path();
 }
 
 void *system_library_open(const char *name)

@@ -17,6 +17,10 @@ uint64_t system_memory_bytes(void);
  * large tensor waits for the translation of addresses. */
 void system_prefer_huge_pages(void *memory, uint64_t bytes);
 
+/* The file of the running program, and the one that holds this code, which may be the same. */
+const char *system_program_path(void);
+const char *system_own_path(void);
+
 /* Libraries stay loaded, since drivers do not survive being closed. NULL sets the message. */
 void *system_library_open(const char *name);
 

@@ -9,6 +9,8 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+#define CLI_EVIDENCE_FILE "sm86train-evidence.yaml"
+
 enum {
     CLI_EXIT_FAILED = 1,
     CLI_EXIT_USAGE = 2,
@@ -36,7 +38,8 @@ struct cli_command {
     void (*run)(const struct cli_arguments *arguments); /* it returns only if all went well */
 };
 
-extern const struct cli_command cli_devices, cli_ops, cli_emit, cli_qualify, cli_bench_step;
+extern const struct cli_command cli_devices, cli_ops, cli_emit, cli_qualify, cli_ledger,
+    cli_bench_step;
 
 /* Prints one line on stderr, and exits. */
 _Noreturn void cli_fail(int exit_status, const char *format, ...)

@@ -100,10 +100,10 @@ void document_end_list(struct document *document)
     emit(document, &event, yaml_sequence_end_event_initialize(&event));
 }
 
-void document_begin(struct document *document, FILE *stream, const char *destination,
-                    const char *format, int version)
+static void start(struct document *document, FILE *stream, const char *destination, bool is_list)
 {
     document->destination = destination;
+    document->is_list = is_list;
     if (!yaml_emitter_initialize(&document->emitter))
         cli_fail(CLI_EXIT_FAILED, "cannot write %s: out of memory", destination);
     yaml_emitter_set_output_file(&document->emitter, stream);
@@ -111,6 +111,20 @@ void document_begin(struct document *document, FILE *stream, const char *destina
     yaml_event_t event;
     emit(document, &event, yaml_stream_start_event_initialize(&event, YAML_UTF8_ENCODING));
     emit(document, &event, yaml_document_start_event_initialize(&event, NULL, NULL, NULL, true));
+}
+
+void document_begin_as_list(struct document *document, FILE *stream, const char *destination,
+                            const char *format, int version)
+{
+    fprintf(stream, "# format: %s, format_version: %d\n", format, version);
+    start(document, stream, destination, true);
+    document_begin_list(document, NULL, DOCUMENT_LINES);
+}
+
+void document_begin(struct document *document, FILE *stream, const char *destination,
+                    const char *format, int version)
+{
+    start(document, stream, destination, false);
     document_begin_map(document, NULL, DOCUMENT_LINES);
     document_text(document, "format", format);
     document_number(document, "format_version", version);
@@ -119,7 +133,7 @@ void document_begin(struct document *document, FILE *stream, const char *destina
 void document_end(struct document *document)
 {
     yaml_event_t event;
-    document_end_map(document);
+    (document->is_list ? document_end_list : document_end_map)(document);
     emit(document, &event, yaml_document_end_event_initialize(&event, true));
     emit(document, &event, yaml_stream_end_event_initialize(&event));
     yaml_emitter_delete(&document->emitter);

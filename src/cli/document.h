@@ -11,6 +11,7 @@
 struct document {
     yaml_emitter_t emitter;
     const char *destination; /* for messages */
+    bool is_list;
 };
 
 enum document_layout {
@@ -20,6 +21,10 @@ enum document_layout {
 
 void document_begin(struct document *document, FILE *stream, const char *destination,
                     const char *format, int version);
+
+/* A list has no place for its format and version, so they go in a comment before it. */
+void document_begin_as_list(struct document *document, FILE *stream, const char *destination,
+                            const char *format, int version);
 void document_end(struct document *document);
 
 void document_begin_map(struct document *document, const char *key, enum document_layout layout);

@@ -19,6 +19,7 @@ enum {
     OPTION_DEVICE,
     OPTION_OUT,
     OPTION_ONLY,
+    OPTION_LEDGER,
     OPTION_YAML
 };
 
@@ -99,8 +100,10 @@ static void print_entry(FILE *table, const sm86t_trial *shown, const sm86t_trial
     fflush(table);
 }
 
-static void begin(struct report *report, const char *card, bool is_emulated)
+static void begin(struct report *report, const sm86t_trial *first)
 {
+    const char *card = first->card;
+    bool is_emulated = first->is_emulated;
     fprintf(report->table, "%s\nTimes are in microseconds%s.\n\n      %-26s", card,
             is_emulated ? " that the host took to emulate, and say nothing of a card" : "", "");
     for (int at = 0; at < TRIAL_BACKENDS; at++)
@@ -108,6 +111,7 @@ static void begin(struct report *report, const char *card, bool is_emulated)
     fprintf(report->table, " %8s  %s\n", "roofline", "first kernel");
     document_text(&report->document, "card", card);
     document_truth(&report->document, "emulated", is_emulated);
+    document_number(&report->document, "multiprocessors", first->multiprocessors);
     document_number(&report->document, "library_version", sm86t_version());
     document_begin_list(&report->document, "trials", DOCUMENT_LINES);
 }
@@ -126,7 +130,7 @@ static void receive(void *context, const sm86t_trial trials[TRIAL_BACKENDS])
             memcpy(report->lacks[at], trials[at].message, sizeof report->lacks[at]);
     }
     if (report->entries++ == 0)
-        begin(report, shown->card, shown->is_emulated);
+        begin(report, shown);
     report->failures += !passed;
     print_entry(report->table, shown, trials, passed);
     write_entry(&report->document, shown, trials);
@@ -170,10 +174,21 @@ static FILE *open_partial(const char *path)
     return stream;
 }
 
+/* The obligations' entries are the catalogue's last. */
+static uint32_t first_entry_of_ledger(void)
+{
+    sm86t_ledger *ledger = NULL;
+    sm86t_obligation first = SM86T_INIT(sm86t_obligation);
+    cli_check(sm86t_ledger_create(&ledger, NULL));
+    cli_check(sm86t_ledger_at(ledger, 0, &first));
+    sm86t_ledger_free(ledger);
+    return first.first_entry;
+}
+
 static void run(const struct cli_arguments *arguments)
 {
     const char *const *values = arguments->values;
-    const char *path = values[OPTION_OUT] ? values[OPTION_OUT] : "sm86train-evidence.yaml";
+    const char *path = values[OPTION_OUT] ? values[OPTION_OUT] : CLI_EVIDENCE_FILE;
     const char *pattern = values[OPTION_ONLY] ? values[OPTION_ONLY] : "*";
     const char *device = values[OPTION_DEVICE] ? values[OPTION_DEVICE] : "cuda:0";
     struct report report = {.table = values[OPTION_YAML] ? stderr : stdout};
@@ -185,7 +200,8 @@ static void run(const struct cli_arguments *arguments)
         cli_fail(CLI_EXIT_FAILED, "out of memory");
 
     document_begin(&report.document, report.stream, path, "sm86train-evidence", FORMAT_VERSION);
-    bool is_whole = trials_run(device, pattern, receive, &report);
+    uint32_t first_entry = values[OPTION_LEDGER] ? first_entry_of_ledger() : 0;
+    bool is_whole = trials_run(device, first_entry, pattern, receive, &report);
     if (!report.entries && !is_whole)
         cli_fail(CLI_EXIT_FAILED, "stopped before any op was tried");
     if (!report.entries)
@@ -217,8 +233,9 @@ const struct cli_command cli_qualify = {
     .options =
         {
             [OPTION_DEVICE] = {"device", "D", "cuda:N (the default is cuda:0) or emu"},
-            [OPTION_OUT] = {"out", "FILE", "default: sm86train-evidence.yaml"},
+            [OPTION_OUT] = {"out", "FILE", "default: " CLI_EVIDENCE_FILE},
             [OPTION_ONLY] = {"only", "PATTERN", "only the ops whose names match, as in 'linear*'"},
+            [OPTION_LEDGER] = {"ledger", NULL, "only what the ledger's obligations need"},
             [OPTION_YAML] = {"yaml", NULL, "print the evidence too, and the table on stderr"},
         },
     .run = run,

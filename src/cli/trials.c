@@ -125,9 +125,10 @@ static bool supervise(struct collector *collector, pid_t child, FILE *pipe)
     return last.trial.outcome == SM86T_OUTCOME_FAILED;
 }
 
-bool trials_run(const char *device, const char *pattern, trials_receiver *receive, void *context)
+bool trials_run(const char *device, uint32_t first_entry, const char *pattern,
+                trials_receiver *receive, void *context)
 {
-    struct collector collector = {receive, context};
+    struct collector collector = {receive, context, .next = first_entry * TRIAL_BACKENDS};
     on_stop_signals(stop);
     for (bool goes_on = true; goes_on;) {
         int ends[2];

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/sized.h"
+#include "ops/device_cache.h"
 #include "ops/gpu.h"
 #include "ops/self_check.h"
 #include "runtime/open.h"
@@ -227,6 +228,14 @@ sm86t_status admission_judge(sm86t_verdict **out, sm86t_device *device,
 sm86t_device *admission_device(const sm86t_verdict *verdict)
 {
     return verdict->device;
+}
+
+sm86t_status admission_keep(const sm86t_verdict *verdict)
+{
+    struct device_records *records;
+    TRY(device_cache_records(verdict->device, &records));
+    records->verdict = memory_duplicate(verdict, sizeof *verdict);
+    return records->verdict ? SM86T_OK : failure_out_of_memory();
 }
 
 void sm86t_verdict_free(sm86t_verdict *verdict)

@@ -11,4 +11,7 @@ sm86t_status admission_judge(sm86t_verdict **out, sm86t_device *device,
 
 sm86t_device *admission_device(const sm86t_verdict *verdict);
 
+/* Leaves a copy of the findings in the device's records, for build plans. */
+sm86t_status admission_keep(const sm86t_verdict *verdict);
+
 #endif

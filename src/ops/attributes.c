@@ -70,6 +70,16 @@ static double value_of(const sm86t_attributes *attributes, const struct field *f
     return (double)wide;
 }
 
+bool attribute_at(struct attribute *out, const sm86t_attributes *attributes, size_t index)
+{
+    if (index >= COUNT_OF(fields))
+        return false;
+    const struct field *field = &fields[index];
+    *out = (struct attribute){field->name, field->group, field->kind != FIELD_F32,
+                              value_of(attributes, field)};
+    return true;
+}
+
 bool attributes_copy(sm86t_attributes *to, const sm86t_attributes *from, uint32_t groups,
                      uint32_t agreed)
 {

@@ -45,6 +45,16 @@ struct operand;
 sm86t_status attributes_resolve_axes(sm86t_attributes *attributes, const struct operand *operand,
                                      uint32_t otherwise);
 
+struct attribute {
+    const char *name;
+    uint32_t groups;
+    bool is_whole;
+    double value;
+};
+
+/* Each field in turn; false after the last. */
+bool attribute_at(struct attribute *out, const sm86t_attributes *attributes, size_t index);
+
 /* Zero bits ask for the default; SM86T_ZERO is a real zero. */
 float attribute_or_default(float value, float default_value);
 

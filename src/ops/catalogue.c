@@ -1,7 +1,9 @@
-/* The catalogue: each contract's samples, in each float type, forward and backward. */
+/* The catalogue: each contract's samples, in each float type, forward and backward, and then the
+ * ops of the ledger's obligations. */
 #include "ops/catalogue.h"
 
 #include "base/numbers.h"
+#include "ops/ledger/obligations.h"
 #include "ops/operand.h"
 #include "ops/plan.h"
 
@@ -15,10 +17,11 @@ struct entry {
     const struct op_sample *sample;
     sm86t_dtype float_type;
     struct halvings halvings;
+    bool keeps_width; /* because an obligation's name says it */
 };
 
-/* Counts the entries, and gives the one at `wanted` on the way. */
-static uint32_t list_entries(uint32_t wanted, struct entry *out)
+/* Each counts its entries, and gives the one at `wanted` on the way. */
+static uint32_t list_samples(uint32_t wanted, struct entry *out)
 {
     uint32_t count = 0;
     for (uint32_t row = 0; row < contract_count(); row++) {
@@ -34,6 +37,26 @@ static uint32_t list_entries(uint32_t wanted, struct entry *out)
         }
     }
     return count;
+}
+
+static uint32_t list_entries(uint32_t wanted, struct entry *out)
+{
+    uint32_t count = list_samples(wanted, out);
+    for (const struct obligation *row = obligations; row < obligations + OBLIGATION_COUNT; row++) {
+        for (uint32_t op = 0; op < obligation_op_count(row); op++) {
+            if (count++ != wanted)
+                continue;
+            *out = (struct entry){NULL, &row->sample, row->float_type, .keeps_width = true};
+            contract_find(&out->contract, row->contracts[op]);
+        }
+    }
+    return count;
+}
+
+uint32_t catalogue_first_obligation(void)
+{
+    struct entry unused;
+    return list_samples(UINT32_MAX, &unused);
 }
 
 /* What follows `before`, `name` and `after` in the word that starts so; NULL if none does. */
@@ -136,8 +159,8 @@ static sm86t_status find_entry(struct entry *entry, uint32_t index)
 {
     *entry = (struct entry){0};
     uint32_t count = list_entries(index, entry);
-    REQUIRE(entry->contract, "there is no entry %u: the catalogue has %u", index, count);
-    return SM86T_OK;
+    REQUIRE(index < count, "there is no entry %u: the catalogue has %u", index, count);
+    return entry->contract ? SM86T_OK : SM86T_ERROR_INTERNAL; /* with contract_find's message */
 }
 
 sm86t_status catalogue_request(struct op_request *out, uint32_t index,
@@ -146,6 +169,9 @@ sm86t_status catalogue_request(struct op_request *out, uint32_t index,
     struct entry entry;
     TRY(find_entry(&entry, index));
     entry.halvings = *halvings;
+    char width = entry.contract->extents.width;
+    if (entry.keeps_width && width >= 'A')
+        entry.halvings.of[width - 'A'] = 0;
     return check_entry(out, &entry);
 }
 

@@ -16,4 +16,7 @@ struct halvings {
 sm86t_status catalogue_request(struct op_request *out, uint32_t index,
                                const struct halvings *halvings);
 
+/* The obligations' ops are the entries from this one on. */
+uint32_t catalogue_first_obligation(void);
+
 #endif

@@ -23,7 +23,7 @@ struct workspace {
 /* Both lists are in order of use, the latest first, and the last entry makes room for a new one. */
 struct device_cache {
     struct kernel_cache *kernels;
-    sm86t_evidence *evidence;
+    struct device_records records;
     struct lock lock; /* held for a whole call, so that no two interleave on one workspace */
     sm86t_plan *plans[CACHED_PLANS];
     struct workspace workspaces[CACHED_WORKSPACES];
@@ -51,7 +51,8 @@ static void destroy(void *attachment, sm86t_device *device)
     for (int i = 0; i < CACHED_WORKSPACES; i++)
         sm86t_device_release(device, cache->workspaces[i].memory);
     kernel_cache_release(cache->kernels);
-    memory_free(cache->evidence);
+    memory_free(cache->records.verdict);
+    memory_free(cache->records.evidence);
     lock_destroy(&cache->lock);
     memory_free(cache);
 }
@@ -65,14 +66,12 @@ sm86t_status device_cache_kernels(sm86t_device *device, struct kernel_cache **ou
     return SM86T_OK;
 }
 
-sm86t_status device_cache_keep_evidence(sm86t_device *device, sm86t_evidence *evidence)
+sm86t_status device_cache_records(sm86t_device *device, struct device_records **out)
 {
     struct device_cache *cache = device_attachment(device, create, destroy);
-    if (!cache) {
-        memory_free(evidence);
+    if (!cache)
         return failure_out_of_memory();
-    }
-    cache->evidence = evidence;
+    *out = &cache->records;
     return SM86T_OK;
 }
 

@@ -10,8 +10,14 @@ struct kernel_cache;
 /* They last as long as the device. */
 sm86t_status device_cache_kernels(sm86t_device *device, struct kernel_cache **out);
 
-/* Takes one block of memory, even if it fails, and frees it when the device closes. */
-sm86t_status device_cache_keep_evidence(sm86t_device *device, sm86t_evidence *evidence);
+/* What was found as the device was opened. Each is NULL, or one block of memory that is freed when
+ * the device closes. */
+struct device_records {
+    struct sm86t_verdict *verdict; /* its findings only */
+    sm86t_evidence *evidence;
+};
+
+sm86t_status device_cache_records(sm86t_device *device, struct device_records **out);
 
 /* Queues the request through a cached plan, with the stream's own workspace. */
 sm86t_status device_cache_run(sm86t_device *device, const struct op_request *request,

@@ -106,6 +106,8 @@ sm86t_status sm86t_device_open(sm86t_device **out, const char *name,
     TRY(sm86t_verdict_create(&verdict, name, options));
     sm86t_status status = sm86t_verdict_check(verdict);
     if (status == SM86T_OK)
+        status = admission_keep(verdict);
+    if (status == SM86T_OK)
         status = read_evidence(admission_device(verdict), options);
     if (status == SM86T_OK)
         *out = device_retain(admission_device(verdict));

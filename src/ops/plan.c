@@ -120,7 +120,7 @@ static sm86t_status build(sm86t_plan *plan, const sm86t_target *target,
         plan->workspace_bytes = round_up((int64_t)bytes, MEMORY_ALIGNMENT);
     } else if (plan->own_backend) {
         TRY(plan_add_launches(plan, variant));
-        plan->finding = evidence_find(plan->target.evidence, plan);
+        plan->finding = evidence_find(plan->target.evidence, plan).finding;
         resolve_by_evidence(plan);
     }
     TRY(add_routes(plan));

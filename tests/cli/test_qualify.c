@@ -1,4 +1,4 @@
-/* sm86train qualify, on the emulator. */
+/* sm86train qualify and ledger, on the emulator. */
 #include "cli/programs.h"
 #include "lm/subject.h"
 #include "support/test.h"
@@ -63,6 +63,24 @@ static void an_interrupted_run_keeps_the_old_evidence_and_what_it_found(void **s
     free(found);
 }
 
+static void the_ledger_rises_with_its_evidence_and_falls_with_a_changed_image(void **state)
+{
+    (void)state;
+    char *output = program_output("sm86train ledger", 0);
+    assert_contains(output, "\n60 of 60 emitter present\n");
+    free(output);
+    output =
+        program_output("sm86train qualify --device emu --ledger >table && sm86train ledger", 0);
+    assert_contains(output, "\n60 of 60 emulator correct\n");
+    free(output);
+    output = program_output("sed \"/contract: adamw/,/images:/s/images: .*/images: older/\" "
+                            "sm86train-evidence.yaml >older.yaml && "
+                            "sm86train ledger --evidence older.yaml --yaml | grep -B1 present",
+                            0);
+    assert_string_equal(output, "- name: AdamW\n  readiness: emitter present\n");
+    free(output);
+}
+
 static void mistakes_are_one_line(void **state)
 {
     (void)state;
@@ -71,6 +89,7 @@ static void mistakes_are_one_line(void **state)
     assert_program_refuses("sm86train qualify --device emu --out absent/x.yaml", 1,
                            "cannot write absent/x.yaml");
     assert_program_refuses("sm86train qualify --device emu --out .", 1, "a regular file");
+    assert_program_refuses("sm86train ledger --evidence absent.yaml", 1, "cannot read absent.yaml");
 }
 
 int main(void)
@@ -79,6 +98,7 @@ int main(void)
         cmocka_unit_test(its_evidence_is_for_this_card_and_opens),
         cmocka_unit_test(a_fault_fails_its_own_trial_and_the_rest_go_on),
         cmocka_unit_test(an_interrupted_run_keeps_the_old_evidence_and_what_it_found),
+        cmocka_unit_test(the_ledger_rises_with_its_evidence_and_falls_with_a_changed_image),
         cmocka_unit_test(mistakes_are_one_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

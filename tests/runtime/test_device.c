@@ -1,7 +1,7 @@
 /* The calls that every device answers, on the CPU and on the emulator, and how one is chosen. */
 #include "base/error.h"
 #include "base/pool.h"
-#include "runtime/device.h"
+#include "runtime/open.h"
 #include "support/test.h"
 
 #include <pthread.h>
@@ -151,7 +151,8 @@ static void destroy_attachment(void *attachment, sm86t_device *device)
 
 static void the_last_holder_closes_it(void **state)
 {
-    sm86t_device *device = open_device(*state);
+    sm86t_device *device; /* opened below the ops layer, which has an attachment of its own */
+    assert_ok(device_open(&device, *state, 0));
     for (int turn = 0; turn < 2; turn++)
         assert_ptr_equal(device_attachment(device, create_attachment, destroy_attachment),
                          &attachments_alive);

@@ -2,34 +2,22 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/sha256.h"
+#include "base/tree.h"
 #include "ops/device_cache.h"
 #include "ops/kernel.h"
 #include "runtime/open.h"
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <yaml.h>
 
 enum {
-    FORMAT_VERSION = 1,
     LARGEST_FILE_BYTES = 64 << 20,
-    HEX_BYTES = 2 * SM86T_SHA256_BYTES + 1,
+    MOST_MULTIPROCESSORS = 4096
 };
 
-struct evidence_entry {
-    const struct op_contract *contract;
-    char images[HEX_BYTES];
-    double work;
-    struct evidence_finding finding;
-};
-
-struct sm86t_evidence {
-    size_t count;
-    struct evidence_entry entries[];
-};
+static const struct tree_format format = {"sm86train-evidence", 1,
+                                          "a file that sm86train qualify wrote"};
 
 void evidence_images(const sm86t_plan *plan, uint8_t images[SM86T_SHA256_BYTES])
 {
@@ -47,135 +35,146 @@ double evidence_work(const struct op_problem *problem)
                        fmax(1, (double)(extents->keys ? extents->keys : extents->depth)));
 }
 
-struct evidence_finding evidence_find(const sm86t_evidence *evidence, const sm86t_plan *plan)
+struct evidence_trial evidence_find(const sm86t_evidence *evidence, const sm86t_plan *plan)
 {
-    struct evidence_finding finding = {0};
+    struct evidence_trial found = {0};
     if (!evidence)
-        return finding;
+        return found;
     uint8_t images[SM86T_SHA256_BYTES];
-    char hex[HEX_BYTES];
     evidence_images(plan, images);
-    for (size_t i = 0; i < sizeof images; i++)
-        snprintf(hex + 2 * i, sizeof "ff", "%02x", images[i]);
+    struct sha256_text wanted = sha256_text(images);
 
     double nearest = INFINITY;
     sm86t_backend failed = 0; /* a kernel that was wrong at any size is wrong */
     for (size_t i = 0; i < evidence->count; i++) {
-        const struct evidence_entry *entry = &evidence->entries[i];
-        if (entry->contract != plan->request.problem.contract || strcmp(entry->images, hex) != 0)
+        const struct evidence_trial *trial = &evidence->trials[i];
+        if (trial->contract != plan->request.problem.contract ||
+            strcmp(trial->images.text, wanted.text) != 0)
             continue;
-        double distance = fabs(log(entry->work / evidence_work(&plan->request.problem)));
-        failed |= entry->finding.failed;
+        double distance = fabs(log(trial->work / evidence_work(&plan->request.problem)));
+        failed |= trial->finding.failed;
         if (distance < nearest) {
             nearest = distance;
-            finding = entry->finding;
+            found = *trial;
         }
     }
-    finding.failed = failed;
-    return finding;
+    found.finding.failed = failed;
+    return found;
 }
 
-static sm86t_status refuse_at(const yaml_node_t *node, const char *key, const char *rule)
-{
-    return failure(SM86T_ERROR_FORMAT, "line %zu: %s %s", node->start_mark.line + 1, key, rule);
-}
-
-static sm86t_status read_node(yaml_document_t *document, const yaml_node_t *map, const char *key,
-                              yaml_node_type_t type, const yaml_node_t **out)
-{
-    if (map->type != YAML_MAPPING_NODE)
-        return refuse_at(map, key, "is missing");
-    for (yaml_node_pair_t *pair = map->data.mapping.pairs.start; pair < map->data.mapping.pairs.top;
-         pair++) {
-        const yaml_node_t *name = yaml_document_get_node(document, pair->key);
-        if (name->type != YAML_SCALAR_NODE ||
-            strcmp((const char *)name->data.scalar.value, key) != 0)
-            continue;
-        *out = yaml_document_get_node(document, pair->value);
-        if ((*out)->type == type)
-            return SM86T_OK;
-        return refuse_at(*out, key,
-                         type == YAML_SCALAR_NODE ? "must be a single value" : "must be a list");
-    }
-    return refuse_at(map, key, "is missing");
-}
-
-static sm86t_status read_text(yaml_document_t *document, const yaml_node_t *map, const char *key,
-                              const char **out)
-{
-    const yaml_node_t *node;
-    TRY(read_node(document, map, key, YAML_SCALAR_NODE, &node));
-    *out = (const char *)node->data.scalar.value;
-    return SM86T_OK;
-}
-
-/* Whole numbers only, which no locale spells differently. */
-static sm86t_status read_number(yaml_document_t *document, const yaml_node_t *map, const char *key,
+static sm86t_status read_amount(const struct tree *tree, const yaml_node_t *map, const char *key,
                                 double *out)
 {
-    const yaml_node_t *node;
-    TRY(read_node(document, map, key, YAML_SCALAR_NODE, &node));
-    const char *text = (const char *)node->data.scalar.value;
-    if (!*text || text[strspn(text, "0123456789")])
-        return refuse_at(node, key, "must be a whole number that is not negative");
-    *out = (double)strtoull(text, NULL, 10);
+    uint64_t number;
+    TRY(tree_read_number(tree, map, key, &number));
+    *out = (double)number;
     return SM86T_OK;
 }
 
-static sm86t_status read_result(yaml_document_t *document, const yaml_node_t *result,
+static sm86t_status read_result(const struct tree *tree, const yaml_node_t *result,
                                 struct evidence_finding *finding)
 {
     const char *backend;
     const char *outcome;
-    TRY(read_text(document, result, "backend", &backend));
-    TRY(read_text(document, result, "outcome", &outcome));
+    TRY(tree_read_text(tree, result, "backend", &backend));
+    TRY(tree_read_text(tree, result, "outcome", &outcome));
     int bit = 0;
     while (bit < EVIDENCE_BACKENDS && strcmp(sm86t_backend_name(1U << bit), backend) != 0)
         bit++;
     if (bit == EVIDENCE_BACKENDS)
-        return refuse_at(result, "backend", "must be sm86, ptx or cublaslt");
+        return tree_refuse(result, "backend", "must be sm86, ptx or cublaslt");
     if (strcmp(outcome, "passed") == 0)
-        return read_number(document, result, "nanoseconds", &finding->nanoseconds[bit]);
+        return read_amount(tree, result, "nanoseconds", &finding->nanoseconds[bit]);
     if (strcmp(outcome, "failed") == 0)
         finding->failed |= 1U << bit;
     else if (strcmp(outcome, "unavailable") != 0)
-        return refuse_at(result, "outcome", "must be passed, failed or unavailable");
+        return tree_refuse(result, "outcome", "must be passed, failed or unavailable");
     return SM86T_OK;
 }
 
-static sm86t_status read_trial(yaml_document_t *document, const yaml_node_t *trial,
-                               struct evidence_entry *entry)
+static sm86t_status read_trial(const struct tree *tree, const yaml_node_t *node,
+                               struct evidence_trial *trial)
 {
     const char *contract;
     const char *images;
     const yaml_node_t *results;
-    TRY(read_text(document, trial, "contract", &contract));
-    TRY(read_text(document, trial, "images", &images));
-    TRY(read_number(document, trial, "work", &entry->work));
-    TRY(read_node(document, trial, "results", YAML_SEQUENCE_NODE, &results));
-    if (contract_find(&entry->contract, contract) != SM86T_OK)
-        entry->contract = NULL; /* an op of a later version, which no plan will ask about */
-    snprintf(entry->images, sizeof entry->images, "%s", images);
-    entry->work = fmax(1, entry->work);
-    for (yaml_node_item_t *item = results->data.sequence.items.start;
-         item < results->data.sequence.items.top; item++)
-        TRY(read_result(document, yaml_document_get_node(document, *item), &entry->finding));
+    TRY(tree_read_text(tree, node, "contract", &contract));
+    TRY(tree_read_text(tree, node, "images", &images));
+    TRY(read_amount(tree, node, "work", &trial->work));
+    TRY(tree_read_list(tree, node, "results", &results));
+    if (tree_find(tree, node, "roofline_nanoseconds"))
+        TRY(read_amount(tree, node, "roofline_nanoseconds", &trial->roofline_nanoseconds));
+    if (contract_find(&trial->contract, contract) != SM86T_OK)
+        trial->contract = NULL; /* an op of a later version, which no plan will ask about */
+    snprintf(trial->images.text, sizeof trial->images.text, "%s", images);
+    trial->work = fmax(1, trial->work);
+    for (size_t at = 0; at < tree_count(results); at++)
+        TRY(read_result(tree, tree_item(tree, results, at), &trial->finding));
     return SM86T_OK;
 }
 
-static sm86t_status read_header(yaml_document_t *document, const yaml_node_t *root,
-                                const char **card)
+/* Evidence is a real card's only if it says so. */
+static sm86t_status read_card(const struct tree *tree, sm86t_evidence *evidence)
 {
-    const char *format = "";
-    double version;
-    if (!root || read_text(document, root, "format", &format) != SM86T_OK ||
-        strcmp(format, "sm86train-evidence") != 0)
-        return failure(SM86T_ERROR_FORMAT, "it is not a file that sm86train qualify wrote");
-    TRY(read_number(document, root, "format_version", &version));
-    if (version != FORMAT_VERSION)
-        return failure(SM86T_ERROR_FORMAT, "it has format version %g, and this library reads %d",
-                       version, FORMAT_VERSION);
-    return read_text(document, root, "card", card);
+    const yaml_node_t *root = tree_root(tree);
+    const char *emulated = tree_text(tree_find(tree, root, "emulated"));
+    const yaml_node_t *size = tree_find(tree, root, "multiprocessors");
+    const char *card;
+    uint64_t multiprocessors = 0;
+    TRY(tree_read_text(tree, root, "card", &card));
+    if (size)
+        TRY(tree_read_number(tree, root, "multiprocessors", &multiprocessors));
+    if (multiprocessors > MOST_MULTIPROCESSORS)
+        return tree_refuse(size, "multiprocessors", "is more than any card has");
+    snprintf(evidence->card, sizeof evidence->card, "%s", card);
+    evidence->is_emulated = !emulated || strcmp(emulated, "false") != 0;
+    evidence->multiprocessors = (uint32_t)multiprocessors;
+    return SM86T_OK;
+}
+
+static sm86t_status read_tree(sm86t_evidence **out, const struct tree *tree)
+{
+    const yaml_node_t *trials;
+    sm86t_evidence header = {0};
+    TRY(read_card(tree, &header));
+    TRY(tree_read_list(tree, tree_root(tree), "trials", &trials));
+    header.count = tree_count(trials);
+    *out = memory_allocate(1, sizeof header + header.count * sizeof header.trials[0]);
+    if (!*out)
+        return failure_out_of_memory();
+    **out = header;
+    for (size_t at = 0; at < header.count; at++)
+        TRY(read_trial(tree, tree_item(tree, trials, at), &(*out)->trials[at]));
+    return SM86T_OK;
+}
+
+static sm86t_status read_text(sm86t_evidence **out, const struct buffer *text)
+{
+    struct tree tree;
+    sm86t_evidence *evidence = NULL;
+    TRY(tree_parse(&tree, text, &format));
+    sm86t_status status = read_tree(&evidence, &tree);
+    tree_free(&tree);
+    if (status != SM86T_OK) {
+        memory_free(evidence);
+        return status;
+    }
+    sha256_of(text->data, text->size, evidence->sha256);
+    *out = evidence;
+    return SM86T_OK;
+}
+
+sm86t_status evidence_read(sm86t_evidence **out, const char *path)
+{
+    struct buffer text = {0};
+    sm86t_status status = file_read_whole(path, LARGEST_FILE_BYTES, &text);
+    if (status == SM86T_OK) {
+        status = read_text(out, &text);
+        if (status != SM86T_OK)
+            error_prefix("%s", path);
+    }
+    buffer_free(&text);
+    return status == SM86T_OK ? status : failure_within(status, "the evidence");
 }
 
 /* After the device's own note, which may say why it runs PTX. */
@@ -191,61 +190,15 @@ static sm86t_status note_other_card(sm86t_device *device, const char *path, cons
     return SM86T_OK;
 }
 
-static sm86t_status attach_document(sm86t_device *device, yaml_document_t *document,
-                                    const char *path)
-{
-    const yaml_node_t *root = yaml_document_get_root_node(document);
-    const yaml_node_t *trials;
-    const char *card;
-    struct device_rating rating;
-    TRY(read_header(document, root, &card));
-    TRY(read_node(document, root, "trials", YAML_SEQUENCE_NODE, &trials));
-    TRY(device_rate(device, &rating));
-    if (strcmp(card, rating.card) != 0)
-        return note_other_card(device, path, card, rating.card);
-
-    size_t count = trials->data.sequence.items.top - trials->data.sequence.items.start;
-    sm86t_evidence *evidence =
-        memory_allocate(1, sizeof *evidence + count * sizeof evidence->entries[0]);
-    if (!evidence)
-        return failure_out_of_memory();
-    TRY(device_cache_keep_evidence(device, evidence));
-    for (; evidence->count < count; evidence->count++) {
-        yaml_node_item_t item = trials->data.sequence.items.start[evidence->count];
-        TRY(read_trial(document, yaml_document_get_node(document, item),
-                       &evidence->entries[evidence->count]));
-    }
-    device_set_evidence(device, evidence);
-    return SM86T_OK;
-}
-
-static sm86t_status attach_text(sm86t_device *device, const struct buffer *text, const char *path)
-{
-    yaml_parser_t parser;
-    yaml_document_t document;
-    if (!yaml_parser_initialize(&parser))
-        return failure_out_of_memory();
-    yaml_parser_set_input_string(&parser, (const unsigned char *)text->data, text->size);
-    sm86t_status status;
-    if (yaml_parser_load(&parser, &document)) {
-        status = attach_document(device, &document, path);
-        yaml_document_delete(&document);
-    } else if (parser.error == YAML_MEMORY_ERROR) {
-        status = failure_out_of_memory();
-    } else {
-        status = failure(SM86T_ERROR_FORMAT, "line %zu: %s", parser.problem_mark.line + 1,
-                         parser.problem);
-    }
-    yaml_parser_delete(&parser);
-    return status == SM86T_OK ? status : failure_within(status, "%s", path);
-}
-
 sm86t_status evidence_attach(sm86t_device *device, const char *path)
 {
-    struct buffer text = {0};
-    sm86t_status status = file_read_whole(path, LARGEST_FILE_BYTES, &text);
-    if (status == SM86T_OK)
-        status = attach_text(device, &text, path);
-    buffer_free(&text);
-    return status == SM86T_OK ? status : failure_within(status, "the evidence");
+    struct device_records *records;
+    struct device_rating rating;
+    TRY(device_cache_records(device, &records));
+    TRY(device_rate(device, &rating));
+    TRY(evidence_read(&records->evidence, path));
+    if (strcmp(records->evidence->card, rating.card) != 0)
+        return note_other_card(device, path, records->evidence->card, rating.card);
+    device_set_evidence(device, records->evidence);
+    return SM86T_OK;
 }

@@ -160,6 +160,7 @@ static sm86t_status describe(struct attempt *attempt)
     snprintf(trial->card, sizeof trial->card, "%s", attempt->rating.card);
     snprintf(trial->contract, sizeof trial->contract, "%s", attempt->whole.problem.contract->name);
     trial->is_emulated = attempt->rating.is_emulated;
+    trial->multiprocessors = device_target(attempt->device)->multiprocessors;
     evidence_images(plan, trial->images);
     trial->kernel_count = (uint32_t)min_i64((int64_t)plan->launch_count, SM86T_TRIAL_KERNELS);
     for (uint32_t i = 0; i < trial->kernel_count; i++) {
