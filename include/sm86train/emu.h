@@ -1,4 +1,5 @@
-/* What libsm86emu.so offers beyond the CUDA Driver API: counters, settings and the last fault.
+/* What libsm86emu.so offers beyond the CUDA Driver API: counters, the cycle model, settings and the
+ * last fault.
  *
  * Unlike the other headers, this one is not frozen. Every call is safe from any thread, before or
  * after cuInit, and concerns the whole process. */
@@ -54,7 +55,31 @@ enum {
     SM86EMU_ORDER_SCATTERED /* any value from here up is a different scattering */
 };
 
-/* Each starts from the environment variable of the same name, if that holds a number. */
+/* Each value of the next three is also a word in the environment: the end of its name, in lower
+ * case. */
+enum {
+    SM86EMU_CARD_RTX3090,
+    SM86EMU_CARD_RTX3060,
+    SM86EMU_CARD_A6000,
+    SM86EMU_CARD_COUNT
+};
+
+/* But for RUN_ALL, kernels are only followed as far as their branches and addresses need. They
+ * write nothing and are not checked, and fills and copies of over 1 MiB in the device are not made.
+ */
+enum {
+    SM86EMU_RUN_ALL,
+    SM86EMU_RUN_COUNT, /* every block is followed, so the counts are exact */
+    SM86EMU_RUN_SAMPLE /* a few are, and their counts are scaled; any grid takes about a second */
+};
+
+enum {
+    SM86EMU_REPORT_NONE,
+    SM86EMU_REPORT_LAUNCHES,    /* each launch's counts and modelled time */
+    SM86EMU_REPORT_INSTRUCTIONS /* and its code, with what each instruction waited for */
+};
+
+/* Each starts from the environment variable of the same name, if that holds a number or a word. */
 enum sm86emu_setting {
     SM86EMU_BLOCK_ORDER,       /* an SM86EMU_ORDER_*; all but FORWARD reverse the warps too */
     SM86EMU_THREADS,           /* 0, the default, is one for each core */
@@ -68,12 +93,81 @@ enum sm86emu_setting {
     SM86EMU_DRIVER_VERSION,    /* 1000 * major + 10 * minor; 13000 by default */
     SM86EMU_DRIVER_ERROR,      /* every call gives this CUresult, as the stub driver gives 34 */
     SM86EMU_REFUSE_CUBINS,     /* 1 refuses every cubin as an invalid image, but still takes PTX */
+    SM86EMU_CARD,              /* an SM86EMU_CARD_*, which it poses as and models */
+    SM86EMU_RUN,               /* an SM86EMU_RUN_* */
+    SM86EMU_REPORT,            /* an SM86EMU_REPORT_*, which is printed on stderr */
     SM86EMU_SETTING_COUNT
 };
 
 /* Returns the value that it replaces, or 0 for an unknown setting. Work that is queued already
  * runs with the new value. */
 SM86T_API uint64_t sm86emu_set(enum sm86emu_setting setting, uint64_t value);
+
+/* The word for a setting's value, such as "rtx3090"; NULL if it has none. */
+SM86T_API const char *sm86emu_setting_word(enum sm86emu_setting setting, uint64_t value);
+
+/* What may hold a launch back. */
+enum {
+    SM86EMU_UNIT_ISSUE,
+    SM86EMU_UNIT_FMA,
+    SM86EMU_UNIT_ALU,
+    SM86EMU_UNIT_TENSOR,
+    SM86EMU_UNIT_XU,
+    SM86EMU_UNIT_L1, /* with shared memory */
+    SM86EMU_UNIT_L2,
+    SM86EMU_UNIT_DRAM,
+    SM86EMU_UNIT_COUNT
+};
+
+/* NULL for an unknown unit. */
+SM86T_API const char *sm86emu_unit_name(int unit);
+
+/* The shortest loop that holds most of a launch's HMMAs, or if it has none, of its instructions. */
+typedef struct sm86emu_loop {
+    uint32_t start, end; /* addresses in the code; both are 0 if there is no such loop */
+    uint64_t instructions;
+    uint64_t hmmas;
+    uint64_t shared_bytes; /* that the lanes loaded or stored; an async copy counts in both */
+    uint64_t global_bytes;
+} sm86emu_loop;
+
+/* The different 32-byte sectors that a launch touched in one allocation. */
+typedef struct sm86emu_footprint {
+    uint64_t address, bytes;
+    uint64_t loaded_sectors, stored_sectors;
+} sm86emu_footprint;
+
+/* A launch; or a "fill" or a "copy" in the device, which has only a name and modelled figures. */
+typedef struct sm86emu_launch {
+    const char *name;
+    uint32_t grid[3], block[3];
+    uint32_t registers, shared_bytes, stack_bytes;
+    uint32_t resident_blocks; /* in one SM */
+
+    /* Counted. */
+    uint32_t is_exact; /* otherwise the counts are scaled from a sample, and have no footprints */
+    uint32_t footprint_count;
+    const sm86emu_footprint *footprints;
+    sm86emu_counters counted;
+    uint64_t stack_accesses; /* which is how spills show */
+    sm86emu_loop main_loop;
+
+    /* Modelled, from an empty L2. */
+    const char *problem;  /* why it could not be, or NULL */
+    double cycles;        /* the launch's own cost included */
+    double launch_cycles; /* that cost */
+    double seconds;
+    double l2_bytes, dram_bytes;
+    double busy[SM86EMU_UNIT_COUNT]; /* the share of the cycles that each works, in the busiest SM */
+} sm86emu_launch;
+
+/* It must not call the driver or this header's functions, but for the two that give names. What
+ * `launch` points to lasts until it returns. */
+typedef void sm86emu_observer(void *context, const sm86emu_launch *launch);
+
+/* Has each launch that runs from now on counted, modelled and passed to `observer`. NULL stops it.
+ */
+SM86T_API void sm86emu_observe(sm86emu_observer *observer, void *context);
 
 /* The last fault or refusal, as printed on stderr, or "". The text is the calling thread's, and
  * lasts until its next call of this function. */

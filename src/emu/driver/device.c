@@ -1,21 +1,33 @@
 /* Starting the driver, and what each device says of itself. */
 #include "base/system.h"
 #include "emu/driver/driver.h"
+#include "emu/model/card.h"
 
 #include <stdio.h>
 #include <string.h>
 
+#define BY_CARD 0
 #define ATTRIBUTE_VALUE(name, number, value) [number] = (value),
-const struct profile profile_rtx3090 = {
-    .name = "sm86emu (software emulator, not a GPU)",
-    .memory_bytes = UINT64_C(24) << 30,
-    .attributes = {EMU_DEVICE_ATTRIBUTES(ATTRIBUTE_VALUE)},
-};
+
+int device_attribute(int attribute)
+{
+    const struct card *card = card_of(&emu.machine);
+    int capability = (int)emu.machine.settings[SM86EMU_CAPABILITY];
+    int values[DEVICE_ATTRIBUTE_COUNT] = {EMU_DEVICE_ATTRIBUTES(ATTRIBUTE_VALUE)};
+    values[DEVICE_CLOCK_RATE] = card->clock_khz;
+    values[DEVICE_MULTIPROCESSOR_COUNT] = card->multiprocessors;
+    values[DEVICE_MEMORY_CLOCK_RATE] = card->memory_clock_khz;
+    values[DEVICE_GLOBAL_MEMORY_BUS_WIDTH] = card->bus_bits;
+    values[DEVICE_L2_CACHE_SIZE] = card->l2_bytes;
+    values[DEVICE_COMPUTE_CAPABILITY_MAJOR] = capability / 10;
+    values[DEVICE_COMPUTE_CAPABILITY_MINOR] = capability % 10;
+    return values[attribute];
+}
 
 uint64_t device_memory_bytes(void)
 {
     uint64_t chosen = emu.machine.settings[SM86EMU_MEMORY_BYTES];
-    return chosen ? chosen : emu.profile->memory_bytes;
+    return chosen ? chosen : (uint64_t)card_of(&emu.machine)->memory_gibibytes << 30;
 }
 
 static int device_count(void)
@@ -78,7 +90,7 @@ CUresult cuDeviceGetName(char *name, int capacity, CUdevice device)
 {
     ENTER(NEED_INIT);
     TRY_DRIVER(check_query(device, name && capacity > 0));
-    snprintf(name, capacity, "%s", emu.profile->name);
+    snprintf(name, capacity, "sm86emu (software emulator, not a GPU)");
     return CUDA_SUCCESS;
 }
 
@@ -95,11 +107,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 {
     ENTER(NEED_INIT);
     TRY_DRIVER(check_query(device, value && attribute > 0 && attribute < DEVICE_ATTRIBUTE_COUNT));
-    *value = emu.profile->attributes[attribute];
-    if (attribute == DEVICE_COMPUTE_CAPABILITY_MAJOR)
-        *value = (int)(emu.machine.settings[SM86EMU_CAPABILITY] / 10);
-    if (attribute == DEVICE_COMPUTE_CAPABILITY_MINOR)
-        *value = (int)(emu.machine.settings[SM86EMU_CAPABILITY] % 10);
+    *value = device_attribute(attribute);
     return CUDA_SUCCESS;
 }
 

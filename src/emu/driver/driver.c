@@ -8,14 +8,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
-struct driver emu = {.profile = &profile_rtx3090};
+struct driver emu;
 
 static struct lock driver_lock = LOCK_INITIALIZER;
+
+enum {
+    MOST_WORDS = 3
+};
 
 static const struct {
     const char *variable;
     uint64_t otherwise;
+    const char *words[MOST_WORDS]; /* for its values, if they have any */
 } settings[SM86EMU_SETTING_COUNT] = {
     [SM86EMU_BLOCK_ORDER] = {"SM86EMU_BLOCK_ORDER", SM86EMU_ORDER_FORWARD},
     [SM86EMU_THREADS] = {"SM86EMU_THREADS", 0},
@@ -29,7 +35,36 @@ static const struct {
     [SM86EMU_DRIVER_VERSION] = {"SM86EMU_DRIVER_VERSION", 13000},
     [SM86EMU_DRIVER_ERROR] = {"SM86EMU_DRIVER_ERROR", 0},
     [SM86EMU_REFUSE_CUBINS] = {"SM86EMU_REFUSE_CUBINS", 0},
+    [SM86EMU_CARD] = {"SM86EMU_CARD", 0, {"rtx3090", "rtx3060", "a6000"}},
+    [SM86EMU_RUN] = {"SM86EMU_RUN", 0, {"all", "count", "sample"}},
+    [SM86EMU_REPORT] = {"SM86EMU_REPORT", 0, {"none", "launches", "instructions"}},
 };
+
+const char *sm86emu_setting_word(enum sm86emu_setting setting, uint64_t value)
+{
+    bool is_known = (unsigned)setting < SM86EMU_SETTING_COUNT && value < MOST_WORDS;
+    return is_known ? settings[setting].words[value] : NULL;
+}
+
+static void read_setting(enum sm86emu_setting setting, const char *text)
+{
+    const char *const *words = settings[setting].words;
+    char *end;
+    uint64_t value = strtoull(text, &end, 0);
+    bool is_valid = !*end && *text != '-' && (!words[0] || value < MOST_WORDS);
+    for (int i = 0; words[0] && !is_valid && i < MOST_WORDS; i++) {
+        is_valid = strcasecmp(text, words[i]) == 0;
+        value = i;
+    }
+    if (is_valid)
+        emu.machine.settings[setting] = value;
+    else if (words[0])
+        driver_report("ignoring %s=%s, which is not %s, %s or %s", settings[setting].variable, text,
+                      words[0], words[1], words[2]);
+    else
+        driver_report("ignoring %s=%s, which is not a whole number", settings[setting].variable,
+                      text);
+}
 
 static void read_settings_once(void)
 {
@@ -37,15 +72,8 @@ static void read_settings_once(void)
     for (int i = 0; !done && i < SM86EMU_SETTING_COUNT; i++) {
         emu.machine.settings[i] = settings[i].otherwise;
         const char *text = system_environment(settings[i].variable);
-        if (!text)
-            continue;
-        char *end;
-        uint64_t value = strtoull(text, &end, 0);
-        if (*end || *text == '-')
-            driver_report("ignoring %s=%s, which is not a whole number", settings[i].variable,
-                          text);
-        else
-            emu.machine.settings[i] = value;
+        if (text)
+            read_setting(i, text);
     }
     done = true;
 }

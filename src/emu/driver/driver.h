@@ -94,7 +94,6 @@ struct CUctx_st {
 
 struct driver {
     int64_t process; /* that called cuInit */
-    const struct profile *profile;
     struct machine machine;
     struct link *contexts;
     struct CUctx_st primaries[MOST_DEVICES];

@@ -1,15 +1,13 @@
 /* A function's attributes, and checking and queuing its launches. */
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "emu/driver/observe.h"
 #include "emu/driver/queue.h"
+#include "emu/model/card.h"
 
 #include <string.h>
 
-/* The units in which an SM hands out registers and shared memory. */
 enum {
-    PARTITIONS = 4,
-    REGISTER_GRANULE = 8,
-    SHARED_GRANULE = 128,
     USER_CONSTANT_BANK = 3,
     BINARY_VERSION = 86,
     MOST_CARVEOUT = 100,
@@ -22,11 +20,6 @@ struct queued_launch {
     uint8_t parameters[];
 };
 
-static int device_limit(int attribute)
-{
-    return emu.profile->attributes[attribute];
-}
-
 static CUresult check_function(CUfunction function)
 {
     return function_is_valid(function) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
@@ -37,19 +30,12 @@ static int64_t product(const uint32_t extents[3])
     return (int64_t)extents[0] * extents[1] * extents[2];
 }
 
-static int64_t warps_that_registers_allow(const struct cubin_kernel *header)
-{
-    int64_t per_warp = round_up(max_i64(header->registers, 1), REGISTER_GRANULE) * WARP_LANES;
-    return device_limit(DEVICE_MAX_REGISTERS_PER_MULTIPROCESSOR) / PARTITIONS / per_warp *
-           PARTITIONS;
-}
-
 static int64_t most_threads(const struct cubin_kernel *header)
 {
-    int64_t most = device_limit(DEVICE_MAX_THREADS_PER_BLOCK);
+    int64_t most = device_attribute(DEVICE_MAX_THREADS_PER_BLOCK);
     if (header->max_threads[0])
         most = min_i64(most, product(header->max_threads));
-    return min_i64(most, warps_that_registers_allow(header) * WARP_LANES);
+    return min_i64(most, (int64_t)warps_that_registers_allow(header) * WARP_LANES);
 }
 
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function)
@@ -79,7 +65,7 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
 {
     ENTER(NEED_CONTEXT);
     TRY_DRIVER(check_function(function));
-    int room = device_limit(DEVICE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) -
+    int room = device_attribute(DEVICE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) -
                (int)function->source.header->shared_bytes;
     if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && value >= 0 && value <= room)
         function->dynamic_shared_limit = value;
@@ -109,14 +95,7 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction fun
     *blocks = 0;
     if (threads > most_threads(header) || shared_bytes > (size_t)function->dynamic_shared_limit)
         return CUDA_SUCCESS;
-    int64_t warps = min_i64(warps_that_registers_allow(header),
-                            device_limit(DEVICE_MAX_THREADS_PER_MULTIPROCESSOR) / WARP_LANES);
-    int64_t shared = round_up((int64_t)shared_bytes + header->shared_bytes +
-                                  device_limit(DEVICE_RESERVED_SHARED_MEMORY_PER_BLOCK),
-                              SHARED_GRANULE);
-    int64_t fitting = min_i64(warps / divide_up(threads, WARP_LANES),
-                              device_limit(DEVICE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR) / shared);
-    *blocks = (int)min_i64(fitting, device_limit(DEVICE_MAX_BLOCKS_PER_MULTIPROCESSOR));
+    *blocks = resident_blocks(header, threads, (int64_t)shared_bytes);
     return CUDA_SUCCESS;
 }
 
@@ -124,10 +103,10 @@ static CUresult check_extents(const char *kernel, const char *what, const uint32
                               int first_limit)
 {
     for (int axis = 0; axis < 3; axis++)
-        if (extents[axis] == 0 || extents[axis] > (uint32_t)device_limit(first_limit + axis))
+        if (extents[axis] == 0 || extents[axis] > (uint32_t)device_attribute(first_limit + axis))
             return refusal(CUDA_ERROR_INVALID_VALUE, "kernel %s: %s %c is %u, not from 1 to %d",
                            kernel, what, 'x' + axis, extents[axis],
-                           device_limit(first_limit + axis));
+                           device_attribute(first_limit + axis));
     return CUDA_SUCCESS;
 }
 
@@ -137,7 +116,7 @@ static CUresult check_shape(CUfunction function, const struct launch *launch)
     TRY_DRIVER(check_extents(header->name, "grid", launch->grid, DEVICE_MAX_GRID_DIM_X));
     TRY_DRIVER(check_extents(header->name, "block", launch->block, DEVICE_MAX_BLOCK_DIM_X));
     int64_t threads = product(launch->block);
-    if (threads > device_limit(DEVICE_MAX_THREADS_PER_BLOCK) ||
+    if (threads > device_attribute(DEVICE_MAX_THREADS_PER_BLOCK) ||
         (header->max_threads[0] && threads > product(header->max_threads)) ||
         (header->required_threads[0] &&
          memcmp(header->required_threads, launch->block, sizeof launch->block) != 0))
@@ -194,7 +173,7 @@ static CUresult run_launch(struct work *work, CUcontext context)
 {
     (void)context;
     struct fault fault;
-    CUresult result = machine_run(&emu.machine, &((struct queued_launch *)work)->launch, &fault);
+    CUresult result = observe_launch(&((struct queued_launch *)work)->launch, &fault);
     if (result != CUDA_SUCCESS)
         driver_report("%s", fault.message);
     return result;

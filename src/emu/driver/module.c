@@ -107,7 +107,7 @@ static void describe_function(CUmodule module, size_t index)
         .module = module,
         .source = {header, header->code, module->section_addresses[header->section]},
         .dynamic_shared_limit =
-            emu.profile->attributes[DEVICE_MAX_SHARED_MEMORY_PER_BLOCK] - (int)header->shared_bytes,
+            device_attribute(DEVICE_MAX_SHARED_MEMORY_PER_BLOCK) - (int)header->shared_bytes,
         .carveout = -1,
     };
     for (int bank = 1; bank < CUBIN_CONSTANT_BANKS; bank++) {
@@ -134,14 +134,13 @@ static CUresult check_kernels(const struct cubin *cubin)
     if (cubin->sm < OLDEST_SM || cubin->sm > NEWEST_SM)
         return refusal(CUDA_ERROR_NO_BINARY_FOR_GPU, "the cubin is for sm_%u, not sm_86",
                        cubin->sm);
-    const int *limits = emu.profile->attributes;
     for (size_t i = 0; i < cubin->kernel_count; i++) {
         const struct cubin_kernel *kernel = &cubin->kernels[i];
-        if (kernel->shared_bytes > (uint32_t)limits[DEVICE_MAX_SHARED_MEMORY_PER_BLOCK])
+        if (kernel->shared_bytes > (uint32_t)device_attribute(DEVICE_MAX_SHARED_MEMORY_PER_BLOCK))
             return refusal(
                 CUDA_ERROR_INVALID_IMAGE,
                 "kernel %s declares %u bytes of static shared memory, and %d is the most",
-                kernel->name, kernel->shared_bytes, limits[DEVICE_MAX_SHARED_MEMORY_PER_BLOCK]);
+                kernel->name, kernel->shared_bytes, device_attribute(DEVICE_MAX_SHARED_MEMORY_PER_BLOCK));
         if (kernel->code_bytes > CODE_ADDRESS_STEP || kernel->local_bytes > WINDOW_BYTES / 2)
             return refusal(CUDA_ERROR_INVALID_IMAGE, "kernel %s has too much code or stack",
                            kernel->name);

@@ -2,9 +2,8 @@
 #ifndef EMU_DRIVER_PROFILE_H
 #define EMU_DRIVER_PROFILE_H
 
-#include <stdint.h>
-
-/* A device attribute, its number, and an RTX 3090's value. The rest are zero. */
+/* A device attribute, its number, and its value; BY_CARD ones are from model/card.c. The rest are
+ * zero. */
 /* clang-format off */
 #define EMU_DEVICE_ATTRIBUTES(X) \
     X(MAX_THREADS_PER_BLOCK, 1, 1024) \
@@ -19,30 +18,30 @@
     X(WARP_SIZE, 10, 32) \
     X(MAX_PITCH, 11, INT32_MAX) \
     X(MAX_REGISTERS_PER_BLOCK, 12, 65536) \
-    X(CLOCK_RATE, 13, 1695000) \
+    X(CLOCK_RATE, 13, BY_CARD) \
     X(GPU_OVERLAP, 15, 1) \
-    X(MULTIPROCESSOR_COUNT, 16, 82) \
+    X(MULTIPROCESSOR_COUNT, 16, BY_CARD) \
     X(KERNEL_EXEC_TIMEOUT, 17, 1) \
     X(CAN_MAP_HOST_MEMORY, 19, 1) \
     X(CONCURRENT_KERNELS, 31, 1) \
-    X(MEMORY_CLOCK_RATE, 36, 9751000) \
-    X(GLOBAL_MEMORY_BUS_WIDTH, 37, 384) \
-    X(L2_CACHE_SIZE, 38, 6291456) \
-    X(MAX_THREADS_PER_MULTIPROCESSOR, 39, 1536) \
+    X(MEMORY_CLOCK_RATE, 36, BY_CARD) \
+    X(GLOBAL_MEMORY_BUS_WIDTH, 37, BY_CARD) \
+    X(L2_CACHE_SIZE, 38, BY_CARD) \
+    X(MAX_THREADS_PER_MULTIPROCESSOR, 39, SM_WARPS * WARP_LANES) \
     X(ASYNC_ENGINE_COUNT, 40, 2) \
     X(UNIFIED_ADDRESSING, 41, 1) \
     X(COMPUTE_CAPABILITY_MAJOR, 75, 8) \
     X(COMPUTE_CAPABILITY_MINOR, 76, 6) \
     X(GLOBAL_L1_CACHE_SUPPORTED, 79, 1) \
     X(LOCAL_L1_CACHE_SUPPORTED, 80, 1) \
-    X(MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, 81, 102400) \
-    X(MAX_REGISTERS_PER_MULTIPROCESSOR, 82, 65536) \
+    X(MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, 81, SM_SHARED_BYTES) \
+    X(MAX_REGISTERS_PER_MULTIPROCESSOR, 82, SM_REGISTERS) \
     X(SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, 87, 64) \
     X(CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, 91, 1) \
     X(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97, 101376) \
     X(HOST_REGISTER_SUPPORTED, 99, 1) \
-    X(MAX_BLOCKS_PER_MULTIPROCESSOR, 106, 16) \
-    X(RESERVED_SHARED_MEMORY_PER_BLOCK, 111, 1024)
+    X(MAX_BLOCKS_PER_MULTIPROCESSOR, 106, SM_BLOCKS) \
+    X(RESERVED_SHARED_MEMORY_PER_BLOCK, 111, BLOCK_RESERVED_SHARED_BYTES)
 /* clang-format on */
 
 #define EMU_ATTRIBUTE_ENUMERATOR(name, number, value) DEVICE_##name = (number),
@@ -51,12 +50,7 @@ enum {
 };
 #undef EMU_ATTRIBUTE_ENUMERATOR
 
-struct profile {
-    const char *name;
-    uint64_t memory_bytes;
-    int attributes[DEVICE_ATTRIBUTE_COUNT];
-};
-
-extern const struct profile profile_rtx3090;
+/* Its value on the card that the settings name. */
+int device_attribute(int attribute);
 
 #endif

@@ -1,6 +1,7 @@
 /* Copies and fills. Freeing memory runs the queues first, so work may hold plain pointers. */
 #include "base/memory.h"
 #include "emu/driver/capture.h"
+#include "emu/driver/observe.h"
 
 #include <string.h>
 
@@ -61,6 +62,8 @@ static CUresult run_copy(struct work *work, CUcontext context)
 {
     (void)context;
     const struct copy *copy = (struct copy *)work;
+    if (copy->target.flip && copy->source.flip && !observe_transfer("copy", copy->bytes, 2))
+        return CUDA_SUCCESS;
     copy_flipped(copy->target.storage, copy->source.storage, copy->bytes,
                  copy->target.flip ^ copy->source.flip);
     return CUDA_SUCCESS;
@@ -146,6 +149,8 @@ static CUresult run_fill(struct work *work, CUcontext context)
 {
     (void)context;
     const struct fill *fill = (struct fill *)work;
+    if (!observe_transfer("fill", fill->bytes, 1))
+        return CUDA_SUCCESS;
     uint32_t patterns[64];
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
         patterns[i] = fill->pattern;

@@ -68,6 +68,8 @@ void block_arrive(struct warp *warp, uint32_t id, uint32_t threads, uint32_t vot
                   "other warps gave",
                   id, threads);
     races_arrive(warp);
+    warp->last_barrier = id;
+    warp->last_barrier_threads = threads;
     barrier->threads = threads;
     barrier->arrived |= self;
     barrier->voters += count_lanes(warp->lanes);
@@ -122,7 +124,7 @@ static void take_turn(struct worker *worker, struct warp *warp)
 {
     uint64_t limit = worker->machine->settings[SM86EMU_INSTRUCTION_LIMIT];
     warp->next = warp->resume;
-    worker->issued += worker->kernel->units->issue(warp, TURN_INSTRUCTIONS);
+    worker->issued += worker->issue(warp, TURN_INSTRUCTIONS);
     if (warp->next)
         warp->resume = warp->next;
     if (worker->issued > limit)

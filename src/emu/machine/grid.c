@@ -5,6 +5,7 @@
 #include "base/pool.h"
 #include "emu/machine/warp.h"
 #include "emu/units/rounding.h"
+#include "emu/units/unit.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -95,6 +96,9 @@ static bool equip(struct worker *worker, const struct launch *launch)
     const struct kernel *kernel = launch->kernel;
     worker->kernel = kernel;
     worker->launch = launch;
+    worker->issue = kernel->units->issue;
+    worker->tracer = NULL;
+    worker->counters = (sm86emu_counters){0};
     worker->failed_block = NO_BLOCK;
     worker->shared_bytes = kernel->source->header->shared_bytes + launch->dynamic_shared_bytes;
     worker->stack_bytes = stack_bytes_of(launch);
@@ -170,19 +174,33 @@ static uint64_t block_at(const struct grid *grid, uint64_t place)
     return (uint64_t)scattered;
 }
 
+static void run_block(struct worker *worker, uint64_t block)
+{
+    const uint32_t *extents = worker->launch->grid;
+    worker->block_index[0] = block % extents[0];
+    worker->block_index[1] = block / extents[0] % extents[1];
+    worker->block_index[2] = block / extents[0] / extents[1];
+    block_run(worker);
+}
+
+bool worker_try_block(struct worker *worker, uint64_t block)
+{
+    float_state callers = float_state_reset();
+    worker->fault.code = CUDA_SUCCESS;
+    if (setjmp(worker->escape) == 0)
+        run_block(worker, block);
+    float_state_restore(&callers);
+    return worker->fault.code == CUDA_SUCCESS;
+}
+
 static void run_blocks(struct grid *grid, struct worker *worker, uint64_t first)
 {
-    const uint32_t *extents = grid->launch->grid;
     uint64_t end = first + grid->blocks_per_task;
     for (uint64_t place = first; place < end && place < grid->blocks; place++) {
         if (place > atomic_load_explicit(&grid->first_failure, memory_order_relaxed))
             return;
-        uint64_t block = block_at(grid, place);
         worker->place = place;
-        worker->block_index[0] = block % extents[0];
-        worker->block_index[1] = block / extents[0] % extents[1];
-        worker->block_index[2] = block / extents[0] / extents[1];
-        block_run(worker);
+        run_block(worker, block_at(grid, place));
     }
 }
 
@@ -207,20 +225,23 @@ static void run_task(void *context, int64_t task, int worker_index)
     float_state_restore(&callers);
 }
 
+void counters_add(sm86emu_counters *total, const sm86emu_counters *more)
+{
+    uint64_t sums[sizeof *total / sizeof(uint64_t)], terms[COUNT_OF(sums)];
+    memcpy(sums, total, sizeof sums);
+    memcpy(terms, more, sizeof terms);
+    for (size_t i = 0; i < COUNT_OF(sums); i++)
+        sums[i] += terms[i];
+    memcpy(total, sums, sizeof sums);
+}
+
 /* Returns how many instructions the worker had counted. */
 static uint64_t collect_counters(sm86emu_counters *total, sm86emu_counters *part)
 {
-    uint64_t sums[sizeof *total / sizeof(uint64_t)], more[COUNT_OF(sums)];
     for (int pipe = 0; pipe < SM86EMU_PIPE_COUNT; pipe++)
         part->instructions += part->instructions_by_pipe[pipe];
-    uint64_t instructions = part->instructions;
-    memcpy(sums, total, sizeof sums);
-    memcpy(more, part, sizeof more);
-    for (size_t i = 0; i < COUNT_OF(sums); i++)
-        sums[i] += more[i];
-    memcpy(total, sums, sizeof sums);
-    *part = (sm86emu_counters){0};
-    return instructions;
+    counters_add(total, part);
+    return part->instructions;
 }
 
 static CUresult fail_for_memory(const struct launch *launch, struct fault *fault)
@@ -235,6 +256,15 @@ static bool is_worth_threads(const struct grid *grid)
     const struct kernel *kernel = grid->launch->kernel;
     bool is_small = kernel->block_cost && grid->blocks < THREADED_INSTRUCTIONS / kernel->block_cost;
     return grid->blocks > 1 && !is_small && !kernel->block_order_matters;
+}
+
+struct worker *machine_lend_worker(struct machine *machine, const struct launch *launch)
+{
+    if (!hire_workers(machine) || !equip(machine->workers[0], launch))
+        return NULL;
+    fill_bank0(launch);
+    fill_constants(launch->kernel);
+    return machine->workers[0];
 }
 
 CUresult machine_run(struct machine *machine, const struct launch *launch, struct fault *fault)

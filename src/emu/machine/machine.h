@@ -58,4 +58,10 @@ struct machine {
 /* Fills in `fault` if it fails. Where several blocks fail, the first in order is reported. */
 CUresult machine_run(struct machine *machine, const struct launch *launch, struct fault *fault);
 
+/* For the model, which follows blocks by itself: a worker that is ready for this launch, or NULL if
+ * memory ran out. */
+struct worker *machine_lend_worker(struct machine *machine, const struct launch *launch);
+
+void counters_add(sm86emu_counters *total, const sm86emu_counters *more);
+
 #endif

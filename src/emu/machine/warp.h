@@ -80,6 +80,7 @@ struct warp {
     const struct op *resume; /* at its next turn */
     uint32_t reduced_count;  /* what the last barrier reduction gave */
     bool reduced_verdict;
+    uint32_t last_barrier, last_barrier_threads; /* as it gave them */
     uint32_t lone_yields; /* with no other path ready */
     int path_count;
     struct path paths[WARP_LANES];
@@ -107,6 +108,7 @@ struct pattern {
     union row offsets; /* from the first lane's word */
     uint32_t lanes, bytes;
     uint32_t passes, conflicts;
+    uint32_t merged_passes; /* of a load, where lanes that pair up share a phase */
     uint32_t distinct;               /* how many different addresses there are */
     uint8_t first_lanes[WARP_LANES]; /* a lane for each of those */
 };
@@ -116,6 +118,8 @@ struct worker {
     const struct kernel *kernel;
     const struct launch *launch;
     const struct machine *machine;
+    uint32_t (*issue)(struct warp *warp, uint32_t most); /* see struct unit_set */
+    struct tracer *tracer; /* if the model is following the block */
     uint32_t block_index[3];
     uint32_t shared_bytes, stack_bytes;
     uint32_t warp_count;
@@ -145,7 +149,7 @@ static inline size_t op_index(const struct warp *warp, const struct op *op)
 
 static inline bool allows_early_exit(const struct worker *worker)
 {
-    return worker->machine->settings[SM86EMU_ALLOW_EARLY_EXIT] != 0;
+    return worker->machine->settings[SM86EMU_ALLOW_EARLY_EXIT] || worker->tracer;
 }
 
 static inline int first_lane(uint32_t lanes)
@@ -161,6 +165,9 @@ static inline int count_lanes(uint32_t lanes)
 #define FOR_EACH_BIT(bit, mask)                                                                    \
     for (uint32_t left_##bit = (mask), bit; left_##bit && ((bit) = first_lane(left_##bit), 1);     \
          left_##bit &= left_##bit - 1)
+
+/* grid.c. False leaves the reason in the worker's fault. */
+bool worker_try_block(struct worker *worker, uint64_t block);
 
 /* block.c */
 void block_run(struct worker *worker);

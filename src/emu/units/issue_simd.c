@@ -130,4 +130,9 @@ static uint32_t issue(struct warp *warp, uint32_t most)
     return issued;
 }
 
-const struct unit_set VARIANT(units) = {issue, families};
+static void execute(struct warp *warp, const struct op *op)
+{
+    run_with_care(warp, op, (const union row *[]){warp->rows, warp->worker->kernel->constant_rows});
+}
+
+const struct unit_set VARIANT(units) = {issue, execute, families};

@@ -50,6 +50,8 @@ struct unit {
 struct unit_set {
     /* Runs a warp until it waits or exits, or for `most` instructions. Returns how many ran. */
     uint32_t (*issue)(struct warp *warp, uint32_t most);
+    /* Only the work of one instruction, whose lanes are set and are not none. */
+    void (*execute)(struct warp *warp, const struct op *op);
     const struct unit *const *families;
 };
 
