@@ -13,7 +13,7 @@ build/obj/examples/%.o: INCLUDES = -Iinclude
 build/bin/sm86train: $(CLI_OBJECTS) | $(LIBRARIES)
 	@mkdir -p $(@D)
 	@echo "LD $@"
-	@$(LINK_PROGRAM) -lyaml -lm
+	@$(LINK_PROGRAM) -lyaml -ldl -lm
 
 $(EXAMPLES): build/bin/%: build/obj/examples/%.o | $(LIBRARIES)
 	@mkdir -p $(@D)

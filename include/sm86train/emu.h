@@ -106,6 +106,17 @@ SM86T_API uint64_t sm86emu_set(enum sm86emu_setting setting, uint64_t value);
 /* The word for a setting's value, such as "rtx3090"; NULL if it has none. */
 SM86T_API const char *sm86emu_setting_word(enum sm86emu_setting setting, uint64_t value);
 
+/* The card that SM86EMU_CARD names, as it is rated. */
+typedef struct sm86emu_card {
+    double f32_flops;  /* a second */
+    double bf16_flops; /* on the tensor cores, with FP32 sums */
+    double dram_bytes; /* a second */
+    uint64_t memory_bytes;
+    uint64_t allocated_bytes; /* now; SM86EMU_MEMORY_BYTES may let it be more than the card has */
+} sm86emu_card;
+
+SM86T_API void sm86emu_describe_card(sm86emu_card *out);
+
 /* What may hold a launch back. */
 enum {
     SM86EMU_UNIT_ISSUE,
@@ -158,7 +169,8 @@ typedef struct sm86emu_launch {
     double launch_cycles; /* that cost */
     double seconds;
     double l2_bytes, dram_bytes;
-    double busy[SM86EMU_UNIT_COUNT]; /* the share of the cycles that each works, in the busiest SM */
+    double
+        busy[SM86EMU_UNIT_COUNT]; /* the share of the cycles that each works, in the busiest SM */
 } sm86emu_launch;
 
 /* It must not call the driver or this header's functions, but for the two that give names. What

@@ -1,5 +1,6 @@
 /* sm86train bench step: times whole training steps of a standard shape, as a trainer makes them.
  * A step is the upload of a batch, forward, backward, clipping, AdamW and reading the loss. */
+#include "bench_model.h"
 #include "cli.h"
 
 #include <math.h>
@@ -12,12 +13,16 @@ enum {
     OPTION_DEVICE,
     OPTION_THREADS,
     OPTION_DTYPE,
-    OPTION_STEPS
+    OPTION_STEPS,
+    OPTION_BATCH,
+    OPTION_RECOMPUTE,
+    OPTION_MODEL
 };
 
 enum {
     MOST_THREADS = 1024,
     MOST_STEPS = 100000,
+    MOST_BATCH = 4096,
     LEAST_TIMED_STEPS = 3
 };
 
@@ -53,9 +58,11 @@ static sm86t_dtype dtype_of(const char *name)
     return SM86T_BF16;
 }
 
-static void build_graph(struct bench *bench, const sm86t_lm_model *model, int64_t batch)
+static void build_graph(struct bench *bench, const sm86t_lm_model *model, int64_t batch,
+                        uint32_t flags)
 {
     sm86t_tensor tokens = {sizeof tokens, SM86T_I32, .rank = 2, .shape = {batch, model->context}};
+    sm86t_graph_options options = {sizeof options, flags};
     sm86t_value logits;
     sm86t_value sum_and_count[2];
     cli_check(sm86t_graph_create(&bench->graph, bench->store));
@@ -65,14 +72,14 @@ static void build_graph(struct bench *bench, const sm86t_lm_model *model, int64_
     cli_check(sm86t_graph_op(bench->graph, sum_and_count, 2, "cross_entropy",
                              (sm86t_value[]){logits, bench->labels}, 2, NULL));
     cli_check(sm86t_graph_loss(bench->graph, sum_and_count[0], sum_and_count[1]));
-    cli_check(sm86t_graph_compile(bench->graph, NULL));
+    cli_check(sm86t_graph_compile(bench->graph, &options));
 
     sm86t_optimizer adamw = {sizeof adamw, .beta2 = 0.99F, .weight_decay = 0.1F, .max_norm = 1};
     cli_check(sm86t_store_set_optimizer(bench->store, &adamw));
 }
 
 /* Each batch is new, so that the model cannot learn one and leave only tiny gradients. */
-static double time_step(struct bench *bench)
+static double run_step(struct bench *bench)
 {
     for (int64_t at = 0; at <= bench->tokens; at++)
         bench->text[at] = (int32_t)(nrand48(bench->random_state) % bench->vocabulary);
@@ -84,8 +91,12 @@ static double time_step(struct bench *bench)
     cli_check(sm86t_store_set_rate(bench->store, RATE, NULL));
     cli_check(sm86t_graph_run(bench->graph, SM86T_STEP, NULL));
     cli_check(sm86t_store_observe(bench->store, &bench->report, NULL));
-    double seconds = now() - start;
+    return now() - start;
+}
 
+static double time_step(struct bench *bench)
+{
+    double seconds = run_step(bench);
     if (bench->report.skipped || !isfinite(bench->report.loss))
         cli_fail(CLI_EXIT_FAILED, "a step's loss or gradient was not finite, so its time is void");
     return seconds;
@@ -118,6 +129,52 @@ static void measure(struct bench *bench, int64_t wanted)
     printf("tokens per second, at the median:\n%.1f\n", (double)bench->tokens / median);
 }
 
+/* Values make no difference to the model, and drawing them would take longer than it does. */
+static void add_blank_parameters(sm86t_store *store, sm86t_device *device,
+                                 const sm86t_lm_model *model, sm86t_dtype dtype)
+{
+    sm86t_store *pattern;
+    cli_check(sm86t_store_create(&pattern, device, NULL));
+    cli_check(sm86t_lm_add_parameters(pattern, model, dtype));
+    for (uint32_t at = 0; at < sm86t_store_count(pattern); at++) {
+        sm86t_parameter parameter = SM86T_INIT(sm86t_parameter);
+        cli_check(sm86t_store_at(pattern, at, &parameter));
+        parameter.initial_mean = parameter.initial_deviation = 0;
+        cli_check(sm86t_store_add(store, &parameter));
+    }
+    sm86t_store_free(pattern);
+}
+
+/* Six for each weight of a matrix, and the same for attention's causal half. */
+static double flops_per_token(const sm86t_lm_model *model)
+{
+    int64_t kv_width = model->width / model->heads * model->kv_heads;
+    int64_t layer = 2 * (model->width + kv_width) + 3 * model->ffn_width + model->context;
+    return 6.0 * (double)(model->width * (model->layers * layer + model->vocabulary));
+}
+
+static void model_step(struct bench *bench, const sm86t_lm_model *model, sm86t_dtype dtype)
+{
+    cli_check(sm86t_store_observe(bench->store, &bench->report, NULL)); /* ends the setting up */
+    bench_model_observe();
+    run_step(bench);
+    bench_model_report(bench->tokens, flops_per_token(model), dtype);
+}
+
+/* NULL if the step is to be timed. */
+static const char *card_to_model(const struct cli_arguments *arguments)
+{
+    const char *card = arguments->values[OPTION_MODEL], *device = arguments->values[OPTION_DEVICE];
+    if (card && device && strcmp(device, "emu") != 0)
+        cli_fail(CLI_EXIT_USAGE, "--model is the emulator's, so --device must be emu, not %s",
+                 device);
+    if (card && arguments->values[OPTION_STEPS])
+        cli_fail(CLI_EXIT_USAGE, "--model takes no --steps, since every step would be the same");
+    if (card)
+        bench_model_choose(card);
+    return card;
+}
+
 static void run(const struct cli_arguments *arguments)
 {
     sm86t_lm_model model = SM86T_INIT(sm86t_lm_model);
@@ -129,12 +186,18 @@ static void run(const struct cli_arguments *arguments)
     sm86t_device_options options = SM86T_INIT(sm86t_device_options);
     options.threads = (uint32_t)cli_number(arguments, OPTION_THREADS, 1, MOST_THREADS, 0);
 
+    batch = cli_number(arguments, OPTION_BATCH, 1, MOST_BATCH, batch);
+    const char *card = card_to_model(arguments);
+
     sm86t_device *device = NULL;
     sm86t_device_info info = SM86T_INIT(sm86t_device_info);
-    cli_check(sm86t_device_open(&device, arguments->values[OPTION_DEVICE], &options));
+    cli_check(
+        sm86t_device_open(&device, card ? "emu" : arguments->values[OPTION_DEVICE], &options));
     cli_check(sm86t_device_describe(device, &info));
     printf("device: %s (%s)%s\n", info.name, info.description,
-           info.is_emulated ? ": these times are the emulator's, not a card's" : "");
+           card               ? ": these times are modelled, not measured"
+           : info.is_emulated ? ": these times are the emulator's, not a card's"
+                              : "");
     if (info.note)
         printf("note: %s\n", info.note);
 
@@ -144,8 +207,14 @@ static void run(const struct cli_arguments *arguments)
         .report = SM86T_INIT(sm86t_store_report),
     };
     cli_check(sm86t_store_create(&bench.store, device, NULL));
-    cli_check(sm86t_lm_add_parameters(bench.store, &model, dtype));
-    build_graph(&bench, &model, batch);
+    if (card) {
+        bench_model_stop_running();
+        add_blank_parameters(bench.store, device, &model, dtype);
+    } else {
+        cli_check(sm86t_lm_add_parameters(bench.store, &model, dtype));
+    }
+    build_graph(&bench, &model, batch,
+                arguments->values[OPTION_RECOMPUTE] ? SM86T_GRAPH_RECOMPUTE : 0);
     sm86t_graph_info graph = SM86T_INIT(sm86t_graph_info);
     cli_check(sm86t_graph_describe(bench.graph, &graph));
     printf("shape: %s in %s, %lld x %lld tokens, %u plans, an arena of %.1f MiB\n",
@@ -156,7 +225,10 @@ static void run(const struct cli_arguments *arguments)
     bench.text = calloc(bench.tokens + 1, sizeof *bench.text);
     if (!bench.text)
         cli_fail(CLI_EXIT_FAILED, "out of memory");
-    measure(&bench, steps);
+    if (card)
+        model_step(&bench, &model, dtype);
+    else
+        measure(&bench, steps);
     free(bench.text);
     sm86t_graph_free(bench.graph);
     sm86t_store_free(bench.store);
@@ -173,6 +245,9 @@ const struct cli_command cli_bench_step = {
             [OPTION_THREADS] = {"threads", "N", "for the cpu device; default: every core"},
             [OPTION_DTYPE] = {"dtype", "T", "f32 (the default) or bf16"},
             [OPTION_STEPS] = {"steps", "N", "how many to time; default: 3 seconds' worth"},
+            [OPTION_BATCH] = {"batch", "N", "sequences in a batch; default: the shape's"},
+            [OPTION_RECOMPUTE] = {"recompute", NULL, "recomputes activations, to save memory"},
+            [OPTION_MODEL] = {"model", "CARD", "models one step on rtx3090, rtx3060 or a6000"},
         },
     .run = run,
 };

@@ -27,7 +27,17 @@ int device_attribute(int attribute)
 uint64_t device_memory_bytes(void)
 {
     uint64_t chosen = emu.machine.settings[SM86EMU_MEMORY_BYTES];
-    return chosen ? chosen : (uint64_t)card_of(&emu.machine)->memory_gibibytes << 30;
+    return chosen ? chosen : card_ratings(card_of(&emu.machine)).memory_bytes;
+}
+
+void sm86emu_describe_card(sm86emu_card *out)
+{
+    CUresult entered = driver_enter(NEED_NOTHING, NULL);
+    if (out) {
+        *out = card_ratings(card_of(&emu.machine));
+        out->allocated_bytes = emu.machine.memory.device_bytes;
+    }
+    driver_leave(&entered);
 }
 
 static int device_count(void)

@@ -140,7 +140,8 @@ static CUresult check_kernels(const struct cubin *cubin)
             return refusal(
                 CUDA_ERROR_INVALID_IMAGE,
                 "kernel %s declares %u bytes of static shared memory, and %d is the most",
-                kernel->name, kernel->shared_bytes, device_attribute(DEVICE_MAX_SHARED_MEMORY_PER_BLOCK));
+                kernel->name, kernel->shared_bytes,
+                device_attribute(DEVICE_MAX_SHARED_MEMORY_PER_BLOCK));
         if (kernel->code_bytes > CODE_ADDRESS_STEP || kernel->local_bytes > WINDOW_BYTES / 2)
             return refusal(CUDA_ERROR_INVALID_IMAGE, "kernel %s has too much code or stack",
                            kernel->name);

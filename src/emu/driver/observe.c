@@ -155,7 +155,8 @@ static CUresult model_or_recall(const struct launch *launch, struct model_result
         return model_launch(&emu.machine, launch, result, listing, fault);
     struct buffer key = key_of(launch);
     const sm86emu_launch *known = key.out_of_memory ? NULL : recall(&key);
-    CUresult code = known ? CUDA_SUCCESS : model_launch(&emu.machine, launch, result, listing, fault);
+    CUresult code =
+        known ? CUDA_SUCCESS : model_launch(&emu.machine, launch, result, listing, fault);
     if (known) {
         *result = (struct model_result){*known};
         result->launch.name = launch->kernel->source->header->name;

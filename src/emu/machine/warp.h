@@ -81,7 +81,7 @@ struct warp {
     uint32_t reduced_count;  /* what the last barrier reduction gave */
     bool reduced_verdict;
     uint32_t last_barrier, last_barrier_threads; /* as it gave them */
-    uint32_t lone_yields; /* with no other path ready */
+    uint32_t lone_yields;                        /* with no other path ready */
     int path_count;
     struct path paths[WARP_LANES];
     struct async_copies copies;
@@ -108,7 +108,7 @@ struct pattern {
     union row offsets; /* from the first lane's word */
     uint32_t lanes, bytes;
     uint32_t passes, conflicts;
-    uint32_t merged_passes; /* of a load, where lanes that pair up share a phase */
+    uint32_t merged_passes;          /* of a load, where lanes that pair up share a phase */
     uint32_t distinct;               /* how many different addresses there are */
     uint8_t first_lanes[WARP_LANES]; /* a lane for each of those */
 };
@@ -119,7 +119,7 @@ struct worker {
     const struct launch *launch;
     const struct machine *machine;
     uint32_t (*issue)(struct warp *warp, uint32_t most); /* see struct unit_set */
-    struct tracer *tracer; /* if the model is following the block */
+    struct tracer *tracer;                               /* if the model is following the block */
     uint32_t block_index[3];
     uint32_t shared_bytes, stack_bytes;
     uint32_t warp_count;

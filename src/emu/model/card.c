@@ -23,10 +23,20 @@ const struct card *card_of(const struct machine *machine)
     return &cards[chosen < SM86EMU_CARD_COUNT ? chosen : SM86EMU_CARD_RTX3090];
 }
 
+sm86emu_card card_ratings(const struct card *card)
+{
+    double flops_per_lane = 2e3 * card->clock_khz * card->multiprocessors * SM_PARTITIONS;
+    return (sm86emu_card){
+        .f32_flops = flops_per_lane * WARP_LANES,
+        .bf16_flops = flops_per_lane * TENSOR_RATE / (card->halves_f32_sums ? 2 : 1),
+        .dram_bytes = 2e3 * card->memory_clock_khz * card->bus_bits / 8, /* on both edges */
+        .memory_bytes = (uint64_t)card->memory_gibibytes << 30,
+    };
+}
+
 double card_dram_rate(const struct card *card)
 {
-    double bytes_per_clock = 2.0 * card->bus_bits / 8; /* on both edges */
-    return DRAM_EFFICIENCY * bytes_per_clock * card->memory_clock_khz / card->clock_khz;
+    return DRAM_EFFICIENCY * card_ratings(card).dram_bytes / (1e3 * card->clock_khz);
 }
 
 double card_l2_rate(const struct card *card)

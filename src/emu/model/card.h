@@ -8,6 +8,7 @@
 enum {
     SM_PARTITIONS = 4,
     SM_WARPS = 48,
+    TENSOR_RATE = 128, /* a partition's 16-bit multiply-adds in a cycle */
     SM_BLOCKS = 16,
     SM_REGISTERS = 65536,
     SM_CACHE_BYTES = 128 * 1024, /* L1 and shared memory together */
@@ -31,6 +32,8 @@ struct card {
 
 /* An unknown value gives the RTX 3090. */
 const struct card *card_of(const struct machine *machine);
+
+sm86emu_card card_ratings(const struct card *card);
 
 /* What the whole card can sustain, in bytes a cycle. */
 double card_dram_rate(const struct card *card);

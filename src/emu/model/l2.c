@@ -134,7 +134,8 @@ static bool run_through_cache(struct study *study, struct waves *waves)
  * reached is taken to miss. */
 static void find_shares(struct study *study, const struct waves *waves)
 {
-    double late = waves->work[1] ? (study->schedule.total_work - waves->work[0]) / waves->work[1] : 0;
+    double late =
+        waves->work[1] ? (study->schedule.total_work - waves->work[0]) / waves->work[1] : 0;
     for (size_t i = 0; i < study->kernel->count; i++) {
         const struct traffic *traffic = &waves->traffic[i];
         unsigned effects = effects_of(&study->kernel->ops[i]);

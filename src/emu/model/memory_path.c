@@ -3,8 +3,8 @@
 #include "base/numbers.h"
 
 enum {
-    ADDRESS_CYCLES = 4,   /* a partition sends an instruction this often */
-    LEAST_L1_CYCLES = 2,  /* and the SM takes one this often */
+    ADDRESS_CYCLES = 4,    /* a partition sends an instruction this often */
+    LEAST_L1_CYCLES = 2,   /* and the SM takes one this often */
     RESULT_ROW_CYCLES = 2, /* a partition gets 64 bytes a cycle */
     SOURCE_LATENCY = 9,
     SHARED_LATENCY = 22, /* these two come after the cycles in L1 */
@@ -162,7 +162,8 @@ struct memory_times memory_path_issue(struct memory_path *path, int partition, i
     int64_t served = max_i64(start + cycles, queue->results_free);
     struct memory_times times = {start + SOURCE_LATENCY, served + SHARED_LATENCY};
     if (what.touches)
-        times.done = max_i64(served, serve_touches(path, start, timing, index, access)) + L1_LATENCY;
+        times.done =
+            max_i64(served, serve_touches(path, start, timing, index, access)) + L1_LATENCY;
 
     queue->departures[queue->oldest] = max_i64(start, served - cycles - rows * RESULT_ROW_CYCLES);
     queue->oldest = (queue->oldest + 1) % PARTITION_QUEUE;

@@ -8,7 +8,7 @@
 #include "emu/model/timing.h"
 
 enum {
-    PARTITION_QUEUE = 5, /* instructions */
+    PARTITION_QUEUE = 5,   /* instructions */
     LOADS_IN_FLIGHT = 512, /* lines */
     STORES_IN_FLIGHT = 64
 };

@@ -11,7 +11,7 @@
 enum {
     SAMPLE_EFFORT = 1 << 20, /* instructions, and words of tape */
     BLOCK_START_CYCLES = 200,
-    JUMP_CYCLES = 6,    /* to fetch from a new place, after the branch's own stall */
+    JUMP_CYCLES = 6,     /* to fetch from a new place, after the branch's own stall */
     BARRIER_CYCLES = 20, /* from the last arrival to the release */
     READ_WINDOW = 3,     /* the cycles that an instruction has to read its registers */
     SOURCES_READ_CYCLES = 6,
@@ -99,7 +99,8 @@ static void make_ready(struct sm *sm, struct timed_warp *warp, int64_t stall_end
         const struct counter *counter = &warp->counters[timing->counted_barrier];
         if (counter->rises > timing->most_pending)
             ready = max_i64(
-                ready, counter->falls[(counter->rises - timing->most_pending - 1) % SCOREBOARD_DEPTH]);
+                ready,
+                counter->falls[(counter->rises - timing->most_pending - 1) % SCOREBOARD_DEPTH]);
     }
     sm->study->waits[index_of(sm, warp)].scoreboard += ready - stall_ends;
     warp->ready = ready;
@@ -171,7 +172,8 @@ static void end_block(struct sm *sm, struct timed_block *block, int64_t now)
 static void open_if_complete(struct sm *sm, struct timed_block *block,
                              struct timed_barrier *barrier, int64_t now)
 {
-    if (!barrier->arrived || barrier->arrived < (barrier->wanted ? barrier->wanted : block->running))
+    if (!barrier->arrived ||
+        barrier->arrived < (barrier->wanted ? barrier->wanted : block->running))
         return;
     FOR_EACH_BIT(i, barrier->waiting) {
         struct timed_warp *warp = &block->warps[i];

@@ -49,7 +49,7 @@ struct study {
     double cycles; /* of the busiest SM */
     double busy[SM86EMU_UNIT_COUNT];
     double l2_bytes;
-    struct waits *waits;        /* for each instruction */
+    struct waits *waits; /* for each instruction */
 
     struct tally *tallies;
     uint64_t thread_instructions;

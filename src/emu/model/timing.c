@@ -5,7 +5,6 @@
 #include "emu/units/unit.h"
 
 enum {
-    TENSOR_RATE = 128, /* a partition's 16-bit multiply-adds in a cycle */
     TENSOR_LATENCY = 24,
     LOOKUP_LATENCY = 27, /* of a special register, or of a constant by index */
     FENCE_LATENCY = 500
@@ -75,9 +74,9 @@ static void describe_sources(struct timing *timing, const struct isa_instruction
         if (operand->kind != ISA_KIND_REGISTER || operand->index == ISA_RZ)
             continue;
         unsigned reuse = instruction->control.reuse;
-        timing->sources[i] = (struct timing_source){
-            operand->index, operand->count ? operand->count : 1,
-            reuse && reuse & isa_reuse_bit(instruction, ISA_SLOT_A + i)};
+        timing->sources[i] =
+            (struct timing_source){operand->index, operand->count ? operand->count : 1,
+                                   reuse && reuse & isa_reuse_bit(instruction, ISA_SLOT_A + i)};
     }
 }
 
