@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
+from abi import Attributes, Op, Tensor
 from workloads import ROOT
 
 DTYPES = {torch.float32: 1, torch.int64: 5}
 SM86T_TENSOR_STRIDED = 1
 SM86T_CAUSAL_END = 1
-SM86T_MAX_RANK = 8
 
 LEAST_RUNS = 3
 TURN_SECONDS = 0.05
@@ -21,44 +21,6 @@ SETTLING_SECONDS = 0.03  # for the other side's threads to stop spinning
 MOST_RELATIVE_ERROR = 1e-4
 
 Peer = Callable[[], Sequence[torch.Tensor | None]]
-
-
-class Tensor(ctypes.Structure):
-    _fields_ = (
-        ("size", ctypes.c_uint32),
-        ("dtype", ctypes.c_uint32),
-        ("data", ctypes.c_void_p),
-        ("rank", ctypes.c_uint32),
-        ("flags", ctypes.c_uint32),
-        ("shape", ctypes.c_int64 * SM86T_MAX_RANK),
-        ("strides", ctypes.c_int64 * SM86T_MAX_RANK),
-    )
-
-
-class Attributes(ctypes.Structure):
-    """The start of sm86t_attributes, which its size makes enough."""
-
-    _fields_ = (
-        ("size", ctypes.c_uint32),
-        ("epsilon", ctypes.c_float),
-        ("gelu_form", ctypes.c_uint32),
-        ("rope_pairing", ctypes.c_uint32),
-        ("scale", ctypes.c_float),
-        ("causal", ctypes.c_uint32),
-    )
-
-
-class Op(ctypes.Structure):
-    _fields_ = (
-        ("size", ctypes.c_uint32),
-        ("accumulate", ctypes.c_uint32),
-        ("contract", ctypes.c_char_p),
-        ("input_count", ctypes.c_uint32),
-        ("output_count", ctypes.c_uint32),
-        ("inputs", ctypes.POINTER(ctypes.POINTER(Tensor))),
-        ("outputs", ctypes.POINTER(ctypes.POINTER(Tensor))),
-        ("attributes", ctypes.POINTER(Attributes)),
-    )
 
 
 @dataclass
