@@ -166,7 +166,7 @@ static void a_difference_has_its_path_and_both_values(void **state)
         const char *old, *new, *path, *recorded, *current;
     } edits[] = {
         {"multiprocessors: 82", "multiprocessors: 28", "target.multiprocessors", "28", "82"},
-        {"- op: 'cross_entropy'", "- op: mse", "schedule[1].op", "mse", "cross_entropy"},
+        {"phase: 'forward'", "phase: update", "schedule[0].phase", "update", "forward"},
         {"device-image:\n", "device-image:\n  old-v0: f00\n", "device-image.old-v0", "f00", NULL},
         {"  accumulates: false\n", "", "learner.accumulates", NULL, "false"},
         {"emulated: true", "emulated: [true]", "physical-lane.emulated", "a list", "true"},
