@@ -8,6 +8,7 @@
 #define SM86TRAIN_LM_H
 
 #include <sm86train/graph.h>
+#include <sm86train/lm_text.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -68,32 +69,6 @@ SM86T_API sm86t_status sm86t_lm_add_parameters(sm86t_store *store, const sm86t_l
 SM86T_API sm86t_status sm86t_lm_record(sm86t_graph *graph, sm86t_value *logits,
                                        const sm86t_lm_model *model, sm86t_value ids);
 
-/* Tokenizers. One never changes, so several threads may use it at once. */
-
-typedef struct sm86t_lm_tokenizer sm86t_lm_tokenizer;
-
-/* 256 tokens: a byte's id is its value. */
-SM86T_API sm86t_status sm86t_lm_tokenizer_of_bytes(sm86t_lm_tokenizer **out);
-
-/* A token for each byte that occurs in `text`, in order of value, and then "<|endoftext|>". */
-SM86T_API sm86t_status sm86t_lm_tokenizer_of_characters(sm86t_lm_tokenizer **out, const char *text,
-                                                        uint64_t bytes);
-
-SM86T_API void sm86t_lm_tokenizer_free(sm86t_lm_tokenizer *tokenizer);
-
-/* How many tokens it has; 0 for NULL. */
-SM86T_API int64_t sm86t_lm_tokenizer_size(const sm86t_lm_tokenizer *tokenizer);
-
-/* Text to ids, as plain text: nothing in it becomes a special token. There are never more ids than
- * bytes. Fails with SM86T_ERROR_INVALID if a byte has no token, or if `capacity` is too small. */
-SM86T_API sm86t_status sm86t_lm_encode(const sm86t_lm_tokenizer *tokenizer, const char *text,
-                                       uint64_t bytes, int32_t *ids, uint64_t capacity,
-                                       uint64_t *count);
-
-/* The bytes that a token stands for. They belong to the tokenizer, and may hold a NUL. */
-SM86T_API sm86t_status sm86t_lm_token_text(const sm86t_lm_tokenizer *tokenizer, int32_t id,
-                                           const char **text, uint64_t *bytes);
-
 /* Files. Each appears whole or not at all, and a failure leaves the old ones as they were. Weights
  * are written in f32, from the master copies. These calls wait for the stream. */
 
@@ -111,7 +86,8 @@ typedef struct sm86t_lm_export {
 SM86T_API sm86t_status sm86t_lm_prepare_folder(const char *path);
 
 /* Writes a Hugging Face folder, making it if need be: config.json, model.safetensors and
- * tokenizer.json. A model of raw bytes has no tokenizer.json, so an earlier model's is removed. */
+ * tokenizer.json. A model of raw bytes has no tokenizer.json, so an earlier model's is removed.
+ * The tokenizer must be one of bytes or of characters. */
 SM86T_API sm86t_status sm86t_lm_write_folder(const char *path, const sm86t_lm_export *source,
                                              sm86t_stream stream);
 
@@ -124,8 +100,43 @@ SM86T_API sm86t_status sm86t_lm_write_gguf(const char *path, const sm86t_lm_expo
 SM86T_API sm86t_status sm86t_lm_write_safetensors(const char *path, sm86t_store *store,
                                                   sm86t_store_part part, sm86t_stream stream);
 
-/* Reads a GGUF file of f32 tensors, with one of the tokenizers above, into an empty store. The
- * whole file is checked first, so only a lack of memory or a device fault can leave the store
+/* The type of a GGUF file's matrices. Norms and biases stay in f32, and a matrix whose rows do not
+ * divide into blocks of 32 is written in f16 rather than quantized. */
+typedef uint32_t sm86t_lm_gguf_type;
+enum {
+    SM86T_LM_GGUF_F16 = 0,
+    SM86T_LM_GGUF_F32 = 1,
+    SM86T_LM_GGUF_BF16 = 2,
+    SM86T_LM_GGUF_Q8_0 = 3,
+    SM86T_LM_GGUF_Q4_0 = 4
+};
+
+/* Such as "q8_0"; NULL past the last. Static. */
+SM86T_API const char *sm86t_lm_gguf_type_name(sm86t_lm_gguf_type type);
+
+enum {
+    SM86T_LM_GGUF_MERGED = 1 /* an adapter is added to its base, and written as a whole model */
+};
+
+typedef struct sm86t_lm_gguf_options {
+    uint32_t size;
+    sm86t_lm_gguf_type type;
+    uint64_t flags;   /* SM86T_LM_GGUF_* */
+    const char *base; /* an adapter's model; default: the one that it names */
+} sm86t_lm_gguf_options;
+
+/* Converts a Hugging Face folder to a GGUF file with its tokenizer, stop tokens and chat template,
+ * or a PEFT adapter to a GGUF adapter. It holds one tensor at a time, and replaces no file of
+ * another kind. `options` may be NULL.
+ *
+ * Unless `modelfile` is NULL, it also writes a Modelfile for Ollama beside the file, and gives its
+ * name, which is static: "Modelfile", or another if a user's own file has that one. */
+SM86T_API sm86t_status sm86t_lm_convert_to_gguf(const char *path, const char *folder,
+                                                const sm86t_lm_gguf_options *options,
+                                                const char **modelfile);
+
+/* Reads a GGUF file of f32 tensors, with a tokenizer of bytes or characters, into an empty store.
+ * The whole file is checked first, so only a lack of memory or a device fault can leave the store
  * part-filled. Fails with SM86T_ERROR_FORMAT if the file is damaged, or SM86T_ERROR_UNSUPPORTED. */
 SM86T_API sm86t_status sm86t_lm_read_gguf(const char *path, sm86t_store *store,
                                           sm86t_lm_model *model, sm86t_lm_tokenizer **tokenizer,

@@ -40,8 +40,10 @@ static void print_help(const struct cli_command *command)
     for (int at = 0; at < count_options(command); at++) {
         const struct cli_option *option = &command->options[at];
         char usage[32];
-        snprintf(usage, sizeof usage, "--%s %s", option->name, option->value ? option->value : "");
-        printf("  %-14s%s\n", usage, option->help);
+        const char short_form[] = {'-', option->letter, ',', ' ', '\0'};
+        snprintf(usage, sizeof usage, "%s--%s %s", option->letter ? short_form : "", option->name,
+                 option->value ? option->value : "");
+        printf("  %-18s%s\n", usage, option->help);
     }
 }
 
@@ -51,6 +53,8 @@ static int find_option(const struct cli_command *command, const char *word)
     for (int at = 0; at < count_options(command); at++) {
         const char *name = command->options[at].name;
         if (length == strlen(name) + 2 && word[1] == '-' && !strncmp(word + 2, name, length - 2))
+            return at;
+        if (length == 2 && word[1] == command->options[at].letter)
             return at;
     }
     cli_fail(CLI_EXIT_USAGE, "unknown option %.*s: see sm86train %s --help", (int)length, word,

@@ -21,6 +21,7 @@ struct cli_option {
     const char *name;  /* without its dashes */
     const char *value; /* what help calls the value; NULL if it takes none */
     const char *help;
+    char letter; /* of its short form, such as -o; or 0 */
 };
 
 struct cli_arguments {
@@ -39,7 +40,7 @@ struct cli_command {
 };
 
 extern const struct cli_command cli_devices, cli_ops, cli_emit, cli_qualify, cli_ledger,
-    cli_bench_step;
+    cli_bench_step, cli_export;
 
 /* Prints one line on stderr, and exits. */
 _Noreturn void cli_fail(int exit_status, const char *format, ...)

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const struct cli_command *const commands[] = {&cli_devices, &cli_ops,    &cli_emit,
-                                                     &cli_qualify, &cli_ledger, &cli_bench_step};
+static const struct cli_command *const commands[] = {
+    &cli_devices, &cli_ops, &cli_emit, &cli_qualify, &cli_ledger, &cli_bench_step, &cli_export};
 
 static void print_commands(void)
 {

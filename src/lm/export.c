@@ -59,24 +59,11 @@ sm86t_status lm_export_read(struct lm_export *source, const sm86t_lm_export *the
     LM_REQUIRE(given.store && given.tokenizer, "the export's store or tokenizer is NULL");
     *source = (struct lm_export){given.store, .tokenizer = given.tokenizer, .stream = stream};
     LM_TRY(lm_model_read(&source->model, given.model));
-    LM_REQUIRE(given.tokenizer->size == source->model.vocabulary,
-               "the tokenizer has %d tokens, but the model's vocabulary is %d",
-               given.tokenizer->size, (int)source->model.vocabulary);
+    LM_REQUIRE(
+        given.tokenizer->size == source->model.vocabulary ||
+            (given.tokenizer->is_from_file && given.tokenizer->size < source->model.vocabulary),
+        "the tokenizer has %d tokens, but the model's vocabulary is %d", given.tokenizer->size,
+        (int)source->model.vocabulary);
     source->name = given.name ? given.name : lm_family(source->model.family)->model_type;
     return check_store(source->store, &source->model);
-}
-
-sm86t_status lm_export_floats(struct lm_output *output, sm86t_store *store, const char *name,
-                              sm86t_store_part part, int64_t elements, sm86t_stream stream)
-{
-    if (elements == 0 || output->error)
-        return SM86T_OK; /* finishing the output reports its error */
-    float *values = malloc(elements * sizeof *values);
-    if (!values)
-        return lm_out_of_memory();
-    sm86t_status status = sm86t_store_read(store, name, part, values, elements, stream);
-    if (status == SM86T_OK)
-        lm_output_write(output, values, elements * sizeof *values);
-    free(values);
-    return status;
 }

@@ -18,8 +18,4 @@ struct lm_export {
 sm86t_status lm_export_read(struct lm_export *source, const sm86t_lm_export *theirs,
                             sm86t_stream stream);
 
-/* Appends one part of one parameter, as f32. */
-sm86t_status lm_export_floats(struct lm_output *output, sm86t_store *store, const char *name,
-                              sm86t_store_part part, int64_t elements, sm86t_stream stream);
-
 #endif

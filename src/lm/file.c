@@ -34,6 +34,19 @@ sm86t_status lm_path_join(char path[PATH_MAX], const char *folder, const char *n
     return SM86T_OK;
 }
 
+bool lm_file_is_foreign(const char *path, const char *start)
+{
+    struct stat facts;
+    if (stat(path, &facts) != 0 || !S_ISREG(facts.st_mode) || facts.st_size == 0)
+        return false;
+    FILE *stream = fopen(path, "rbe");
+    while (stream && *start && getc(stream) == (unsigned char)*start)
+        start++;
+    if (stream)
+        fclose(stream);
+    return *start;
+}
+
 /* Unlike mkstemp, this gives the file the permissions that any new one would have. */
 static FILE *open_temporary(struct lm_output *output)
 {

@@ -7,8 +7,6 @@
 
 #include <string.h>
 
-static const char TOKENIZER_FILE[] = "tokenizer.json";
-
 struct store_part {
     sm86t_store *store;
     sm86t_store_part part;
@@ -62,32 +60,6 @@ static json_t *config_of(const struct lm_export *source)
                         end == LM_NO_TOKEN ? json_null() : json_integer(end));
 }
 
-static json_t *byte_level_step(void)
-{
-    return json_pack("{ss sb sb sb}", "type", "ByteLevel", "add_prefix_space", false,
-                     "trim_offsets", false, "use_regex", false);
-}
-
-/* Byte-level BPE with no merges. */
-static json_t *tokenizer_of(const sm86t_lm_tokenizer *tokenizer)
-{
-    json_t *vocabulary = json_object();
-    for (int32_t id = 0; id < tokenizer->size; id++) {
-        char spelling[LM_SPELLING_BYTES];
-        lm_token_spelling(spelling, tokenizer, id);
-        vocabulary = lm_json_with(vocabulary, spelling, json_integer(id));
-    }
-    json_t *model =
-        lm_json_with(json_pack("{ss s[]}", "type", "BPE", "merges"), "vocab", vocabulary);
-    json_t *document =
-        json_pack("{ss s[{si ss sb sb sb sb sb}]}", "version", "1.0", "added_tokens", "id",
-                  tokenizer->end_of_text, "content", LM_END_OF_TEXT, "single_word", false, "lstrip",
-                  false, "rstrip", false, "normalized", false, "special", true);
-    document = lm_json_with(document, "pre_tokenizer", byte_level_step());
-    document = lm_json_with(document, "decoder", byte_level_step());
-    return lm_json_with(document, "model", model);
-}
-
 enum {
     WEIGHTS,
     TOKENIZER,
@@ -100,8 +72,8 @@ static sm86t_status write_files(struct lm_output files[FILES], const char *folde
 {
     LM_TRY(lm_json_write(&files[CONFIG], folder, "config.json", config_of(source)));
     if (source->tokenizer->end_of_text != LM_NO_TOKEN)
-        LM_TRY(lm_json_write(&files[TOKENIZER], folder, TOKENIZER_FILE,
-                             tokenizer_of(source->tokenizer)));
+        LM_TRY(lm_json_write(&files[TOKENIZER], folder, LM_TOKENIZER_FILE,
+                             lm_tokenizer_document(source->tokenizer)));
     LM_TRY(lm_output_open(&files[WEIGHTS], folder, "model.safetensors"));
     return write_safetensors(&files[WEIGHTS], source->store, SM86T_PART_VALUE, source->stream);
 }
@@ -111,9 +83,11 @@ sm86t_status sm86t_lm_write_folder(const char *path, const sm86t_lm_export *sour
 {
     struct lm_export ours;
     LM_TRY(lm_export_read(&ours, source, stream));
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, !ours.tokenizer->is_from_file,
+              "a tokenizer that was read from a folder is not written again: copy its files");
     LM_TRY(sm86t_lm_prepare_folder(path));
     struct lm_output files[FILES] = {0};
     LM_TRY(lm_outputs_finish(files, FILES, write_files(files, path, &ours)));
     bool is_raw = ours.tokenizer->end_of_text == LM_NO_TOKEN;
-    return is_raw ? lm_file_remove(path, TOKENIZER_FILE) : SM86T_OK;
+    return is_raw ? lm_file_remove(path, LM_TOKENIZER_FILE) : SM86T_OK;
 }

@@ -8,6 +8,7 @@
 
 #define GGUF_MAGIC "GGUF"
 #define GGUF_KEY_ARCHITECTURE "general.architecture"
+#define GGUF_KEY_HEAD_SIZE "attention.key_length" /* after the architecture and a dot */
 #define GGUF_KEY_TOKENS "tokenizer.ggml.tokens"
 #define GGUF_KEY_MERGES "tokenizer.ggml.merges"
 
@@ -77,6 +78,9 @@ struct gguf {
 /* Call gguf_free afterwards, whether or not it succeeds. */
 sm86t_status gguf_parse(struct gguf *file, const uint8_t *bytes, size_t size);
 void gguf_free(struct gguf *file);
+
+/* Whether the key is there, of any type. */
+bool gguf_has_key(const struct gguf *file, const char *name);
 
 /* Fails unless the key is there, with this type. */
 sm86t_status gguf_key(const struct gguf *file, struct gguf_key *key, const char *name,

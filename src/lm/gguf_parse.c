@@ -165,6 +165,11 @@ void gguf_free(struct gguf *file)
     free(file->tensors);
 }
 
+bool gguf_has_key(const struct gguf *file, const char *name)
+{
+    return find_key(file, name) != NULL;
+}
+
 sm86t_status gguf_key(const struct gguf *file, struct gguf_key *key, const char *name,
                       enum gguf_type type, bool is_array)
 {

@@ -2,10 +2,11 @@
 #include "abi.h"
 #include "file.h"
 #include "gguf.h"
-#include "model.h"
+#include "gguf_tensors.h"
 #include "tokenizer.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     MOST_QUOTED_BYTES = 40
@@ -28,13 +29,25 @@ static sm86t_status read_setting(const struct gguf *file, sm86t_lm_model *model,
                                  const struct lm_setting *setting)
 {
     char name[LM_NAME_BYTES];
-    snprintf(name, sizeof name, "%s.%s", lm_family(model->family)->gguf_architecture,
-             setting->gguf_key);
+    gguf_model_key(name, model, setting->gguf_key);
     struct gguf_key key;
     LM_TRY(gguf_key(file, &key, name, setting->most ? GGUF_U32 : GGUF_F32, false));
     double value = setting->most ? (double)gguf_take_u32(&key.values) : gguf_take_f32(&key.values);
     LM_DEMAND(SM86T_ERROR_FORMAT, value > 0, "its key %s is not positive", name);
     lm_setting_set(model, setting, value);
+    return SM86T_OK;
+}
+
+/* The key is there only if the size is not the usual one. */
+static sm86t_status read_head_size(const struct gguf *file, sm86t_lm_model *model)
+{
+    char name[LM_NAME_BYTES];
+    gguf_model_key(name, model, GGUF_KEY_HEAD_SIZE);
+    if (!gguf_has_key(file, name))
+        return SM86T_OK;
+    struct gguf_key key;
+    LM_TRY(gguf_key(file, &key, name, GGUF_U32, false));
+    model->head_size = gguf_take_u32(&key.values);
     return SM86T_OK;
 }
 
@@ -47,6 +60,7 @@ static sm86t_status read_model(const struct gguf *file, sm86t_lm_model *model, i
         if (setting->gguf_key)
             LM_TRY(read_setting(file, &stated, setting));
     }
+    LM_TRY(read_head_size(file, &stated));
     if (lm_model_read(model, &stated) != SM86T_OK)
         return SM86T_ERROR_FORMAT;
     struct lm_weight head;
@@ -54,6 +68,16 @@ static sm86t_status read_model(const struct gguf *file, sm86t_lm_model *model, i
     if (gguf_tensor(file, head.gguf_name))
         model->flags = 0;
     return SM86T_OK;
+}
+
+/* -1 unless the token is one byte. */
+static int byte_spelled(struct gguf_span token)
+{
+    struct lm_bytes bytes = {0};
+    bool is_byte = lm_unspell(&bytes, (const char *)token.bytes, token.size) && bytes.size == 1;
+    int byte = is_byte ? (uint8_t)bytes.data[0] : -1;
+    lm_bytes_free(&bytes);
+    return byte;
 }
 
 /* Ours are single bytes in order of value, and then perhaps the end of text. */
@@ -68,7 +92,7 @@ static sm86t_status read_tokenizer(const struct gguf *file, sm86t_lm_tokenizer *
     struct gguf_span token = {0};
     for (int previous = LM_NO_TOKEN; count < tokens.count; count++) {
         token = gguf_take_string(&tokens.values);
-        int byte = lm_byte_spelled((const char *)token.bytes, token.size);
+        int byte = byte_spelled(token);
         if (byte <= previous)
             break;
         bytes[count] = (char)byte;
@@ -118,18 +142,35 @@ static sm86t_status check_tensors(const struct gguf *file, const sm86t_lm_model 
     return SM86T_OK;
 }
 
+static sm86t_status read_weight(const struct gguf *file, sm86t_store *store,
+                                const sm86t_lm_model *model, const struct lm_weight *weight,
+                                sm86t_stream stream)
+{
+    const uint8_t *rows = file->data.bytes + gguf_tensor(file, weight->gguf_name)->offset;
+    int64_t row_size = weight->elements / weight->shape[0];
+    float *values = malloc(weight->elements * sizeof *values);
+    if (!values)
+        return lm_out_of_memory();
+    for (int64_t row = 0; row < weight->shape[0]; row++)
+        memcpy(values + gguf_source_row(model, weight->kind, row) * row_size,
+               rows + row * row_size * sizeof *values, row_size * sizeof *values);
+    sm86t_status status =
+        sm86t_store_write(store, weight->name, SM86T_PART_VALUE, values, weight->elements, stream);
+    free(values);
+    return status;
+}
+
 static sm86t_status read_file(const struct gguf *file, sm86t_store *store, sm86t_lm_model *model,
                               sm86t_lm_tokenizer **tokenizer, sm86t_stream stream)
 {
     LM_TRY(read_tokenizer(file, tokenizer));
     LM_TRY(read_model(file, model, sm86t_lm_tokenizer_size(*tokenizer)));
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, !gguf_tensor(file, GGUF_ROPE_DIVISORS),
+              "its tensor %s is not supported", GGUF_ROPE_DIVISORS);
     LM_TRY(check_tensors(file, model));
     LM_TRY(sm86t_lm_add_parameters(store, model, SM86T_F32));
-    for (struct lm_weight weight = {0}; lm_weight_next(&weight, model);) {
-        const void *values = file->data.bytes + gguf_tensor(file, weight.gguf_name)->offset;
-        LM_TRY(sm86t_store_write(store, weight.name, SM86T_PART_VALUE, values, weight.elements,
-                                 stream));
-    }
+    for (struct lm_weight weight = {0}; lm_weight_next(&weight, model);)
+        LM_TRY(read_weight(file, store, model, &weight, stream));
     return SM86T_OK;
 }
 

@@ -1,178 +1,222 @@
-/* Writes a model as a GGUF file, within the rules that llama.cpp adds to the format's. */
-#include "abi.h"
+/* Lists a GGUF file's tensors and writes them, from a store or from a Hugging Face folder. */
+#include "gguf_write.h"
+
 #include "export.h"
 #include "gguf.h"
+#include "pretrained.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum {
-    FILE_TYPE_ALL_F32 = 0,
-    QUANTIZATION_VERSION = 2,
-    TOKEN_NORMAL = 1,
-    TOKEN_CONTROL = 3
+struct listing {
+    struct lm_bytes entries;
+    uint64_t data_bytes;
 };
 
-/* With no output it only counts the keys, whose number goes before them. */
-struct writer {
-    struct lm_output *output;
-    uint64_t key_count;
-};
-
-static void put(struct writer *w, const void *bytes, size_t count)
+static int64_t columns_of(const struct lm_weight *tensor)
 {
-    if (w->output)
-        lm_output_write(w->output, bytes, count);
+    return tensor->shape[tensor->rank - 1];
 }
 
-static void put_u32(struct writer *w, uint32_t value)
+/* llama.cpp takes vectors only in f32. */
+static void list(struct listing *listing, sm86t_lm_gguf_type type, struct gguf_entry entry)
 {
-    put(w, &value, sizeof value);
+    if (entry.tensor.rank == 1)
+        type = SM86T_LM_GGUF_F32;
+    if (columns_of(&entry.tensor) % gguf_encoding(type)->block_elements != 0)
+        type = SM86T_LM_GGUF_F16;
+    entry.encoding = gguf_encoding(type);
+    entry.offset = listing->data_bytes;
+    listing->data_bytes +=
+        entry.tensor.elements / entry.encoding->block_elements * entry.encoding->block_bytes;
+    listing->data_bytes += -listing->data_bytes % GGUF_DEFAULT_ALIGNMENT;
+    lm_bytes_append(&listing->entries, &entry, sizeof entry);
 }
 
-static void put_u64(struct writer *w, uint64_t value)
+static void list_tensors(struct listing *listing, const struct gguf_source *source)
 {
-    put(w, &value, sizeof value);
-}
-
-static void put_string(struct writer *w, const char *text)
-{
-    put_u64(w, strlen(text));
-    put(w, text, strlen(text));
-}
-
-static void begin_key(struct writer *w, const char *name, enum gguf_type type)
-{
-    put_string(w, name);
-    put_u32(w, type);
-    w->key_count++;
-}
-
-static void begin_array(struct writer *w, const char *name, enum gguf_type type, uint64_t count)
-{
-    begin_key(w, name, GGUF_ARRAY);
-    put_u32(w, type);
-    put_u64(w, count);
-}
-
-static void key_u32(struct writer *w, const char *name, uint32_t value)
-{
-    begin_key(w, name, GGUF_U32);
-    put_u32(w, value);
-}
-
-static void key_f32(struct writer *w, const char *name, float value)
-{
-    begin_key(w, name, GGUF_F32);
-    put(w, &value, sizeof value);
-}
-
-static void key_bool(struct writer *w, const char *name, uint8_t value)
-{
-    begin_key(w, name, GGUF_BOOL);
-    put(w, &value, sizeof value);
-}
-
-static void key_string(struct writer *w, const char *name, const char *text)
-{
-    begin_key(w, name, GGUF_STRING);
-    put_string(w, text);
-}
-
-static void put_model_keys(struct writer *w, const struct lm_export *source)
-{
-    const char *architecture = lm_family(source->model.family)->gguf_architecture;
-    key_string(w, GGUF_KEY_ARCHITECTURE, architecture);
-    key_string(w, "general.name", source->name);
-    key_u32(w, "general.file_type", FILE_TYPE_ALL_F32);
-    key_u32(w, "general.quantization_version", QUANTIZATION_VERSION);
-    const struct lm_setting *setting;
-    for (size_t at = 0; (setting = lm_setting(at)); at++) {
-        if (!setting->gguf_key)
-            continue;
-        char name[LM_NAME_BYTES];
-        snprintf(name, sizeof name, "%s.%s", architecture, setting->gguf_key);
-        double value = lm_setting_get(&source->model, setting);
-        if (setting->most)
-            key_u32(w, name, (uint32_t)value);
-        else
-            key_f32(w, name, (float)value);
+    const struct lm_lora *lora = source->lora;
+    for (struct lm_weight weight = {0}; lm_weight_next(&weight, source->model);) {
+        if (!lora)
+            list(listing, source->type, (struct gguf_entry){GGUF_WEIGHT, weight, weight});
+        for (int half = 0; lora && lm_lora_adapts(lora, weight.kind) && half < LM_LORA_HALVES;
+             half++)
+            list(listing, source->type,
+                 (struct gguf_entry){half, weight, lm_lora_weight(lora, &weight, half)});
     }
+    int64_t pairs = source->model->head_size / 2;
+    struct lm_weight divisors = {
+        .gguf_name = GGUF_ROPE_DIVISORS, .rank = 1, .shape = {pairs}, .elements = pairs};
+    if (!lora && source->model->rope_factor != 0)
+        list(listing, source->type, (struct gguf_entry){GGUF_DIVISORS, .tensor = divisors});
 }
 
-/* Byte-level BPE with no merges, which every split rule tokenizes alike. */
-static void put_tokenizer_keys(struct writer *w, const sm86t_lm_tokenizer *tokenizer)
+static sm86t_status fetch(const struct gguf_source *source, const struct gguf_entry *entry,
+                          float *values)
 {
-    key_string(w, "tokenizer.ggml.model", "gpt2");
-    key_string(w, "tokenizer.ggml.pre", "qwen2");
-    begin_array(w, GGUF_KEY_TOKENS, GGUF_STRING, tokenizer->size);
-    for (int32_t id = 0; id < tokenizer->size; id++) {
-        char spelling[LM_SPELLING_BYTES];
-        lm_token_spelling(spelling, tokenizer, id);
-        put_string(w, spelling);
-    }
-    begin_array(w, "tokenizer.ggml.token_type", GGUF_I32, tokenizer->size);
-    for (int32_t id = 0; id < tokenizer->size; id++)
-        put_u32(w, id == tokenizer->end_of_text ? TOKEN_CONTROL : TOKEN_NORMAL);
-    begin_array(w, GGUF_KEY_MERGES, GGUF_STRING, 0);
-
-    /* Left unset, llama.cpp would stop at token 11. Raw bytes stop at NUL instead. */
-    uint32_t end = tokenizer->end_of_text == LM_NO_TOKEN ? 0 : tokenizer->end_of_text;
-    key_u32(w, "tokenizer.ggml.bos_token_id", end);
-    key_u32(w, "tokenizer.ggml.eos_token_id", end);
-    key_bool(w, "tokenizer.ggml.add_bos_token", false);
-}
-
-static void put_keys(struct writer *w, const struct lm_export *source)
-{
-    put_model_keys(w, source);
-    put_tokenizer_keys(w, source->tokenizer);
-}
-
-static void put_tensor_records(struct writer *w, const sm86t_lm_model *model)
-{
-    uint64_t offset = 0;
-    for (struct lm_weight weight = {0}; lm_weight_next(&weight, model);) {
-        put_string(w, weight.gguf_name);
-        put_u32(w, weight.rank);
-        for (uint32_t axis = weight.rank; axis > 0; axis--)
-            put_u64(w, weight.shape[axis - 1]);
-        put_u32(w, GGUF_TENSOR_F32);
-        put_u64(w, offset);
-        offset += weight.elements * sizeof(float);
-        offset += -offset % GGUF_DEFAULT_ALIGNMENT;
-    }
-}
-
-static sm86t_status write_file(struct lm_output *output, const struct lm_export *source)
-{
-    struct writer counter = {NULL};
-    put_keys(&counter, source);
-    uint64_t tensor_count = 0;
-    for (struct lm_weight weight = {0}; lm_weight_next(&weight, &source->model);)
-        tensor_count++;
-
-    struct writer writer = {output};
-    put(&writer, GGUF_MAGIC, GGUF_MAGIC_BYTES);
-    put_u32(&writer, GGUF_VERSION);
-    put_u64(&writer, tensor_count);
-    put_u64(&writer, counter.key_count);
-    put_keys(&writer, source);
-    put_tensor_records(&writer, &source->model);
-    lm_output_pad(output, 0, GGUF_DEFAULT_ALIGNMENT);
-    for (struct lm_weight weight = {0}; lm_weight_next(&weight, &source->model);) {
-        LM_TRY(lm_export_floats(output, source->store, weight.name, SM86T_PART_VALUE,
-                                weight.elements, source->stream));
-        lm_output_pad(output, 0, GGUF_DEFAULT_ALIGNMENT);
+    const struct lm_weight *tensor = &entry->tensor;
+    if (entry->content != GGUF_DIVISORS)
+        LM_TRY(source->fetch(source->context, entry, values));
+    for (int64_t at = 0; at < tensor->elements; at++) {
+        if (entry->content == GGUF_DIVISORS)
+            values[at] = (float)lm_rope_divisor(source->model, at);
+        LM_REQUIRE(isfinite(values[at]), "%s holds %g, so the model is broken", tensor->name,
+                   values[at]);
+        LM_REQUIRE(fabsf(values[at]) <= entry->encoding->most,
+                   "%s holds %g, which %s cannot: write it in bf16 or f32", tensor->name,
+                   values[at], entry->encoding->name);
     }
     return SM86T_OK;
+}
+
+static void put_rows(struct lm_output *output, const sm86t_lm_model *model,
+                     const struct gguf_entry *entry, const float *values, uint8_t *encoded)
+{
+    const struct gguf_encoding *encoding = entry->encoding;
+    int64_t columns = columns_of(&entry->tensor);
+    for (int64_t row = 0; row < entry->tensor.elements / columns; row++) {
+        int64_t from =
+            entry->content == GGUF_LORA_A ? row : gguf_source_row(model, entry->weight.kind, row);
+        encoding->encode(encoded, values + from * columns, columns);
+        lm_output_write(output, encoded,
+                        columns / encoding->block_elements * encoding->block_bytes);
+    }
+    lm_output_pad(output, 0, GGUF_DEFAULT_ALIGNMENT);
+}
+
+static sm86t_status write_tensor(struct lm_output *output, const struct gguf_source *source,
+                                 const struct gguf_entry *entry)
+{
+    /* The values are followed by room for one encoded row. */
+    float *values = malloc((entry->tensor.elements + columns_of(&entry->tensor)) * sizeof *values);
+    if (!values)
+        return lm_out_of_memory();
+    sm86t_status status = fetch(source, entry, values);
+    if (status == SM86T_OK)
+        put_rows(output, source->model, entry, values,
+                 (uint8_t *)(values + entry->tensor.elements));
+    free(values);
+    return status;
+}
+
+sm86t_status gguf_write(struct lm_output *output, const struct gguf_source *source)
+{
+    struct listing listing = {0};
+    list_tensors(&listing, source);
+    const struct gguf_entry *entries = (const struct gguf_entry *)listing.entries.data;
+    size_t count = listing.entries.size / sizeof *entries;
+    sm86t_status status = lm_bytes_status(&listing.entries);
+    if (status == SM86T_OK)
+        status = gguf_write_header(output, source, entries, count);
+    for (size_t at = 0; at < count && status == SM86T_OK && !output->error; at++)
+        status = write_tensor(output, source, &entries[at]);
+    lm_bytes_free(&listing.entries);
+    return status;
+}
+
+/* From a store. */
+
+static sm86t_status fetch_stored(const void *context, const struct gguf_entry *entry, float *values)
+{
+    const struct lm_export *from = context;
+    return sm86t_store_read(from->store, entry->weight.name, SM86T_PART_VALUE, values,
+                            entry->weight.elements, from->stream);
 }
 
 sm86t_status sm86t_lm_write_gguf(const char *path, const sm86t_lm_export *source,
                                  sm86t_stream stream)
 {
-    struct lm_export ours;
-    LM_TRY(lm_export_read(&ours, source, stream));
+    struct lm_export from;
+    LM_TRY(lm_export_read(&from, source, stream));
+    struct gguf_source ours = {&from.model,       from.tokenizer, NULL, from.name,
+                               SM86T_LM_GGUF_F32, fetch_stored,   &from};
     struct lm_output output = {0};
     LM_TRY(lm_output_open(&output, NULL, path));
-    return lm_outputs_finish(&output, 1, write_file(&output, &ours));
+    return lm_outputs_finish(&output, 1, gguf_write(&output, &ours));
+}
+
+/* From a folder. */
+
+enum {
+    GGUF_FILE,
+    MODELFILE,
+    FILES
+};
+
+struct conversion {
+    struct lm_pretrained pretrained;
+    sm86t_lm_tokenizer *tokenizer;
+    struct lm_output files[FILES];
+    const char *modelfile;
+};
+
+static sm86t_status fetch_pretrained(const void *context, const struct gguf_entry *entry,
+                                     float *values)
+{
+    if (entry->content == GGUF_WEIGHT)
+        return lm_pretrained_read(context, &entry->weight, values);
+    return lm_pretrained_read_lora(context, &entry->weight, (enum lm_lora_half)entry->content,
+                                   values);
+}
+
+/* A folder's own name, even if it is given as "."; or else a model's name in the cache. */
+static const char *name_of(char whole[PATH_MAX], const char *folder)
+{
+    const char *path = realpath(folder, whole) ? whole : folder;
+    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
+
+static sm86t_status convert(struct conversion *c, const char *path, const char *folder,
+                            const sm86t_lm_gguf_options *options, bool wants_modelfile)
+{
+    struct lm_pretrained *pretrained = &c->pretrained;
+    LM_TRY(lm_pretrained_open(pretrained, folder, options->base, LM_WANT_NO_WEIGHTS));
+    bool is_adapter = pretrained->lora.rank && !(options->flags & SM86T_LM_GGUF_MERGED);
+    if (!is_adapter) {
+        lm_pretrained_close(pretrained);
+        LM_TRY(lm_pretrained_open(pretrained, folder, options->base, LM_WANT_WEIGHTS));
+    }
+    const sm86t_lm_model *model = &pretrained->config.model;
+    LM_TRY(sm86t_lm_tokenizer_read(&c->tokenizer, pretrained->text_folder));
+    LM_DEMAND(SM86T_ERROR_FORMAT, c->tokenizer->size <= model->vocabulary,
+              "the tokenizer in %s has %d tokens, but the model's vocab_size is %d",
+              pretrained->text_folder, c->tokenizer->size, (int)model->vocabulary);
+    LM_DEMAND(SM86T_ERROR_IO, !lm_file_is_foreign(path, GGUF_MAGIC),
+              "cannot write %s: it is there already, and is not a GGUF file", path);
+
+    char whole[PATH_MAX];
+    struct gguf_source source = {model,
+                                 c->tokenizer,
+                                 is_adapter ? &pretrained->lora : NULL,
+                                 name_of(whole, folder),
+                                 options->type,
+                                 fetch_pretrained,
+                                 pretrained};
+    LM_TRY(lm_output_open(&c->files[GGUF_FILE], NULL, path));
+    if (wants_modelfile)
+        LM_TRY(lm_modelfile_write(&c->files[MODELFILE], &c->modelfile, path, c->tokenizer,
+                                  is_adapter ? pretrained->folder : NULL));
+    return gguf_write(&c->files[GGUF_FILE], &source);
+}
+
+sm86t_status sm86t_lm_convert_to_gguf(const char *path, const char *folder,
+                                      const sm86t_lm_gguf_options *options, const char **modelfile)
+{
+    sm86t_lm_gguf_options ours = {0};
+    if (options)
+        LM_TRY(lm_read_struct(&ours, sizeof ours, options, "the GGUF options"));
+    LM_REQUIRE(path && folder, "the path or the folder is NULL");
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, gguf_encoding(ours.type), "GGUF type %u is unknown",
+              ours.type);
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, !(ours.flags & ~(uint64_t)SM86T_LM_GGUF_MERGED),
+              "the GGUF flags, %#llx, have an unknown bit", (unsigned long long)ours.flags);
+    struct conversion c = {0};
+    sm86t_status status =
+        lm_outputs_finish(c.files, FILES, convert(&c, path, folder, &ours, modelfile));
+    if (status == SM86T_OK && modelfile)
+        *modelfile = c.modelfile;
+    sm86t_lm_tokenizer_free(c.tokenizer);
+    lm_pretrained_close(&c.pretrained);
+    return status;
 }

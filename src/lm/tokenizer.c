@@ -1,83 +1,122 @@
-/* The raw-byte and character tokenizers. */
+/* A tokenizer's tables, and the tokenizers of raw bytes and of characters. */
 #include "tokenizer.h"
-
-#include "abi.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    LATIN1_FIRST_VISIBLE = 0xa1,
-    LATIN1_SOFT_HYPHEN = 0xad,
-    UTF8_TWO_BYTE_LEAD = 0xc0,
-    UTF8_CONTINUATION = 0x80,
-    UTF8_CONTINUATION_VALUES = 64
-};
-
-static bool is_visible(int byte)
+sm86t_status lm_tokenizer_create(sm86t_lm_tokenizer **out, int32_t size)
 {
-    return (byte > ' ' && byte <= '~') ||
-           (byte >= LATIN1_FIRST_VISIBLE && byte != LATIN1_SOFT_HYPHEN);
-}
-
-/* A visible byte is its own code point, and the others take those from U+0100 in turn. */
-static int code_point_of(int byte)
-{
-    if (is_visible(byte))
-        return byte;
-    int code_point = LM_BYTE_VALUES;
-    for (int earlier = 0; earlier < byte; earlier++)
-        code_point += !is_visible(earlier);
-    return code_point;
-}
-
-static void spell_byte(char spelling[LM_SPELLING_BYTES], int byte)
-{
-    int code_point = code_point_of(byte);
-    memset(spelling, 0, LM_SPELLING_BYTES);
-    if (code_point < UTF8_CONTINUATION) {
-        spelling[0] = (char)code_point;
-    } else {
-        spelling[0] = (char)(UTF8_TWO_BYTE_LEAD + code_point / UTF8_CONTINUATION_VALUES);
-        spelling[1] = (char)(UTF8_CONTINUATION + code_point % UTF8_CONTINUATION_VALUES);
+    sm86t_lm_tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
+    struct lm_token *tokens = calloc(size, sizeof *tokens);
+    if (!tokenizer || !tokens) {
+        free(tokenizer);
+        free(tokens);
+        return lm_out_of_memory();
     }
+    tokenizer->size = size;
+    tokenizer->tokens = tokens;
+    tokenizer->start = LM_NO_TOKEN;
+    tokenizer->begin_of_text = LM_NO_TOKEN;
+    tokenizer->end_of_text = LM_NO_TOKEN;
+    for (int byte = 0; byte < LM_BYTE_VALUES; byte++)
+        tokenizer->id_of[byte] = LM_NO_TOKEN;
+    *out = tokenizer;
+    return SM86T_OK;
 }
 
-void lm_token_spelling(char spelling[LM_SPELLING_BYTES], const sm86t_lm_tokenizer *tokenizer,
-                       int32_t id)
+void sm86t_lm_tokenizer_free(sm86t_lm_tokenizer *tokenizer)
 {
-    if (id == tokenizer->end_of_text)
-        memcpy(spelling, LM_END_OF_TEXT, sizeof LM_END_OF_TEXT);
-    else
-        spell_byte(spelling, (unsigned char)tokenizer->byte_of[id]);
+    if (!tokenizer)
+        return;
+    lm_chat_free(&tokenizer->chat);
+    lm_split_rules_free(&tokenizer->rules);
+    for (size_t pass = 0; pass < COUNT_OF(tokenizer->added); pass++)
+        lm_bytes_free(&tokenizer->added[pass].ids);
+    free(tokenizer->word_index.slots);
+    free(tokenizer->merge_index.slots);
+    free(tokenizer->merges);
+    lm_bytes_free(&tokenizer->texts);
+    free(tokenizer->tokens);
+    free(tokenizer);
 }
 
-int lm_byte_spelled(const char *spelling, size_t bytes)
+sm86t_status lm_tokenizer_set(sm86t_lm_tokenizer *tokenizer, int32_t id, enum lm_token_kind kind,
+                              const char *text, size_t size)
 {
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, tokenizer->texts.size + size < UINT32_MAX,
+              "its tokens take more than 4 GiB");
+    tokenizer->tokens[id] = (struct lm_token){tokenizer->texts.size, size, kind};
+    lm_bytes_append(&tokenizer->texts, text, size);
+    lm_bytes_append(&tokenizer->texts, "", 1);
+    if (kind == LM_TOKEN_NORMAL && size == 1)
+        tokenizer->id_of[(uint8_t)text[0]] = id;
+    return lm_bytes_status(&tokenizer->texts);
+}
+
+sm86t_status lm_tokenizer_find_whole(sm86t_lm_tokenizer *tokenizer, int32_t id,
+                                     bool after_normalizing)
+{
+    struct lm_added *added = &tokenizer->added[after_normalizing];
+    added->starts_with[(uint8_t)*lm_token_bytes(tokenizer, id)] = true;
+    lm_bytes_append(&added->ids, &id, sizeof id);
+    return lm_bytes_status(&added->ids);
+}
+
+void lm_tokenizer_add_stop(sm86t_lm_tokenizer *tokenizer, int32_t id)
+{
+    bool is_new = id != LM_NO_TOKEN && tokenizer->stop_count < LM_MOST_STOPS;
+    for (uint32_t at = 0; at < tokenizer->stop_count; at++)
+        is_new &= tokenizer->stops[at] != id;
+    if (is_new)
+        tokenizer->stops[tokenizer->stop_count++] = id;
+    if (tokenizer->end_of_text == LM_NO_TOKEN)
+        tokenizer->end_of_text = id;
+}
+
+int32_t lm_token_named(const sm86t_lm_tokenizer *tokenizer, const char *text)
+{
+    int32_t found = LM_NO_TOKEN;
+    size_t size = strlen(text);
+    for (int32_t id = 0; id < tokenizer->size; id++) {
+        const struct lm_token *token = &tokenizer->tokens[id];
+        if (token->size == size && memcmp(lm_token_bytes(tokenizer, id), text, size) == 0 &&
+            (found == LM_NO_TOKEN || token->kind != LM_TOKEN_NORMAL))
+            found = id;
+    }
+    return size ? found : LM_NO_TOKEN;
+}
+
+static sm86t_status set_bytes(sm86t_lm_tokenizer *tokenizer, const bool present[LM_BYTE_VALUES])
+{
+    int32_t id = 0;
     for (int byte = 0; byte < LM_BYTE_VALUES; byte++) {
-        char candidate[LM_SPELLING_BYTES];
-        spell_byte(candidate, byte);
-        if (strlen(candidate) == bytes && memcmp(candidate, spelling, bytes) == 0)
-            return byte;
+        if (present[byte])
+            LM_TRY(lm_tokenizer_set(tokenizer, id++, LM_TOKEN_NORMAL, &(char){(char)byte}, 1));
     }
-    return LM_NO_TOKEN;
+    if (id < tokenizer->size) {
+        LM_TRY(lm_tokenizer_set(tokenizer, id, LM_TOKEN_SPECIAL, LM_END_OF_TEXT,
+                                strlen(LM_END_OF_TEXT)));
+        LM_TRY(lm_tokenizer_find_whole(tokenizer, id, false));
+        lm_tokenizer_add_stop(tokenizer, id);
+    }
+    return lm_tokenizer_index(tokenizer, false);
 }
 
 static sm86t_status create(sm86t_lm_tokenizer **out, const bool present[LM_BYTE_VALUES],
                            bool has_end)
 {
     LM_REQUIRE(out, "out is NULL");
-    sm86t_lm_tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
-    if (!tokenizer)
-        return lm_out_of_memory();
-    for (int byte = 0; byte < LM_BYTE_VALUES; byte++) {
-        tokenizer->id_of[byte] = present[byte] ? tokenizer->size : LM_NO_TOKEN;
-        if (present[byte])
-            tokenizer->byte_of[tokenizer->size++] = (char)byte;
-    }
-    tokenizer->end_of_text = has_end ? tokenizer->size++ : LM_NO_TOKEN;
-    *out = tokenizer;
-    return SM86T_OK;
+    int32_t size = has_end;
+    for (int byte = 0; byte < LM_BYTE_VALUES; byte++)
+        size += present[byte];
+    sm86t_lm_tokenizer *tokenizer;
+    LM_TRY(lm_tokenizer_create(&tokenizer, size));
+    sm86t_status status = set_bytes(tokenizer, present);
+    if (status == SM86T_OK)
+        *out = tokenizer;
+    else
+        sm86t_lm_tokenizer_free(tokenizer);
+    return status;
 }
 
 sm86t_status sm86t_lm_tokenizer_of_bytes(sm86t_lm_tokenizer **out)
@@ -97,32 +136,19 @@ sm86t_status sm86t_lm_tokenizer_of_characters(sm86t_lm_tokenizer **out, const ch
     return create(out, present, true);
 }
 
-void sm86t_lm_tokenizer_free(sm86t_lm_tokenizer *tokenizer)
-{
-    free(tokenizer);
-}
-
 int64_t sm86t_lm_tokenizer_size(const sm86t_lm_tokenizer *tokenizer)
 {
     return tokenizer ? tokenizer->size : 0;
 }
 
-sm86t_status sm86t_lm_encode(const sm86t_lm_tokenizer *tokenizer, const char *text, uint64_t bytes,
-                             int32_t *ids, uint64_t capacity, uint64_t *count)
+int32_t sm86t_lm_start_token(const sm86t_lm_tokenizer *tokenizer)
 {
-    LM_REQUIRE(tokenizer && count, "the tokenizer or the count is NULL");
-    LM_REQUIRE(!bytes || (text && ids), "the text or the array of ids is NULL");
-    LM_REQUIRE(bytes <= capacity, "the text has %llu tokens, but there is room for %llu",
-               (unsigned long long)bytes, (unsigned long long)capacity);
-    const unsigned char *values = (const unsigned char *)text;
-    for (uint64_t at = 0; at < bytes; at++)
-        LM_REQUIRE(tokenizer->id_of[values[at]] != LM_NO_TOKEN,
-                   "byte 0x%02x, at offset %llu of the text, has no token", values[at],
-                   (unsigned long long)at);
-    for (uint64_t at = 0; at < bytes; at++)
-        ids[at] = tokenizer->id_of[values[at]];
-    *count = bytes;
-    return SM86T_OK;
+    return tokenizer ? tokenizer->start : LM_NO_TOKEN;
+}
+
+int32_t sm86t_lm_stop_token(const sm86t_lm_tokenizer *tokenizer, uint32_t index)
+{
+    return tokenizer && index < tokenizer->stop_count ? tokenizer->stops[index] : LM_NO_TOKEN;
 }
 
 sm86t_status sm86t_lm_token_text(const sm86t_lm_tokenizer *tokenizer, int32_t id, const char **text,
@@ -131,8 +157,7 @@ sm86t_status sm86t_lm_token_text(const sm86t_lm_tokenizer *tokenizer, int32_t id
     LM_REQUIRE(tokenizer && text && bytes, "the tokenizer or an output is NULL");
     LM_REQUIRE(id >= 0 && id < tokenizer->size, "token %d is not among the tokenizer's %d", id,
                tokenizer->size);
-    bool is_end = id == tokenizer->end_of_text;
-    *text = is_end ? LM_END_OF_TEXT : &tokenizer->byte_of[id];
-    *bytes = is_end ? strlen(LM_END_OF_TEXT) : 1;
+    *text = lm_token_bytes(tokenizer, id);
+    *bytes = tokenizer->tokens[id].size;
     return SM86T_OK;
 }

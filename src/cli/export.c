@@ -1,0 +1,57 @@
+/* sm86train export: a Hugging Face folder, or a PEFT adapter, to GGUF. */
+#include "cli.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+enum {
+    OUT,
+    TYPE,
+    MERGE,
+    BASE
+};
+
+#define TYPES "f16 (the default), f32, bf16, q8_0 or q4_0"
+
+static sm86t_lm_gguf_type type_named(const char *name)
+{
+    for (sm86t_lm_gguf_type type = 0; sm86t_lm_gguf_type_name(type); type++) {
+        if (strcasecmp(name, sm86t_lm_gguf_type_name(type)) == 0)
+            return type;
+    }
+    cli_fail(CLI_EXIT_USAGE, "--type is \"%s\", but must be " TYPES, name);
+}
+
+static void run(const struct cli_arguments *arguments)
+{
+    const char *const *values = arguments->values;
+    const char *path = values[OUT];
+    if (!path)
+        cli_fail(CLI_EXIT_USAGE, "export needs -o FILE.gguf: see sm86train export --help");
+    sm86t_lm_gguf_options options = {
+        .size = sizeof options,
+        .type = values[TYPE] ? type_named(values[TYPE]) : SM86T_LM_GGUF_F16,
+        .flags = values[MERGE] ? SM86T_LM_GGUF_MERGED : 0,
+        .base = values[BASE],
+    };
+    const char *modelfile;
+    cli_check(sm86t_lm_convert_to_gguf(path, arguments->operand, &options, &modelfile));
+    int folder_length = strrchr(path, '/') ? (int)(strrchr(path, '/') + 1 - path) : 0;
+    printf("wrote %s (%s), and %.*s%s for Ollama\n", path, sm86t_lm_gguf_type_name(options.type),
+           folder_length, path, modelfile);
+}
+
+const struct cli_command cli_export = {
+    .name = "export",
+    .operand = "DIR",
+    .summary = "Converts a model's folder, or an adapter's, to GGUF for llama.cpp and Ollama.",
+    .options =
+        {
+            [OUT] = {"out", "FILE", "The GGUF file to write.", 'o'},
+            [TYPE] = {"type", "T", "Of the matrices: " TYPES "."},
+            [MERGE] = {"merge", NULL, "Adds an adapter to its base, and writes the whole model."},
+            [BASE] = {"base", "DIR", "An adapter's base, if it is not where the adapter says."},
+        },
+    .run = run,
+};

@@ -1,0 +1,203 @@
+/* Reads each file a block at a time, as plain text or as JSON Lines, and cuts it into examples. */
+#include "examples.h"
+
+#include "text_file.h"
+
+#include <string.h>
+#include <strings.h>
+
+static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
+static const char *const json_endings[] = {".jsonl", ".ndjson", ".json"};
+
+enum {
+    RECORD_FLAGS = JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY,
+    MOST_SNIFFED_BYTES = 1 << 24
+};
+
+void lm_examples_put(struct lm_examples *examples, int32_t id)
+{
+    if (id != LM_NO_TOKEN)
+        lm_bytes_append(&examples->ids, &id, sizeof id);
+}
+
+/* Gives the whole windows of a text, each starting on the last token of the one before, and at the
+ * text's end what is left. */
+static sm86t_status give_windows(struct lm_examples *examples, bool is_end)
+{
+    LM_TRY(lm_bytes_status(&examples->ids));
+    const int32_t *ids = (const int32_t *)examples->ids.data;
+    size_t count = examples->ids.size / sizeof *ids;
+    size_t context = examples->options->context;
+    size_t at = 0;
+    for (; count - at > context; at += context)
+        LM_TRY(examples->take(examples->receiver, ids + at, context + 1));
+    if (is_end && count - at > 1)
+        LM_TRY(examples->take(examples->receiver, ids + at, count - at));
+    lm_bytes_drop(&examples->ids, (is_end ? count : at) * sizeof *ids);
+    return SM86T_OK;
+}
+
+/* A reply depends on all that came before it, so what exceeds the context is lost. */
+static sm86t_status give_exchange(struct lm_examples *examples)
+{
+    int32_t *ids = (int32_t *)examples->ids.data;
+    const bool *learned = (const bool *)examples->learned.data;
+    size_t most = examples->options->context + 1;
+    size_t kept = 0;
+    bool is_cut = false;
+    for (size_t at = 1; at < examples->learned.size; at++) {
+        if (!learned[at])
+            ids[at] = ~ids[at];
+        else if (at < most)
+            kept = at + 1;
+        else
+            is_cut = true;
+    }
+    examples->info->cut_short += is_cut;
+    examples->info->left_out += kept == 0;
+    return kept ? examples->take(examples->receiver, ids, kept) : SM86T_OK;
+}
+
+static sm86t_status read_plain_text(struct lm_examples *examples, struct lm_text_file *file)
+{
+    const sm86t_lm_tokenizer *tokenizer = examples->options->tokenizer;
+    bool may_cut_anywhere = tokenizer->merge_count == 0 && !tokenizer->composes &&
+                            !tokenizer->added[false].ids.size && !tokenizer->added[true].ids.size;
+    examples->info->documents++;
+    examples->ids.size = 0;
+    lm_examples_put(examples, tokenizer->start);
+    for (size_t searched = 0;; searched = file->text.size) {
+        LM_TRY(lm_text_more(file));
+        size_t end = file->at_end || may_cut_anywhere
+                         ? file->text.size
+                         : lm_split_safe_end(file->text.data, searched, file->text.size);
+        sm86t_status status = lm_tokenize(tokenizer, file->text.data, end, &examples->ids);
+        if (status != SM86T_OK)
+            return lm_fail(status, "%s: %s", file->path, sm86t_last_error());
+        lm_bytes_drop(&file->text, end);
+        LM_TRY(give_windows(examples, file->at_end));
+        if (file->at_end)
+            return SM86T_OK;
+    }
+}
+
+/* Files that were joined have a mark at the start of each. */
+static const char *past_blanks(const char *line)
+{
+    if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        line += strlen(BYTE_ORDER_MARK);
+    return line + strspn(line, " \t");
+}
+
+static sm86t_status parse_record(json_t **record, const char *line, size_t size)
+{
+    LM_DEMAND(SM86T_ERROR_FORMAT, *line != '[',
+              "this is a JSON array, but JSON Lines has one object on each line: jq -c '.[]' "
+              "converts it");
+    json_error_t error;
+    *record = json_loadb(line, size, RECORD_FLAGS, &error);
+    if (*record)
+        return SM86T_OK;
+    if (!error.text[0] || json_error_code(&error) == json_error_out_of_memory)
+        return lm_out_of_memory();
+    bool is_open = json_error_code(&error) == json_error_premature_end_of_input;
+    return lm_fail(SM86T_ERROR_FORMAT, "%s, at column %d%s", error.text, error.column,
+                   is_open ? ": each record must be whole on one line" : "");
+}
+
+static sm86t_status read_record(struct lm_examples *examples, const char *line, size_t size)
+{
+    json_t *record;
+    LM_TRY(parse_record(&record, line, size));
+    examples->info->documents++;
+    examples->ids.size = 0;
+    examples->learned.size = 0;
+    sm86t_status status = lm_record_tokenize(examples, record);
+    json_decref(record);
+    LM_TRY(status);
+    if (examples->learned.size)
+        return give_exchange(examples);
+    examples->info->left_out += examples->ids.size < 2 * sizeof(int32_t);
+    return give_windows(examples, true);
+}
+
+/* Makes the text hold the whole line that starts at `*start`, and gives its size. */
+static sm86t_status hold_line(struct lm_text_file *file, size_t *start, size_t *size)
+{
+    for (*size = 0;;) {
+        *size += strcspn(file->text.data + *start + *size, "\r\n");
+        if (*start + *size < file->text.size || file->at_end)
+            return SM86T_OK;
+        lm_bytes_drop(&file->text, *start);
+        *start = 0;
+        LM_TRY(lm_text_more(file));
+    }
+}
+
+static sm86t_status read_json_lines(struct lm_examples *examples, struct lm_text_file *file)
+{
+    size_t start = 0;
+    for (long long number = 1;; number++) {
+        size_t size;
+        LM_TRY(hold_line(file, &start, &size));
+        const char *end = file->text.data + start + size;
+        const char *line = past_blanks(end - size);
+        sm86t_status status = line < end ? read_record(examples, line, end - line) : SM86T_OK;
+        if (status != SM86T_OK)
+            return lm_fail(status, "%s:%lld: %s", file->path, number, sm86t_last_error());
+        if (!*end)
+            return SM86T_OK;
+        start += size + 1;
+    }
+}
+
+static bool has_json_ending(const char *path)
+{
+    const char *ending = strrchr(path, '.');
+    for (size_t at = 0; ending && at < COUNT_OF(json_endings); at++) {
+        if (strcasecmp(ending, json_endings[at]) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Records under another name, such as data.jsonl.txt or a pipe's, are still records. */
+static sm86t_status starts_with_record(struct lm_text_file *file, bool *found)
+{
+    size_t blank = strspn(file->text.data, " \t\r\n");
+    *found = false;
+    if (file->text.data[blank] != '{')
+        return SM86T_OK;
+    while (!file->at_end && file->text.size < MOST_SNIFFED_BYTES &&
+           !strchr(file->text.data + blank, '\n'))
+        LM_TRY(lm_text_more(file));
+    const char *line = file->text.data + blank;
+    json_t *first = json_loadb(line, strcspn(line, "\r\n"), RECORD_FLAGS, NULL);
+    *found = lm_is_record(first);
+    json_decref(first);
+    return SM86T_OK;
+}
+
+static sm86t_status read_file(struct lm_examples *examples, struct lm_text_file *file,
+                              const char *path)
+{
+    LM_TRY(lm_text_open(file, path));
+    LM_TRY(lm_text_more(file));
+    bool is_json = has_json_ending(path);
+    if (!is_json)
+        LM_TRY(starts_with_record(file, &is_json));
+    return is_json ? read_json_lines(examples, file) : read_plain_text(examples, file);
+}
+
+sm86t_status lm_examples_read(struct lm_examples *examples)
+{
+    sm86t_status status = SM86T_OK;
+    for (uint32_t at = 0; status == SM86T_OK && at < examples->options->path_count; at++) {
+        struct lm_text_file file;
+        status = read_file(examples, &file, examples->options->paths[at]);
+        lm_text_close(&file);
+    }
+    lm_bytes_free(&examples->ids);
+    lm_bytes_free(&examples->learned);
+    return status;
+}
