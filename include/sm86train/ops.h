@@ -244,6 +244,10 @@ SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t
  *   add_layer_norm(a, b, weight, bias?) -> y, sum?, mean?, rstd?
  *   rope_qk(q, k, table, positions?) -> y_q, y_k                 k may have fewer heads than q
  *   rope_qk_backward(d_y_q, d_y_k, table, positions?) -> d_q, d_k
+ *   rope_sdpa(q, k, v, mask?, documents?, table, positions?) -> y, lse?, y_q, y_k
+ *       sdpa of y_q = rope(q), y_k = rope(k) and v, which all share a type and a length.
+ *   rope_sdpa_backward(d_y, y_q, y_k, v, y, lse, mask?, documents?, table, positions?)
+ *       -> d_q, d_k, d_v                                         of which only d_v may accumulate
  *   qkv_projection(x, q_weight, k_weight, v_weight, q_bias?, k_bias?, v_bias?) -> q, k, v
  *   qkv_projection_backward(d_q, d_k, d_v, x, q_weight, k_weight, v_weight)
  *       -> d_x, d_q_weight, d_k_weight, d_v_weight, d_q_bias, d_k_bias, d_v_bias

@@ -165,15 +165,31 @@ static sm86t_status add_stepped_launch(const struct gpu_planner *planner, struct
     return status;
 }
 
-void gpu_add_step(struct gpu_planner *planner, const struct op_step *step, size_t workspace)
+struct stepping {
+    struct gpu_planner *planner;
+    size_t own_bytes;
+};
+
+static void add_step(void *context, const struct op_step *step)
 {
-    sm86t_plan *plan = planner->plan;
-    size_t most = plan->workspace_bytes;
-    plan->workspace_bytes = workspace;
+    const struct stepping *stepping = context;
+    struct gpu_planner *planner = stepping->planner;
+    size_t most = planner->plan->workspace_bytes;
+    planner->plan->workspace_bytes = stepping->own_bytes;
     planner->step = step;
     step->problem.contract->plan_gpu(planner, &step->problem);
     planner->step = NULL;
-    plan->workspace_bytes = max_i64((int64_t)plan->workspace_bytes, (int64_t)most);
+    planner->plan->workspace_bytes =
+        max_i64((int64_t)planner->plan->workspace_bytes, (int64_t)most);
+}
+
+void gpu_add_steps(struct gpu_planner *planner, const struct step_list *list)
+{
+    gpu_reserve(planner, list->own_bytes);
+    struct stepping stepping = {planner, planner->plan->workspace_bytes};
+    sm86t_status status = list->walk(list, (struct step_visitor){add_step, &stepping});
+    if (planner->status == SM86T_OK)
+        planner->status = status;
 }
 
 void gpu_add_launch(struct gpu_planner *planner, const struct gpu_launch *launch,

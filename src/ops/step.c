@@ -21,7 +21,7 @@ static struct step_operand cut(const struct op_step *step, const struct op_probl
     struct step_operand result = {.accumulate = operand->accumulate};
     if (!operand_present(operand))
         return result;
-    if (!contract_follows_rows(whole->contract, rule)) {
+    if (!contract_follows_rows(whole->contract, rule) || rule->shape[0] != '.') {
         result.tensor = operand_tensor(operand, (void *)(uintptr_t)operand->alignment);
         return result;
     }
@@ -68,7 +68,8 @@ static const sm86t_tensor *tensor_of(const struct step_operand *operand)
     return operand->tensor.dtype ? &operand->tensor : NULL;
 }
 
-sm86t_status step_check(struct op_step *step, const char *contract, const struct op_problem *whole)
+sm86t_status step_visit(struct op_step *step, const char *contract, const struct op_problem *whole,
+                        struct step_visitor visitor)
 {
     const struct op_contract *found;
     TRY(contract_find(&found, contract));
@@ -95,7 +96,19 @@ sm86t_status step_check(struct op_step *step, const char *contract, const struct
     struct op_request request;
     TRY(op_check(&request, &op, NULL));
     step->problem = request.problem;
+    visitor.visit(visitor.context, step);
     return SM86T_OK;
+}
+
+static void pass_over(void *context, const struct op_step *step)
+{
+    (void)context;
+    (void)step;
+}
+
+sm86t_status steps_check(const struct step_list *list)
+{
+    return list->walk(list, (struct step_visitor){pass_over});
 }
 
 static void *address_of(const struct step_operand *operand, const struct op_call *whole)
@@ -112,11 +125,8 @@ static void *address_of(const struct step_operand *operand, const struct op_call
 bool step_call(struct op_call *out, const struct op_step *step, const struct op_call *whole)
 {
     int64_t rows = min_i64(whole->rows - step->first_row, step->rows);
-    *out = (struct op_call){
-        .rows = step->has_all_rows ? step->problem.extents.rows : max_i64(rows, 0),
-        .workspace = whole->workspace,
-        .index_flag = whole->index_flag,
-    };
+    *out = *whole;
+    out->rows = step->has_all_rows ? step->problem.extents.rows : max_i64(rows, 0);
     for (int i = 0; i < OP_MAX_INPUTS; i++)
         out->inputs[i] = address_of(&step->inputs[i], whole);
     for (int i = 0; i < OP_MAX_OUTPUTS; i++)

@@ -16,6 +16,7 @@
     ROW(next_random) ROW(grouped_matmul_nt) ROW(grouped_matmul_nt_backward) \
     ROW(attention_scores) ROW(softmax) ROW(attention_values) \
     ROW(attention_scores_backward) ROW(softmax_backward) ROW(attention_values_backward) \
+    ROW(rope_sdpa) ROW(rope_sdpa_backward) /* a graph tries these before rope_qk */ \
     ROW(add_rms_norm) ROW(add_layer_norm) ROW(rope_qk) ROW(rope_qk_backward) \
     ROW(gated_linear) ROW(qkv_projection) ROW(linear_activation) \
     ROW(qkv_projection_backward) ROW(gate_up_backward) \

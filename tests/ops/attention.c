@@ -2,7 +2,7 @@
  *
  * Tensor cores take 16-bit factors, so in those types the softmax weights and the scores' gradients
  * may be rounded on their way into the second product. Nothing else may be. */
-#include "ops/trial.h"
+#include "ops/parts.h"
 
 #include <stdlib.h>
 
@@ -262,3 +262,66 @@ static void finish_random(struct op_case *drawn, uint64_t *seed)
 
 const struct op_family attention_family = {
     "BQKHGD", rules, LENGTH(rules), cases, LENGTH(cases), {2, 40, 80, 2, 2, 48}, finish_random};
+
+static double position(struct draw draw)
+{
+    return draw_index(draw, trial_size(draw.trial, 'Q'), false);
+}
+
+static double stray_position(struct draw draw)
+{
+    return draw_index(draw, trial_size(draw.trial, 'Q'), true);
+}
+
+static double cosine_or_sine(struct draw draw)
+{
+    return random_uniform(draw.seed, -0.7, 0.7);
+}
+
+/* clang-format off */
+#define OWN_KEYS(name, traits) {name, "BQGD", SHARED_FLOAT, traits}
+#define MASK_AND_ANGLES \
+    {"mask", "BHQQ", ANY_FLOAT, OPTIONAL | ANY_STRIDES}, \
+    {"documents", "BQ", ANY_INDEX, OPTIONAL, short_documents}, \
+    {"table", "QD", ONLY_F32, 0, cosine_or_sine}, {"positions", "BQ", ANY_INDEX, OPTIONAL, position}
+
+static const struct op_rule rope_rules[] = {
+    {"rope_sdpa", compose_parts,
+     {QUERIES("q", 0), OWN_KEYS("k", 0), OWN_KEYS("v", 0), MASK_AND_ANGLES, QUERIES("y", OUT),
+      {"lse", "BHQ", ONLY_F32, OUT | OPTIONAL}, QUERIES("y_q", OUT), OWN_KEYS("y_k", OUT)},
+     {{"rope", "q table positions y_q"}, {"rope", "k table positions y_k"},
+      {"sdpa", "y_q y_k v mask documents y lse"}}},
+    {"rope_sdpa_backward", compose_parts,
+     {QUERIES("d_y", 0), QUERIES("y_q", SAVED), OWN_KEYS("y_k", SAVED), OWN_KEYS("v", 0),
+      QUERIES("y", SAVED), {"lse", "BHQ", ONLY_F32, SAVED}, MASK_AND_ANGLES,
+      QUERIES("d_q", OUT | OPTIONAL), OWN_KEYS("d_k", OUT | OPTIONAL), OWN_KEYS("d_v", GRADIENT)},
+     {{"sdpa_backward", "d_y y_q y_k v y lse mask documents d_y_q d_y_k d_v"},
+      {"rope_backward", "d_y_q table positions d_q"}, {"rope_backward", "d_y_k table positions d_k"}}},
+};
+
+#define ADJACENT .attributes.rope_pairing = SM86T_ROPE_ADJACENT
+
+/* Batch, tokens, heads, key heads, head size. */
+static const struct op_case rope_cases[] = {
+    {"rope_sdpa", {2, 5, 2, 1, 32}, THOROUGH, "packed", END, .given = {{"documents"}, {"positions"}}},
+    {"rope_sdpa", {1, 19, 1, 1, 64}, .note = "adjacent", ADJACENT, .given = {{"mask"}}},
+    {"rope_sdpa", {2, 6, 2, 2, 6}, .note = "in-steps", END, .given = {{"positions"}}},
+    {"rope_sdpa", {1, 7, 1, 1, 32}, .note = "out-of-range", .given = {{"positions", stray_position}}},
+    {"rope_sdpa", {1, 70, 2, 1, 64}, LARGE, "causal", END},
+    {"rope_sdpa", {1, 9, 1, 1, 96}, LARGE, "causal", END},
+    {"rope_sdpa", {1, 9, 1, 1, 160}, LARGE, "adjacent", ADJACENT},
+    {"rope_sdpa", {1, 40, 14, 1, 32}, LARGE, "wide-groups", END},
+};
+/* clang-format on */
+
+static void finish_random_rope(struct op_case *drawn, uint64_t *seed)
+{
+    drawn->sizes[2] *= drawn->sizes[3];
+    drawn->sizes[4] *= 16;
+    drawn->attributes.causal = (uint32_t)random_between(seed, 0, SM86T_CAUSAL_START);
+    drawn->attributes.rope_pairing = random_bits(seed) & 1;
+}
+
+const struct op_family rotated_attention_family = {
+    "BQHGD",          rope_rules,        LENGTH(rope_rules), rope_cases, LENGTH(rope_cases),
+    {2, 24, 2, 2, 4}, finish_random_rope};

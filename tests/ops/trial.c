@@ -23,6 +23,7 @@ const struct op_family *const op_families[] = {
     &fused_group_family,
     &fused_epilogue_family,
     &head_family,
+    &rotated_attention_family,
     &random_family,
     &grouped_family,
     NULL,

@@ -106,7 +106,7 @@ struct op_family {
 extern const struct op_family elementwise_family, matmul_family, norm_family, attention_family,
     rope_family, embedding_family, loss_family, update_family, select_family, head_product_family,
     softmax_family, fused_norm_family, fused_rope_family, fused_group_family, fused_epilogue_family,
-    head_family;
+    head_family, rotated_attention_family;
 
 extern const struct op_family random_family, grouped_family, routing_family, top_k_family,
     row_dot_family, draw_family, sampled_logits_family, permute_family, fill_family;

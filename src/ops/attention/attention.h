@@ -2,8 +2,7 @@
 #ifndef OPS_ATTENTION_ATTENTION_H
 #define OPS_ATTENTION_ATTENTION_H
 
-#include "ops/cpu.h"
-#include "ops/gpu.h"
+#include "ops/step.h"
 
 /* Extents: rows is B, heads H, queries Tq, keys Tk and depth D. B, Tq and Tk may be 0. A mask has
  * a stride of 0 in each dimension of size 1. */
@@ -69,6 +68,21 @@ void sdpa_keys_seen_by(const struct op_problem *problem, const struct op_call *c
 /* Checks the heads against the key heads, and fills in the default scale. */
 sm86t_status attention_refine_heads(struct op_problem *problem, int64_t key_heads);
 
+/* rope_sdpa and its backward op have the operands of sdpa and of its, and then more: the table and
+ * the positions, and these outputs. */
+enum {
+    ROPE_SDPA_Y_Q = SDPA_LSE + 1,
+    ROPE_SDPA_Y_K
+};
+
+int rope_sdpa_table_input(const struct op_problem *problem);
+
+/* Each is a step_list's `walk`: of all the op's parts, or of the one that gives y_k. */
+sm86t_status rope_sdpa_walk(const struct step_list *list, struct step_visitor visitor);
+sm86t_status rope_sdpa_walk_keys(const struct step_list *list, struct step_visitor visitor);
+
+gpu_plan_function rope_sdpa_plan_gpu;
+CPU_DECLARE(rope_sdpa_cpu);
 gpu_plan_function sdpa_plan_gpu;
 gpu_plan_function sdpa_backward_plan_gpu;
 CPU_DECLARE(sdpa_cpu);

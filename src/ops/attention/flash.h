@@ -57,6 +57,13 @@ struct flash_spec {
     bool has_documents;
     int head_size;
 
+    /* The forward pass turns q and writes y_q. The others turn back their first output. */
+    struct flash_rope {
+        bool turns;
+        bool is_adjacent;
+        sm86t_dtype positions; /* 0 if there are none */
+    } rope;
+
     int warps;
     int warp_tokens; /* resident */
     int step;        /* streamed tokens in a stage */
@@ -123,6 +130,11 @@ struct flash {
     struct flash_span warp_sees;  /* what all of them do */
     kb_val needs_tile;            /* within the loop; KB_NONE if every warp takes every tile */
 
+    kb_val table;
+    kb_val table_rows;
+    kb_val positions;
+    kb_val index_flag;
+
     struct tile_axis rows;
     struct tile_axis score_columns;
     struct tile_axis head_columns;
@@ -150,6 +162,8 @@ struct tile_matrix flash_resident_window(struct kb *b, const struct flash *flash
 /* Each takes the next piece of shared memory, so the resident tiles come first. */
 struct tile_factor flash_keep(struct kb *b, struct flash *flash, struct flash_tensor tensor,
                               kb_val head);
+struct tile_factor flash_keep_turned(struct kb *b, struct flash *flash, struct flash_tensor q,
+                                     struct flash_tensor y_q);
 struct flash_streamed flash_stream(struct kb *b, struct flash *flash, struct flash_tensor tensor,
                                    kb_val head);
 struct tile flash_stream_statistics(struct kb *b, struct flash *flash, struct tile_matrix matrix);
@@ -198,6 +212,21 @@ void flash_hide_unless(struct kb *b, kb_var score, kb_val seen);
 
 /* Adds the launch that finds the documents' bounds, and gives their offset in the workspace. */
 size_t flash_add_documents(struct gpu_planner *planner, const struct op_problem *problem);
+
+/* gpu_rope.c, for heads that are a multiple of FLASH_ROPE_HEAD. */
+
+enum {
+    FLASH_ROPE_HEAD = 32
+};
+
+void flash_declare_rope(struct kb *b, struct flash *flash);
+void flash_pass_rope(struct gpu_arguments *arguments, const struct flash_spec *spec,
+                     const struct op_problem *problem, const struct op_call *call);
+
+/* Fills the tile and y_q with the block's turned queries. */
+void flash_turn_in(struct kb *b, const struct flash *flash, struct tile tile, struct tile_matrix q,
+                   struct tile_matrix y_q);
+void flash_turn_back(struct kb *b, const struct flash *flash, const struct tile_sums *sums);
 
 void flash_emit_forward(struct kb *b, const void *context);
 void flash_emit_queries(struct kb *b, const void *context);

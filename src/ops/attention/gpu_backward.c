@@ -97,6 +97,8 @@ static struct tile_format written_format(const struct flash_spec *spec, int outp
 static void store(struct kb *b, const struct flash *flash, const struct tile_sums *sums, int output,
                   const char *name)
 {
+    if (flash->spec->rope.turns && output == 0)
+        flash_turn_back(b, flash, sums);
     struct flash_tensor tensor = flash_declare(b, flash, written_format(flash->spec, output), name);
     tile_sums_store(b, sums, flash_resident_window(b, flash, tensor, flash->head), flash->shared);
 }

@@ -171,6 +171,8 @@ void flash_begin(struct kb *b, struct flash *flash, const struct flash_spec *spe
     flash->first = first_token(b, flash, cell.step);
     if (tile_present(spec->mask))
         declare_mask(b, flash);
+    if (spec->rope.turns)
+        flash_declare_rope(b, flash);
     lay_out_warps(b, flash);
     flash->stream = (struct tile_stream){
         .stages = spec->stages,
@@ -201,6 +203,8 @@ void flash_pass_common(struct gpu_arguments *arguments, const struct flash_spec 
     gpu_pass_f32(arguments, problem->attributes.scale);
     if (tile_present(spec->mask))
         pass_mask(arguments, spec, problem, call);
+    if (spec->rope.turns)
+        flash_pass_rope(arguments, spec, problem, call);
 }
 
 /* ---- Tiles ---- */
@@ -222,8 +226,7 @@ struct tile_matrix flash_resident_window(struct kb *b, const struct flash *flash
     return tile_matrix_from(b, matrix, flash->first, KB_NONE);
 }
 
-static struct tile_copy next_copy(struct kb *b, struct flash *flash, struct tile tile,
-                                  struct tile_matrix matrix)
+static struct tile next_tile(struct kb *b, struct flash *flash, struct tile tile)
 {
     if (flash->shared.bytes == 0) {
         flash->shared.bytes = flash_shared_bytes(flash->spec);
@@ -231,6 +234,13 @@ static struct tile_copy next_copy(struct kb *b, struct flash *flash, struct tile
     }
     tile.address = kb_addi(b, flash->shared.address, flash->shared_used);
     flash->shared_used += tile_bytes(tile);
+    return tile;
+}
+
+static struct tile_copy next_copy(struct kb *b, struct flash *flash, struct tile tile,
+                                  struct tile_matrix matrix)
+{
+    tile = next_tile(b, flash, tile);
     return tile_copy_prepare(b, tile, matrix, flash->spec->warps * KB_WARP);
 }
 
@@ -242,6 +252,16 @@ struct tile_factor flash_keep(struct kb *b, struct flash *flash, struct flash_te
         next_copy(b, flash, tile, flash_resident_window(b, flash, tensor, head));
     tile_copy_in(b, &copy);
     return tile_factor_of(b, copy.shared.tile, TILE_LEFT, TILE_DEPTH_ACROSS, flash->rows);
+}
+
+struct tile_factor flash_keep_turned(struct kb *b, struct flash *flash, struct flash_tensor q,
+                                     struct flash_tensor y_q)
+{
+    struct tile tile =
+        next_tile(b, flash, token_tile(flash->spec, flash_block_tokens(flash->spec)));
+    flash_turn_in(b, flash, tile, flash_resident_window(b, flash, q, flash->head),
+                  flash_resident_window(b, flash, y_q, flash->head));
+    return tile_factor_of(b, tile, TILE_LEFT, TILE_DEPTH_ACROSS, flash->rows);
 }
 
 static struct tile add_to_stream(struct kb *b, struct flash *flash, struct tile tile,

@@ -84,7 +84,11 @@ void flash_emit_forward(struct kb *b, const void *context)
     struct flash_tensor k_tensor = flash_declare(b, &flash, spec->input, "k");
     struct flash_tensor v_tensor = flash_declare(b, &flash, spec->input, "v");
 
-    struct tile_factor q = flash_keep(b, &flash, q_tensor, flash.head);
+    struct tile_factor q;
+    if (spec->rope.turns)
+        q = flash_keep_turned(b, &flash, q_tensor, flash_declare(b, &flash, spec->input, "y_q"));
+    else
+        q = flash_keep(b, &flash, q_tensor, flash.head);
     struct flash_streamed k = flash_stream(b, &flash, k_tensor, flash.key_head);
     struct flash_streamed v = flash_stream(b, &flash, v_tensor, flash.key_head);
 
@@ -112,8 +116,15 @@ void flash_bind_forward(struct gpu_arguments *arguments, const void *context,
 {
     const struct flash_spec *spec = context;
     flash_pass_common(arguments, spec, problem, call);
-    for (int i = SDPA_Q; i <= SDPA_V; i++)
-        flash_pass_tensor(arguments, spec->input, &problem->inputs[i], call->inputs[i]);
+    for (int i = SDPA_Q; i <= SDPA_V; i++) {
+        bool is_y_k = spec->rope.turns && i == SDPA_K;
+        flash_pass_tensor(arguments, spec->input,
+                          is_y_k ? &problem->outputs[ROPE_SDPA_Y_K] : &problem->inputs[i],
+                          is_y_k ? call->outputs[ROPE_SDPA_Y_K] : call->inputs[i]);
+    }
+    if (spec->rope.turns)
+        flash_pass_tensor(arguments, spec->input, &problem->outputs[ROPE_SDPA_Y_Q],
+                          call->outputs[ROPE_SDPA_Y_Q]);
     for (int i = SDPA_Y; i <= SDPA_LSE; i++)
         if (tile_present(spec->outputs[i]))
             flash_pass_tensor(arguments, spec->outputs[i], &problem->outputs[i], call->outputs[i]);

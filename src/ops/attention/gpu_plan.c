@@ -3,6 +3,8 @@
 
 #include "base/numbers.h"
 
+#include <stdio.h>
+
 enum {
     MOST_WARPS = 4,
     MOST_STEP = 64,
@@ -62,6 +64,20 @@ static void choose_tiles(struct flash_spec *spec, const sm86t_target *target,
         spec->warps /= 2;
 }
 
+struct rope_name {
+    char text[sizeof "-rope-adjacent-i64"];
+};
+
+static struct rope_name rope_name(struct flash_rope rope)
+{
+    struct rope_name name = {""};
+    if (rope.turns)
+        snprintf(name.text, sizeof name.text, "-rope-%s%s%s",
+                 rope.is_adjacent ? "adjacent" : "halves", rope.positions ? "-" : "",
+                 rope.positions ? sm86t_dtype_name(rope.positions) : "");
+    return name;
+}
+
 static void add_pass(struct gpu_planner *planner, const struct op_problem *problem,
                      struct flash_spec spec)
 {
@@ -87,12 +103,12 @@ static void add_pass(struct gpu_planner *planner, const struct op_problem *probl
     launch.reduction_passes = spec.pass == FLASH_FORWARD ? 2 : spec.pass == FLASH_QUERIES;
     launch.algorithm_passes = 1;
     bool masked = tile_present(spec.mask);
-    gpu_add_launch(planner, &launch, "sm86-sdpa-%s%s-%d-%dx%dx%d-s%d%s%s%s%s%s-to%s%s%s-v1",
+    gpu_add_launch(planner, &launch, "sm86-sdpa-%s%s-%d-%dx%dx%d-s%d%s%s%s%s%s%s-to%s%s%s-v1",
                    passes[spec.pass].name, tile_format_name(spec.input).text, spec.head_size,
                    spec.warps, spec.warp_tokens, spec.step, spec.stages,
                    spec.causal ? "-causal" : "", spec.windowed ? "-window" : "",
                    spec.has_documents ? "-documents" : "", masked ? "-mask" : "",
-                   masked ? tile_format_name(spec.mask).text : "",
+                   masked ? tile_format_name(spec.mask).text : "", rope_name(spec.rope).text,
                    spec.by_query_head ? "-parts" : "", tile_format_name(spec.outputs[0]).text,
                    spec.pass == FLASH_QUERIES ? "" : tile_format_name(spec.outputs[1]).text);
 }
@@ -137,11 +153,15 @@ static bool begin_spec(struct gpu_planner *planner, const struct op_problem *pro
     return true;
 }
 
-void sdpa_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
+static void add_forward(struct gpu_planner *planner, const struct op_problem *problem,
+                        struct flash_rope rope)
 {
     struct flash_spec spec;
     if (!begin_spec(planner, problem, FLASH_FORWARD, SDPA_V, &spec))
         return;
+    spec.rope = rope;
+    for (int i = ROPE_SDPA_Y_Q; rope.turns && i <= ROPE_SDPA_Y_K; i++)
+        spec.input = tile_format_for_both(spec.input, format_of(&problem->outputs[i]));
     spec.outputs[SDPA_Y] = format_of(&problem->outputs[SDPA_Y]);
     spec.outputs[SDPA_LSE] = any_alignment(&problem->outputs[SDPA_LSE], 1);
     add_pass(planner, problem, spec);
@@ -175,14 +195,16 @@ static void add_groups_pass(struct gpu_planner *planner, const struct flash_spec
         .input = {.dtype = SM86T_F32},
         .outputs = {keys->outputs[0], keys->outputs[1]},
         .head_size = keys->head_size,
+        .rope = keys->rope,
         .warps = 1,
         .warp_tokens = TILE_WARP_LEAST,
         .parts = {keys->parts[0], keys->parts[1]},
     };
     struct gpu_launch launch = {flash_emit_groups, flash_bind_groups, &spec, sizeof spec,
                                 .algorithm_passes = 1};
-    gpu_add_launch(planner, &launch, "sm86-sdpa-groups-%d-to%s%s-v1", spec.head_size,
-                   tile_format_name(spec.outputs[0]).text, tile_format_name(spec.outputs[1]).text);
+    gpu_add_launch(planner, &launch, "sm86-sdpa-groups-%d%s-to%s%s-v1", spec.head_size,
+                   rope_name(spec.rope).text, tile_format_name(spec.outputs[0]).text,
+                   tile_format_name(spec.outputs[1]).text);
 }
 
 static void add_keys_pass(struct gpu_planner *planner, const struct op_problem *problem,
@@ -196,12 +218,16 @@ static void add_keys_pass(struct gpu_planner *planner, const struct op_problem *
     spec.by_query_head = splits_groups(&spec, gpu_target(planner), problem);
     if (spec.by_query_head)
         reserve_parts(planner, problem, &spec);
-    add_pass(planner, problem, spec);
+    spec.rope.turns &= tile_present(d_k);
+    struct flash_spec keys = spec;
+    keys.rope.turns &= !spec.by_query_head; /* d_k is turned back once it is whole */
+    add_pass(planner, problem, keys);
     if (spec.by_query_head)
         add_groups_pass(planner, &spec);
 }
 
-void sdpa_backward_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
+static void add_backward(struct gpu_planner *planner, const struct op_problem *problem,
+                         struct flash_rope rope)
 {
     struct flash_spec spec;
     if (!begin_spec(planner, problem, FLASH_QUERIES, SDPA_BACKWARD_Y, &spec))
@@ -209,6 +235,7 @@ void sdpa_backward_plan_gpu(struct gpu_planner *planner, const struct op_problem
     const sm86t_extents *extents = &problem->extents;
     size_t queries = (size_t)(extents->rows * extents->heads * extents->queries);
     spec.statistics = gpu_reserve(planner, queries * FLASH_STATISTICS * sizeof(float));
+    spec.rope = rope;
     spec.outputs[SDPA_D_Q] = format_of(&problem->outputs[SDPA_D_Q]);
     add_pass(planner, problem, spec);
 
@@ -220,5 +247,31 @@ void sdpa_backward_plan_gpu(struct gpu_planner *planner, const struct op_problem
     } else {
         add_keys_pass(planner, problem, spec, d_k, none);
         add_keys_pass(planner, problem, spec, none, d_v);
+    }
+}
+
+void sdpa_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
+{
+    add_forward(planner, problem, (struct flash_rope){0});
+}
+
+void sdpa_backward_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
+{
+    add_backward(planner, problem, (struct flash_rope){0});
+}
+
+/* Keys are streamed many times, so they are turned once, by a launch of their own. */
+void rope_sdpa_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
+{
+    const struct operand *table = &problem->inputs[rope_sdpa_table_input(problem)];
+    struct flash_rope rope = {true, problem->attributes.rope_pairing == SM86T_ROPE_ADJACENT,
+                              table[1].dtype};
+    if (problem->extents.depth % FLASH_ROPE_HEAD != 0 || table->alignment < OP_VECTOR_BYTES) {
+        gpu_add_steps(planner, &(struct step_list){problem, rope_sdpa_walk});
+    } else if (problem->contract->is_backward) {
+        add_backward(planner, problem, rope);
+    } else {
+        gpu_add_steps(planner, &(struct step_list){problem, rope_sdpa_walk_keys});
+        add_forward(planner, problem, rope);
     }
 }

@@ -1,19 +1,11 @@
 /* The contract of a model's head, fused with its loss. */
 #include "ops/head/head.h"
 
-#include "base/numbers.h"
-
 #include <inttypes.h>
 
 enum {
     MOST_CHUNKS = 4096 /* that the attribute may ask for, since a plan lists every launch */
 };
-
-static void pass_over(void *context, const struct op_step *step)
-{
-    (void)context;
-    (void)step;
-}
 
 static sm86t_status refine(struct op_problem *problem)
 {
@@ -24,7 +16,7 @@ static sm86t_status refine(struct op_problem *problem)
             " rows into more than %d chunks",
             chunk_rows, problem->extents.rows, MOST_CHUNKS);
     struct head_layout layout = head_lay_out(problem, HEAD_MOST_LOGIT_BYTES);
-    return head_visit_steps(problem, &layout, pass_over, NULL);
+    return steps_check(&layout.steps);
 }
 
 static const struct op_sample samples[] = {

@@ -31,23 +31,18 @@ enum {
 };
 
 struct head_layout {
+    struct step_list steps;
     int64_t chunk_rows;
 
     /* Offsets in the workspace. A 16-bit gradient of a parameter is summed over the chunks in
      * FP32, so that it is rounded once; any other has an offset of 0. */
     size_t logits, lse, unwanted_sum;
     size_t wide_gradients[HEAD_GRADIENTS];
-    size_t bytes;
 };
 
 /* Chunks are as few as `logit_bytes` allows, unless the attribute says otherwise, and equal as
  * nearly as whole tiles of rows can be. */
 struct head_layout head_lay_out(const struct op_problem *problem, int64_t logit_bytes);
-
-/* Visits the steps in order. It fails only while the contract is being checked. */
-typedef void head_visitor(void *context, const struct op_step *step);
-sm86t_status head_visit_steps(const struct op_problem *problem, const struct head_layout *layout,
-                              head_visitor *visit, void *context);
 
 gpu_plan_function head_plan_gpu;
 CPU_DECLARE(head_cpu);

@@ -44,43 +44,16 @@ static int64_t choose_chunk_rows(const struct op_problem *problem, int64_t logit
     return round_up(divide_up(rows, chunks), unit);
 }
 
-static size_t take(struct head_layout *layout, int64_t bytes)
-{
-    size_t offset = layout->bytes;
-    layout->bytes += round_up(bytes, MEMORY_ALIGNMENT);
-    return offset;
-}
-
-struct head_layout head_lay_out(const struct op_problem *problem, int64_t logit_bytes)
-{
-    struct head_layout layout = {choose_chunk_rows(problem, logit_bytes)};
-    int64_t logits = layout.chunk_rows * problem->extents.width;
-    layout.logits = take(&layout, logits * sm86t_dtype_bytes(logit_type(problem)));
-    layout.lse = take(&layout, layout.chunk_rows * (int64_t)sizeof(float));
-    layout.unwanted_sum = take(&layout, sizeof(float));
-    for (int i = HEAD_D_WEIGHT; i <= HEAD_D_BIAS; i++) {
-        const struct operand *gradient = &problem->outputs[i];
-        if (wants_gradient(problem, i) && gradient->dtype != SM86T_F32 &&
-            layout.chunk_rows < problem->extents.rows)
-            layout.wide_gradients[i] =
-                take(&layout, operand_elements(gradient) * (int64_t)sizeof(float));
-    }
-    return layout;
-}
-
 struct chunk {
     const struct op_problem *problem;
     const struct head_layout *layout;
-    head_visitor *visit;
-    void *context;
+    struct step_visitor visitor;
     struct op_step blank; /* with the chunk's rows, and no operands */
 };
 
 static sm86t_status finish(const struct chunk *chunk, struct op_step *step, const char *contract)
 {
-    TRY(step_check(step, contract, chunk->problem));
-    chunk->visit(chunk->context, step);
-    return SM86T_OK;
+    return step_visit(step, contract, chunk->problem, chunk->visitor);
 }
 
 static struct step_operand input(const struct chunk *chunk, int which)
@@ -178,10 +151,11 @@ static sm86t_status add_narrowing(const struct chunk *chunk, int gradient)
     return finish(chunk, &step, "copy");
 }
 
-sm86t_status head_visit_steps(const struct op_problem *problem, const struct head_layout *layout,
-                              head_visitor *visit, void *context)
+static sm86t_status walk(const struct step_list *list, struct step_visitor visitor)
 {
-    struct chunk chunk = {problem, layout, visit, context};
+    const struct op_problem *problem = list->whole;
+    const struct head_layout *layout = (const struct head_layout *)list;
+    struct chunk chunk = {problem, layout, visitor};
     bool differentiates = false;
     for (int i = 0; i < HEAD_GRADIENTS; i++)
         differentiates |= wants_gradient(problem, i);
@@ -201,4 +175,35 @@ sm86t_status head_visit_steps(const struct op_problem *problem, const struct hea
             TRY(add_narrowing(&chunk, i));
     }
     return SM86T_OK;
+}
+
+static size_t take(struct head_layout *layout, int64_t bytes)
+{
+    size_t offset = layout->steps.own_bytes;
+    layout->steps.own_bytes += round_up(bytes, MEMORY_ALIGNMENT);
+    return offset;
+}
+
+struct head_layout head_lay_out(const struct op_problem *problem, int64_t logit_bytes)
+{
+    struct head_layout layout = {{problem, walk}, choose_chunk_rows(problem, logit_bytes)};
+    int64_t logits = layout.chunk_rows * problem->extents.width;
+    layout.logits = take(&layout, logits * sm86t_dtype_bytes(logit_type(problem)));
+    layout.lse = take(&layout, layout.chunk_rows * (int64_t)sizeof(float));
+    layout.unwanted_sum = take(&layout, sizeof(float));
+    for (int i = HEAD_D_WEIGHT; i <= HEAD_D_BIAS; i++) {
+        const struct operand *gradient = &problem->outputs[i];
+        if (wants_gradient(problem, i) && gradient->dtype != SM86T_F32 &&
+            layout.chunk_rows < problem->extents.rows)
+            layout.wide_gradients[i] =
+                take(&layout, operand_elements(gradient) * (int64_t)sizeof(float));
+    }
+    return layout;
+}
+
+/* On a GPU the largest chunks are best, since each adds to the whole of d_weight. */
+void head_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
+{
+    struct head_layout layout = head_lay_out(problem, HEAD_MOST_LOGIT_BYTES);
+    gpu_add_steps(planner, &layout.steps);
 }

@@ -68,7 +68,6 @@ static const struct op_sample samples[] = {
     .version = 1, \
     .extents = {.rows = 'B', .depth = 'D', .heads = 'H', .queries = 'T'}, \
     .attributes = ATTRIBUTE_ROPE, \
-    .providers = SM86T_PROVIDER_QKV_PROJECTION_GROUP, \
     .refine = refine
 /* clang-format on */
 
@@ -76,6 +75,7 @@ const struct op_contract rope_backward_contract = {
     .name = "rope_backward",
     .op_type = "rope-backward",
     ROTATION,
+    .providers = SM86T_PROVIDER_QKV_PROJECTION_GROUP | SM86T_PROVIDER_ATTENTION,
     .inputs = {HEADS("d_y", 0), ANGLES},
     .outputs = {HEADS("d_x", OPERAND_GRADIENT)},
     .is_backward = true,
@@ -87,6 +87,7 @@ const struct op_contract rope_contract = {
     .name = "rope",
     .op_type = "rope",
     ROTATION,
+    .providers = SM86T_PROVIDER_QKV_PROJECTION_GROUP | SM86T_PROVIDER_ATTENTION,
     .inputs = {HEADS("x", 0), ANGLES},
     .outputs = {HEADS("y", 0)},
     .backward = &rope_backward_contract,
@@ -108,6 +109,7 @@ const struct op_contract rope_qk_backward_contract = {
     .inputs = {HEADS("d_y_q", 0), KEY_HEADS("d_y_k", 0), ANGLES},
     .outputs = {HEADS("d_q", OPERAND_GRADIENT), KEY_HEADS("d_k", OPERAND_GRADIENT)},
     .is_backward = true,
+    .providers = SM86T_PROVIDER_QKV_PROJECTION_GROUP,
     .fused_by = SM86T_PROVIDER_QKV_PROJECTION_GROUP,
     .parts = {{"rope_backward", "d_y_k table positions", "d_k"},
               {"rope_backward", "d_y_q table positions", "d_q"}},
@@ -122,6 +124,7 @@ const struct op_contract rope_qk_contract = {
     ROTATION,
     .inputs = {HEADS("q", 0), KEY_HEADS("k", 0), ANGLES},
     .outputs = {HEADS("y_q", 0), KEY_HEADS("y_k", 0)},
+    .providers = SM86T_PROVIDER_QKV_PROJECTION_GROUP,
     .fused_by = SM86T_PROVIDER_QKV_PROJECTION_GROUP,
     .parts = {{"rope", "q table positions", "y_q"}, {"rope", "k table positions", "y_k"}},
     .plan_gpu = rope_plan_gpu,

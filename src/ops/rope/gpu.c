@@ -7,6 +7,7 @@
 #include "ops/contract.h"
 #include "ops/gpu/operands.h"
 #include "ops/gpu/spread.h"
+#include "ops/rope/gpu.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -96,8 +97,8 @@ static void turn(struct kb *b, const struct spec *spec, struct head *head, const
         kb_val *first = &head->v[spec->is_adjacent ? 2 * i : i];
         kb_val *second = first + (spec->is_adjacent ? 1 : spec->pairs);
         kb_val sine = spec->is_backward ? kb_neg(b, sines->v[i]) : sines->v[i];
-        kb_val turned = kb_mad(b, *first, cosines->v[i], kb_neg(b, kb_mul(b, *second, sine)));
-        *second = kb_mad(b, *second, cosines->v[i], kb_mul(b, *first, sine));
+        kb_val turned = rope_turn(b, *first, *second, cosines->v[i], kb_neg(b, sine));
+        *second = rope_turn(b, *second, *first, cosines->v[i], sine);
         *first = turned;
     }
 }
