@@ -160,13 +160,29 @@ static const struct {
     {SM86T_PROVIDER_BLASLT_EPILOGUE, {"linear_activation", "activation_linear_backward"}},
 };
 
+/* Once attention is joined, it is joined again with its rotary positions. */
+static const char *in_the_end(const char *contract, sm86t_provider allowed)
+{
+    static const char *const absorbed[][2] = {{"sdpa", "rope_sdpa"},
+                                              {"rope_qk", "rope_sdpa"},
+                                              {"rope_qk_backward", "rope_sdpa_backward"}};
+    for (int i = 0; i < LENGTH(absorbed) && (allowed & SM86T_PROVIDER_ATTENTION); i++) {
+        if (strcmp(contract, absorbed[i][0]) == 0)
+            return absorbed[i][1];
+    }
+    return contract;
+}
+
 static void check_report(const sm86t_graph *graph, sm86t_provider allowed)
 {
     for (int i = 0; i < LENGTH(joins); i++) {
         for (int j = 0; j < LENGTH(joins[i].contracts) && joins[i].contracts[j]; j++) {
-            sm86t_fusion fusion = fusion_into(graph, joins[i].contracts[j]);
+            const char *contract = in_the_end(joins[i].contracts[j], allowed);
+            sm86t_fusion fusion = fusion_into(graph, contract);
             sm86t_plan_info info = SM86T_INIT(sm86t_plan_info);
-            assert_int_equal(fusion.provider, joins[i].provider);
+            assert_int_equal(fusion.provider, contract == joins[i].contracts[j]
+                                                  ? joins[i].provider
+                                                  : SM86T_PROVIDER_ATTENTION);
             if (!(allowed & fusion.provider)) {
                 assert_non_null(strstr(fusion.reason ? fusion.reason : "", "policy"));
                 assert_null(fusion.plan);
