@@ -38,6 +38,7 @@ struct sm86_cost {
     int busy;
 };
 
-struct sm86_cost sm86_cost_of(enum isa_opcode opcode, enum isa_class class);
+/* `words` is how many a lane moves, if the instruction accesses memory. */
+struct sm86_cost sm86_cost_of(enum isa_opcode opcode, enum isa_class class, int words);
 
 #endif
