@@ -9,6 +9,7 @@
 
 enum {
     BAND_TILES = 8, /* rows of tiles that run together, about the root of the number of SMs */
+    MOST_BAND_TILES = 20,
     PART_RUN = OP_VECTOR_BYTES / sizeof(float), /* a part's rows are padded to whole accesses */
     NAME_BYTES = 32
 };
@@ -165,12 +166,22 @@ struct gemm_block gemm_locate(struct kb *b, const struct gemm_kernel *kernel, in
     return block;
 }
 
+/* A height that divides the lines leaves no idle blocks between the parts of a cut product. */
+static int64_t band_height(int64_t lines)
+{
+    for (int64_t height = BAND_TILES; height <= min_i64(lines, MOST_BAND_TILES); height++)
+        if (lines % height == 0)
+            return height;
+    return BAND_TILES;
+}
+
 void gemm_pass_location(struct gpu_arguments *arguments, const struct gemm_shape *shape,
                         int tile_rows, int tile_columns, int extra_columns_of_tiles)
 {
-    tile_grid_pass(arguments, gemm_pieces(shape, GEMM_ROWS, tile_rows),
+    int64_t lines = gemm_pieces(shape, GEMM_ROWS, tile_rows);
+    tile_grid_pass(arguments, lines,
                    gemm_pieces(shape, GEMM_COLUMNS, tile_columns) + extra_columns_of_tiles,
-                   BAND_TILES);
+                   band_height(lines));
     for (enum gemm_dimension dimension = 0; dimension < GEMM_DIMENSIONS; dimension++)
         for (int i = 0; i < distinct_sizes(shape, dimension); i++)
             gpu_pass_u32(arguments, (uint32_t)shape->sizes[i][dimension]);

@@ -14,10 +14,11 @@ struct tile_cell {
     kb_val step;
 };
 
-/* Declares two parameters, and ends the blocks that pad the last band. */
+/* Declares its parameters, and ends the blocks that pad the last band. Those come after all the
+ * others, so that they do not disturb how evenly the work is dealt to the SMs. */
 struct tile_cell tile_grid_declare(struct kb *b);
 
-/* Sets the grid's x and y, with bands of about `band_lines`, and passes those parameters. */
+/* Sets the grid's x and y, with bands of `band_lines`, and passes those parameters. */
 void tile_grid_pass(struct gpu_arguments *arguments, int64_t lines, int64_t steps,
                     int64_t band_lines);
 
