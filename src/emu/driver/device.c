@@ -100,7 +100,8 @@ CUresult cuDeviceGetName(char *name, int capacity, CUdevice device)
 {
     ENTER(NEED_INIT);
     TRY_DRIVER(check_query(device, name && capacity > 0));
-    snprintf(name, capacity, "sm86emu (software emulator, not a GPU)");
+    snprintf(name, capacity, "sm86emu as %s (software emulator, not a GPU)",
+             card_of(&emu.machine)->name);
     return CUDA_SUCCESS;
 }
 

@@ -12,9 +12,11 @@ enum {
 static const double DRAM_EFFICIENCY = 0.9;
 
 static const struct card cards[SM86EMU_CARD_COUNT] = {
-    [SM86EMU_CARD_RTX3090] = {82, 1695000, 9751000, 384, 6144 * 1024, 24, true},
-    [SM86EMU_CARD_RTX3060] = {28, 1777000, 7501000, 192, 2304 * 1024, 12, true},
-    [SM86EMU_CARD_A6000] = {84, 1800000, 8001000, 384, 6144 * 1024, 48, false},
+    [SM86EMU_CARD_RTX3090] = {"a GeForce RTX 3090", 82, 1695000, 9751000, 384, 6144 * 1024, 24,
+                              true},
+    [SM86EMU_CARD_RTX3060] = {"a GeForce RTX 3060", 28, 1777000, 7501000, 192, 2304 * 1024, 12,
+                              true},
+    [SM86EMU_CARD_A6000] = {"an RTX A6000", 84, 1800000, 8001000, 384, 6144 * 1024, 48, false},
 };
 
 const struct card *card_of(const struct machine *machine)

@@ -21,6 +21,7 @@ enum {
 
 /* All of this is from the makers' sheets. */
 struct card {
+    const char *name;
     int multiprocessors;
     int clock_khz; /* the rated boost */
     int memory_clock_khz;

@@ -32,7 +32,7 @@ struct waves {
     int zeros; /* that a kept line's hash starts with */
     struct traffic *traffic;
     float block_start;
-    bool is_late;
+    bool is_late, is_cut_short;
     double work[2];
 };
 
@@ -76,7 +76,8 @@ static bool follow(struct study *study, struct waves *waves)
     double wave = fmin((double)study->blocks, study->card->multiprocessors * study->resident);
     double affordable = EFFORT / ((double)tracer.effort * wave);
     if (affordable < 1)
-        tracer.warp_limit = 1 + (uint64_t)(affordable * (double)tracer.instructions / study->warps);
+        tracer.warp_limit = 1 + (uint64_t)(affordable * (double)tracer.work / study->warps);
+    waves->is_cut_short = tracer.warp_limit != 0;
     tracer.listen = note_touches;
     tracer.listener = waves;
     tracer.effort = 0;
@@ -146,7 +147,10 @@ static void find_shares(struct study *study, const struct waves *waves)
             study->dram[i].read = asked ? (float)fmin(read / asked, 1) : 1;
         if (effects & WRITES_GLOBAL)
             study->dram[i].written = asked ? (float)fmin(written / asked, 1) : 1;
+        study->dram_bytes += (fmin(read, asked) + fmin(written, asked)) * SECTOR_BYTES;
     }
+    if (waves->is_cut_short)
+        study->dram_bytes = -1;
 }
 
 bool study_l2(struct study *study)

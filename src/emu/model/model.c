@@ -17,7 +17,8 @@ static const double CYCLES_PER_BLOCK = 1;
 struct tracer study_tracer(struct study *study, enum depth depth)
 {
     memset(study->tallies, 0, (study->kernel->count + 2) * sizeof *study->tallies);
-    return (struct tracer){study->worker, &study->slices[depth], study->tallies};
+    return (struct tracer){study->worker, &study->slices[depth], study->work_before,
+                           study->tallies};
 }
 
 bool study_fail(struct study *study, CUresult code, const char *reason)
@@ -46,7 +47,14 @@ static bool equip(struct study *study, struct machine *machine)
     study->tallies = MEMORY_NEW(struct tally, count + 2);
     study->dram = MEMORY_NEW(struct dram_share, count);
     study->waits = MEMORY_NEW(struct waits, count);
-    bool has_memory = study->worker && study->tallies && study->dram && study->waits;
+    study->timings = MEMORY_NEW(struct timing, count);
+    study->work_before = MEMORY_NEW(uint32_t, count + 2);
+    bool has_memory = study->worker && study->tallies && study->dram && study->waits &&
+                      study->timings && study->work_before;
+    for (size_t i = 0; has_memory && i < count; i++) {
+        study->timings[i] = timing_of(&study->kernel->ops[i], study->card);
+        study->work_before[i + 1] = study->work_before[i] + work_of(&study->timings[i]);
+    }
     for (int depth = 0; depth < DEPTH_COUNT; depth++)
         has_memory = has_memory && slice_find(&study->slices[depth], study->kernel, depth);
     return has_memory || study_fail_for_memory(study);
@@ -59,6 +67,8 @@ static void study_free(struct study *study)
     memory_free(study->schedule.starts);
     memory_free(study->schedule.works);
     memory_free(study->schedule.busiest);
+    memory_free(study->timings);
+    memory_free(study->work_before);
     memory_free(study->dram);
     memory_free(study->waits);
     memory_free(study->tallies);
@@ -150,7 +160,8 @@ static void set_time(sm86emu_launch *out, const struct card *card, double cycles
 static void sum_time(struct study *study, sm86emu_launch *out)
 {
     out->l2_bytes = study->l2_bytes;
-    for (size_t i = 0; i < study->kernel->count; i++)
+    out->dram_bytes = fmax(study->dram_bytes, 0);
+    for (size_t i = 0; study->dram_bytes < 0 && i < study->kernel->count; i++)
         out->dram_bytes += (double)in_all(study, study->tallies[i].global_sectors) * SECTOR_BYTES *
                            (study->dram[i].read + study->dram[i].written);
     set_time(out, study->card, fmax(study->cycles, CYCLES_PER_BLOCK * (double)study->blocks),

@@ -51,10 +51,10 @@ static bool survey(struct study *study)
     if (!schedule->works)
         return study_fail_for_memory(study);
     for (size_t i = 0; i < schedule->work_count; i++) {
-        tracer.instructions = 0;
+        tracer.work = 0;
         if (!trace_block(&tracer, block_to_survey(study, i), warps))
             return study_fail_with_worker(study);
-        schedule->works[i] = (float)tracer.instructions / (float)warps;
+        schedule->works[i] = (float)tracer.work / (float)warps;
     }
     return true;
 }

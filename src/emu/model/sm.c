@@ -60,16 +60,16 @@ struct partition {
     int warp_count;
 };
 
-/* A moment, and how many instructions had issued by then. */
+/* A moment, and the work that was done by then. */
 struct mark {
     int64_t time;
-    uint64_t issued;
+    uint64_t work;
 };
 
 struct sm {
     struct study *study;
     struct tracer tracer;
-    struct timing *timings;
+    const struct timing *timings;
     struct memory_path path;
     struct partition partitions[SM_PARTITIONS];
     struct timed_block blocks[SM_BLOCKS];
@@ -78,7 +78,7 @@ struct sm {
     size_t wanted, started; /* blocks */
     double sampled_work;
     bool has_failed;
-    uint64_t issued, pipe_cycles[PIPE_COUNT];
+    uint64_t issued, work, pipe_cycles[PIPE_COUNT];
     struct mark first_full, last_full; /* the span in which each block that ends is replaced */
     int64_t ends;
 };
@@ -159,13 +159,13 @@ static void start_block(struct sm *sm, struct timed_block *block, int64_t time)
 
 static void end_block(struct sm *sm, struct timed_block *block, int64_t now)
 {
-    struct mark mark = {now, sm->issued};
+    struct mark mark = {now, sm->work};
     sm->ends = max_i64(sm->ends, block->ends);
-    if (!sm->first_full.issued)
+    if (!sm->first_full.work)
         sm->first_full = mark;
     if (sm->started < sm->wanted)
         start_block(sm, block, block->ends + BLOCK_START_CYCLES);
-    else if (!sm->last_full.issued)
+    else if (!sm->last_full.work)
         sm->last_full = mark;
 }
 
@@ -297,6 +297,7 @@ static void issue(struct sm *sm, struct partition *partition, struct timed_warp 
     waits->pipe += now - warp->ready;
     waits->register_banks += lost;
     sm->issued++;
+    sm->work += work_of(warp->timing);
     partition->favourite = warp->timing->yields ? NULL : warp;
     partition->next = partition->issue_free = now + lost + 1;
     if (warp->timing->pipe == PIPE_MEMORY)
@@ -338,9 +339,9 @@ static size_t blocks_to_time(const struct sm *sm)
 {
     const struct study *study = sm->study;
     size_t all = study->schedule.busiest_count, wave = study->resident;
-    double effort = 0;
+    double effort = (double)sm->tracer.instructions;
     for (uint32_t i = 0; i < study->warps; i++)
-        effort += (double)(sm->tapes[i].count + sm->tracer.progress[i]);
+        effort += (double)sm->tapes[i].count;
     effort *= fmax(1, study->schedule.total_work / (double)study->blocks / sm->sampled_work);
     int64_t waves = max_i64(2, (int64_t)(SAMPLE_EFFORT / effort / (double)wave));
     return min_i64((int64_t)all, (int64_t)(waves * wave + all % wave));
@@ -371,11 +372,11 @@ static void conclude(struct sm *sm)
     struct study *study = sm->study;
     const struct memory_path *path = &sm->path;
     double scale = study->schedule.busiest_work / sm->sampled_work;
-    double timed = (double)max_i64(sm->ends, path->drained), pace = timed / (double)sm->issued;
-    if (sm->last_full.issued > sm->first_full.issued)
+    double timed = (double)max_i64(sm->ends, path->drained), pace = timed / (double)sm->work;
+    if (sm->last_full.work > sm->first_full.work)
         pace = (double)(sm->last_full.time - sm->first_full.time) /
-               (double)(sm->last_full.issued - sm->first_full.issued);
-    study->cycles = timed + pace * (double)sm->issued * (scale - 1);
+               (double)(sm->last_full.work - sm->first_full.work);
+    study->cycles = timed + pace * (double)sm->work * (scale - 1);
 
     trace_settle(&sm->tracer);
     study->tally_scale = study->schedule.total_work / sm->sampled_work;
@@ -413,12 +414,9 @@ bool study_sm(struct study *study)
         return study_fail_for_memory(study);
     sm->study = study;
     sm->tracer = study_tracer(study, DEPTH_ALL);
-    sm->timings = MEMORY_NEW(struct timing, study->kernel->count);
-    bool is_done =
-        (memory_path_create(&sm->path, study) && sm->timings) || study_fail_for_memory(study);
+    sm->timings = study->timings;
+    bool is_done = memory_path_create(&sm->path, study) || study_fail_for_memory(study);
     if (is_done) {
-        for (size_t i = 0; i < study->kernel->count; i++)
-            sm->timings[i] = timing_of(&study->kernel->ops[i], study->card);
         replay(sm);
         is_done = check_finished(sm);
     }
@@ -427,7 +425,6 @@ bool study_sm(struct study *study)
     for (int i = 0; i < SM_WARPS; i++)
         memory_free(sm->tapes[i].words);
     memory_path_free(&sm->path);
-    memory_free(sm->timings);
     memory_free(sm);
     return is_done;
 }

@@ -9,9 +9,10 @@
 #ifndef EMU_MODEL_STUDY_H
 #define EMU_MODEL_STUDY_H
 
+#include "emu/model/timing.h"
 #include "emu/model/trace.h"
 
-/* Work is measured in the instructions that one warp of a block issues. */
+/* A block's work is that of one of its warps: see work_of. */
 struct schedule {
     double total_work, busiest_work;
     float *starts; /* when each of the first blocks begins, in the same measure */
@@ -42,9 +43,12 @@ struct study {
     uint32_t warps; /* in a block */
     int resident;   /* blocks in an SM */
     struct slice slices[DEPTH_COUNT];
+    struct timing *timings; /* for each instruction */
+    uint32_t *work_before;
 
     struct schedule schedule;
     struct dram_share *dram; /* for each instruction */
+    double dram_bytes;       /* negative if the blocks were cut short, so that it is not known */
 
     double cycles; /* of the busiest SM */
     double busy[SM86EMU_UNIT_COUNT];

@@ -45,4 +45,10 @@ struct timing {
 
 struct timing timing_of(const struct op *op, const struct card *card);
 
+/* A rough measure of time, by which blocks are compared before any is timed. */
+static inline uint32_t work_of(const struct timing *timing)
+{
+    return timing->pipe == PIPE_TENSOR ? timing->interval : 1;
+}
+
 #endif

@@ -263,7 +263,9 @@ static uint32_t issue(struct warp *warp, uint32_t most)
         tracer->thread_instructions += (uint64_t)passed * count_lanes(warp->active);
         tracer->effort++;
         issued += passed;
-        *progress += passed;
+        uint32_t work = tracer->work_before[stop + 1] - tracer->work_before[first];
+        *progress += work;
+        tracer->work += work;
         warp->op = &kernel->ops[stop];
         warp->next = warp->op + 1;
         warp->lanes = warp->active & predicate(warp, warp->op->guard);
@@ -282,7 +284,6 @@ bool trace_block(struct tracer *tracer, uint64_t block, uint32_t warps)
     memset(tracer->polls, 0, sizeof tracer->polls);
     for (uint32_t i = 0; tracer->tapes && i < warps; i++)
         tracer->tapes[i].count = 0;
-    tracer->blocks++;
     tracer->effort += warps * (uint64_t)worker->kernel->register_rows / ACCESS_EFFORT;
     worker->tracer = tracer;
     worker->issue = issue;

@@ -57,23 +57,24 @@ struct tally {
     uint64_t shared_bytes, shared_passes, bank_conflicts;
 };
 
-/* `progress` is how many instructions the warp has issued. */
+/* `progress` is the work that the warp has done. */
 typedef void touch_listener(void *context, size_t index, uint64_t progress, const touch *touches,
                             int count);
 
 struct tracer {
-    /* The caller sets these. All but the first three may be zero. */
+    /* The caller sets these. All but the first four may be zero. */
     struct worker *worker;
     const struct slice *slice;
-    struct tally *tallies; /* two more than the kernel has instructions */
-    struct tape *tapes;    /* one for each warp of the block */
-    uint32_t first_stack;  /* numbers the warps' stacks, as an SM would */
-    uint64_t warp_limit;   /* a warp is cut off after this many instructions */
+    const uint32_t *work_before; /* each instruction: the sum of the work of those above it */
+    struct tally *tallies;       /* two more than the kernel has instructions */
+    struct tape *tapes;          /* one for each warp of the block */
+    uint32_t first_stack;        /* numbers the warps' stacks, as an SM would */
+    uint64_t warp_limit;         /* a warp is cut off after this much work */
     touch_listener *listen;
     void *listener;
 
     /* These add up over blocks. Effort is about what the host spent, in instructions run. */
-    uint64_t blocks, instructions, thread_instructions, effort;
+    uint64_t work, instructions, thread_instructions, effort;
 
     uint64_t progress[MOST_WARPS];
     struct poll {
