@@ -237,6 +237,41 @@ SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t
  *   next_random(state) -> random, next
  *       random = state, and next, in place, is that with 1 added to the counter.
  *
+ * Routing tokens to experts. ids are [...]. experts, places and sources are [..., K], for the K
+ * experts of each token, and these and counts [E] are i32 or i64. Their elements, in order, are the
+ * assignments. No token is dropped, and nothing needs the host.
+ *   hash_route(ids) -> experts                                [classes = E, count = K, salt]
+ *       A token's first expert is floor(E w / 2^32), where w is word 4 * id of the draws with a
+ *       seed and a counter of 0. Its others are the next, round from E - 1 to 0.
+ *   top_k(x) -> values, indices                               [count = K]
+ *       The K greatest of each row of x [..., V], greatest first, ordered as argmax orders them.
+ *   top_k_backward(d_values, x, indices) -> d_x               which uses only the shape of x
+ *   route(experts) -> counts, places, sources, imbalance?     [classes = E, at most 65536]
+ *       Sorts the assignments by expert, and otherwise keeps their order: number a goes to
+ *       places[a], and sources is the inverse. counts has each expert's assignments. imbalance, an
+ *       f32 scalar, is the greatest count over the mean count: from 1 to E, or 0 with no tokens.
+ *       Assignments that are out of range go last, and are not counted.
+ * A sorted tensor is [..., K, C], with a row for each place, as grouped_matmul_nt takes it. Tokens
+ * are [..., C], and gates [..., K]. An entry that is out of range stands for a row of zeros.
+ *   route_gather(x, places, sources) -> y                     y[p] = x[sources[p] / K]
+ *   route_gather_backward(d_y, places) -> d_x
+ *   route_combine(x, places, sources, gates?) -> y            y[t] = sum gates[t, k] x[places[t, k]]
+ *   route_combine_backward(d_y, x, places, sources, gates?) -> d_x, d_gates
+ *
+ * A sampled softmax over V classes, with S negatives that every row shares.
+ *   draw_classes(random) -> classes, log_expected?     [classes = V, count = S, distribution, salt]
+ *       Draws with replacement. Words 4i and 4i + 1 are the low and high halves of a fraction u, and
+ *       classes[i], i32 or i64, is floor(V u), or if log-uniform floor((V + 1)^u) - 1. log_expected,
+ *       f32 [S], is the log of S times the chance of that class.
+ *   row_dot(a, b) -> y                        a and b [..., C], y [...]
+ *   row_dot_backward(d_y, a, b) -> d_a, d_b
+ *   sampled_logits(positive, negative, labels, classes, log_expected?) -> logits, targets
+ *       [ignore_label]. positive [...] has the logit of each row's label, and negative [..., S]
+ *       those of the classes. logits [..., 1 + S] is the first and then negative - log_expected, but
+ *       -infinity where a class is the row's label. targets [...] are its labels for cross_entropy:
+ *       0, or SM86T_IGNORE_LABEL where the label is ignored.
+ *   sampled_logits_backward(d_logits, labels, classes) -> d_positive, d_negative
+ *
  * Fused ops. Each computes what its parts do one after another, and has their operands and rules;
  * a graph joins them by itself. A value that passes between parts is rounded to the type of x (for
  * `sum`, of a) before it is used, whether or not it is written, and as an output has that type.

@@ -105,6 +105,16 @@ int64_t shapes_size(const struct shapes *shapes, char letter)
     return known->operand->shape[known->dimension];
 }
 
+sm86t_status shapes_bind_inputs(const struct op_problem *problem)
+{
+    struct shapes shapes = {0};
+    for (int i = 0; i < OP_MAX_INPUTS; i++) {
+        if (operand_present(&problem->inputs[i]))
+            TRY(shapes_bind(&shapes, &problem->inputs[i], &problem->contract->inputs[i]));
+    }
+    return SM86T_OK;
+}
+
 static bool has_shape(const struct operand *operand, const int64_t *shape, int rank)
 {
     return operand->rank == rank && memcmp(operand->shape, shape, rank * sizeof *shape) == 0;

@@ -31,6 +31,9 @@ int64_t shapes_size(const struct shapes *shapes, char letter);
 
 /* ---- For a contract's own shape rule ---- */
 
+/* Checks the inputs against their letters, as if there were no such rule. */
+sm86t_status shapes_bind_inputs(const struct op_problem *problem);
+
 /* Fails unless the output has the shape that the rule gave it. Any one element is a scalar. */
 sm86t_status shapes_require(const struct operand *output, const char *name,
                             const sm86t_tensor *ruled);

@@ -14,6 +14,10 @@
     ROW(swiglu_backward) ROW(sdpa_backward) ROW(layer_norm_backward) ROW(rope_backward) \
     ROW(embedding_backward) ROW(cross_entropy_backward) ROW(copy_backward) \
     ROW(next_random) ROW(grouped_matmul_nt) ROW(grouped_matmul_nt_backward) \
+    ROW(hash_route) ROW(top_k) ROW(top_k_backward) ROW(route) \
+    ROW(route_gather) ROW(route_gather_backward) ROW(route_combine) ROW(route_combine_backward) \
+    ROW(draw_classes) ROW(row_dot) ROW(row_dot_backward) \
+    ROW(sampled_logits) ROW(sampled_logits_backward) \
     ROW(attention_scores) ROW(softmax) ROW(attention_values) \
     ROW(attention_scores_backward) ROW(softmax_backward) ROW(attention_values_backward) \
     ROW(rope_sdpa) ROW(rope_sdpa_backward) /* a graph tries these before rope_qk */ \

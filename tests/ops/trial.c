@@ -26,6 +26,12 @@ const struct op_family *const op_families[] = {
     &rotated_attention_family,
     &random_family,
     &grouped_family,
+    &routing_family,
+    &route_move_family,
+    &top_k_family,
+    &row_dot_family,
+    &draw_family,
+    &sampled_logits_family,
     NULL,
 };
 

@@ -109,7 +109,7 @@ extern const struct op_family elementwise_family, matmul_family, norm_family, at
     head_family, rotated_attention_family;
 
 extern const struct op_family random_family, grouped_family, routing_family, top_k_family,
-    row_dot_family, draw_family, sampled_logits_family, permute_family, fill_family;
+    row_dot_family, draw_family, sampled_logits_family, permute_family, route_move_family;
 
 /* Ends with NULL. */
 extern const struct op_family *const op_families[];

@@ -44,7 +44,9 @@ static struct choices choices_of(const struct op_rule *rule, const struct op_cas
         all->padded |= array->rank > 1 && !is_dense ? bit : 0;
         all->permuted |= array->rank == ARRAY_RANK ? bit : 0;
         /* With three dimensions, repeating the first would leave the rows unevenly spaced. */
-        all->repeated |= (array->rank == 2 || array->rank == ARRAY_RANK) && i == 0 ? bit : 0;
+        all->repeated |=
+            (array->rank == 2 || array->rank == ARRAY_RANK) && i == 0 && kind != ANY_INDEX ? bit
+                                                                                           : 0;
         all->in_place |= traits & IN_PLACE ? bit : 0;
         all->spare_rows |= array->rank > 0;
         all->split_rows |= array->letters[0] == 'R';

@@ -1,22 +1,10 @@
 /* Attention's parts on the CPU. They are plain, since a graph joins them into sdpa. */
 #include "ops/attention_parts/attention_parts.h"
 #include "ops/cpu/job.h"
+#include "ops/cpu/row_dot.h"
 #include "runtime/cpu/vector_math.h"
 
 #include <float.h>
-
-VEC_INLINE vec product_term(const void *context, int64_t at)
-{
-    const struct row *rows = context;
-    return row_load(rows[0], at) * row_load(rows[1], at);
-}
-
-ROW_DEFINE_SUM(sum_of_products, product_term)
-
-static float row_dot(struct row first, struct row second)
-{
-    return sum_of_products(first.width, (struct row[]){first, second});
-}
 
 /* ---- The products ---- */
 

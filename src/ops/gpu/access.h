@@ -53,7 +53,7 @@ void gpu_store_one(struct kb *b, kb_val condition, struct gpu_tensor tensor, kb_
 
 /* An i32 or i64 as an I64, with its sign; zero where the condition is false. */
 kb_val gpu_load_index(struct kb *b, kb_val condition, struct gpu_tensor tensor);
-/* From an unsigned I32. It accumulates if the tensor does. */
+/* From an unsigned I32, or an I64. It accumulates if the tensor does. */
 void gpu_store_index(struct kb *b, kb_val condition, struct gpu_tensor tensor, kb_val value);
 
 /* Reports an index out of range. */

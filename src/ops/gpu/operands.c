@@ -75,9 +75,20 @@ bool gpu_any_present(const struct gpu_operands *operands)
     return false;
 }
 
-static bool moves_in_packs(const struct gpu_operand *operand)
+static bool is_any_float(const struct gpu_operand *operand)
 {
     return operand->dtype && operand->layout != GPU_INDICES && operand->layout != GPU_FIXED;
+}
+
+static bool moves_in_packs(const struct gpu_operand *operand)
+{
+    return is_any_float(operand) && operand->layout != GPU_SINGLES &&
+           operand->layout != GPU_DENSE_SINGLES;
+}
+
+static bool has_row_stride(const struct gpu_operand *operand)
+{
+    return operand->layout == GPU_ROWS || operand->layout == GPU_SINGLES;
 }
 
 /* The pack if every operand were aligned. A streamed operand takes one access a pack, so that the
@@ -114,7 +125,7 @@ void gpu_declare(struct kb *b, const struct gpu_operands *operands, struct gpu_t
         if (!operand->dtype)
             continue;
         tensors[i].address = kb_param_ptr(b, operand->name);
-        if (operand->layout == GPU_ROWS) {
+        if (has_row_stride(operand)) {
             char name[SM86T_VARIANT_BYTES];
             snprintf(name, sizeof name, "%s_row_bytes", operand->name);
             tensors[i].row_bytes = kb_param_i64(b, name);
@@ -142,7 +153,7 @@ void gpu_pass_operands(struct gpu_arguments *arguments, const struct gpu_operand
         if (!operand->dtype)
             continue;
         gpu_pass_pointer(arguments, operand_pointer(operand, call));
-        if (operand->layout == GPU_ROWS)
+        if (has_row_stride(operand))
             gpu_pass_i64(arguments, operand->row_stride * sm86t_dtype_bytes(operand->dtype));
     }
 }
@@ -176,7 +187,7 @@ static void add_types(struct name *name, const struct gpu_operands *operands)
     int count = 0;
     bool mixed = false;
     for (int i = 0; i < operands->count; i++) {
-        if (!moves_in_packs(&operands->at[i]))
+        if (!is_any_float(&operands->at[i]))
             continue;
         floats[count++] = operands->at[i].dtype;
         mixed |= operands->at[i].dtype != floats[0];

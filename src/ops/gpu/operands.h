@@ -14,8 +14,10 @@ enum gpu_layout {
     GPU_ROWS,    /* floats that are streamed: a pointer and a row stride */
     GPU_DENSE,   /* floats that are streamed: a pointer */
     GPU_REUSED,  /* floats, such as a weight, that are few enough to take two accesses a pack */
-    GPU_INDICES, /* i32 or i64, one at a time */
-    GPU_FIXED    /* of a type that the contract fixes, one at a time */
+    GPU_SINGLES, /* floats, one at a time: a pointer and a row stride */
+    GPU_DENSE_SINGLES, /* floats, one at a time: a pointer */
+    GPU_INDICES,       /* i32 or i64, one at a time */
+    GPU_FIXED          /* of a type that the contract fixes, one at a time */
 };
 
 enum gpu_source {

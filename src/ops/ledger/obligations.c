@@ -1,5 +1,6 @@
-/* The shapes are those of one model: 24 sequences of 256 tokens, a width of 1024 in 16 heads, and
- * 12288 classes. A number in a name is the row's width. Tensor cores take bf16. */
+/* The shapes are those of one model: 24 sequences of 256 tokens, a width of 1024 in 16 heads, 8
+ * experts, and 12288 classes, of which 256 are drawn. A number in a name is the row's width. Tensor
+ * cores take bf16. */
 #include "ops/ledger/obligations.h"
 
 /* clang-format off */
@@ -13,6 +14,9 @@
 #define HEADS       "B=24 Q=256 K=256 H=16 G=16 D=64"
 #define ROTATED     "B=24 T=256 H=16 G=16 D=64 P=256"
 #define SCORES      ".=24x16 Q=256 K=256", {.causal = SM86T_CAUSAL_END}
+#define EXPERTS     DENSE " E=8"
+#define ROUTED      TOKENS "K=1 C=1024"
+#define CANDIDATES  TOKENS "S=256 W=257"
 #define LOOKUP      TOKENS "V=12288 "
 #define EXACT       TOKENS "V=12288"
 #define NORM(width) TOKENS "C=" #width " bias:* "
@@ -37,26 +41,27 @@ const struct obligation obligations[OBLIGATION_COUNT] = {
     FORWARD(LayerNormForward256, {"layer_norm"}, F32, {NORM(256)}),
     FORWARD(DenseHMMAForward, {"matmul_nt"}, BF16, {DENSE}),
     FORWARD(AttentionHMMAForward, {"attention_scores", "attention_values"}, BF16, {HEADS}),
-    FORWARD(RoutedHMMAForward, {NULL}, BF16, {""}), /* TODO: its op */
+    FORWARD(RoutedHMMAForward, {"grouped_matmul_nt"}, BF16, {EXPERTS}),
     FORWARD(QKVRoPEForward, {"rope_qk"}, BF16, {ROTATED}),
     FORWARD(CausalSoftmaxForward256, {"softmax"}, BF16, {SCORES}),
     FORWARD(HeadMajorTokenPermutation, {NULL}, BF16, {""}), /* TODO: its op */
-    FORWARD(TokenHashRoute, {NULL}, F32, {""}), /* TODO: its op */
-    FORWARD(RoutingTelemetry, {NULL}, F32, {""}), /* TODO: its op */
-    FORWARD(RoutedGather, {NULL}, BF16, {""}), /* TODO: its op */
+    FORWARD(TokenHashRoute, {"hash_route"}, F32, {TOKENS "K=1", {.classes = 8}}),
+    FORWARD(RoutingTelemetry, {"route"}, F32, {TOKENS "K=1 E=8", {.classes = 8}}),
+    FORWARD(RoutedGather, {"route_gather"}, BF16, {ROUTED}),
     FORWARD(GELUForward, {"gelu"}, BF16, {ACTIVATIONS}),
-    FORWARD(InverseRouteGather, {NULL}, BF16, {""}), /* TODO: its op */
+    FORWARD(InverseRouteGather, {"route_combine"}, BF16, {ROUTED}),
     FORWARD(ResidualAdd, {"add"}, F32, {ACTIVATIONS}),
 
-    SAMPLED(NegativeClassRNG, {NULL}, F32, {""}), /* TODO: its op */
+    SAMPLED(NegativeClassRNG, {"draw_classes"}, F32,
+            {"Z=2 S=256", {.distribution = SM86T_DRAW_LOG_UNIFORM, .classes = 12288, .count = 256}}),
     SAMPLED(ClassRowGather256, {"embedding"}, F32, {LOOKUP "C=256"}),
-    SAMPLED(PositiveClassDot, {NULL}, F32, {""}), /* TODO: its op */
-    SAMPLED(ImportanceCorrection, {NULL}, F32, {""}), /* TODO: its op */
-    SAMPLED(CandidateConcatenate, {NULL}, F32, {""}), /* TODO: its op */
+    SAMPLED(PositiveClassDot, {"row_dot"}, F32, {TOKENS "C=256"}),
+    SAMPLED(ImportanceCorrection, {"sampled_logits"}, F32, {CANDIDATES " log_expected:f32"}),
+    SAMPLED(CandidateConcatenate, {"sampled_logits"}, F32, {CANDIDATES}),
     SAMPLED(SampledCrossEntropy, {"cross_entropy"}, F32, {TOKENS "V=257"}),
     SAMPLED(LossSeed, {"cross_entropy_backward"}, F32, {TOKENS "V=257 d_sum:f32 divisor:i64"}),
     SAMPLED(CachedCrossEntropyBackward, {"cross_entropy_backward"}, F32, {TOKENS "V=257"}),
-    SAMPLED(CandidateSplit, {NULL}, F32, {""}), /* TODO: its op */
+    SAMPLED(CandidateSplit, {"sampled_logits_backward"}, F32, {CANDIDATES}),
 
     BACKWARD(AdjointCopy, {"copy"}, F32, {ACTIVATIONS}),
     BACKWARD(DenseHMMAReverse, {"matmul_nt_backward"}, BF16, {DENSE " d_weight:f32"}),
@@ -71,12 +76,12 @@ const struct obligation obligations[OBLIGATION_COUNT] = {
              {HEADS}),
     BACKWARD(SoftmaxBackward256, {"softmax_backward"}, BF16, {SCORES}),
     BACKWARD(TokenHeadPermutationBackward, {NULL}, BF16, {""}), /* TODO: its op */
-    BACKWARD(RoutedGatherBackward, {NULL}, BF16, {""}), /* TODO: its op */
-    BACKWARD(RoutedHMMAReverse, {NULL}, BF16, {""}), /* TODO: its op */
+    BACKWARD(RoutedGatherBackward, {"route_gather_backward"}, BF16, {ROUTED}),
+    BACKWARD(RoutedHMMAReverse, {"grouped_matmul_nt_backward"}, BF16, {EXPERTS " d_weight:f32"}),
     BACKWARD(GELUBackward, {"gelu_backward"}, BF16, {ACTIVATIONS}),
-    BACKWARD(InverseRouteBackward, {NULL}, BF16, {""}), /* TODO: its op */
+    BACKWARD(InverseRouteBackward, {"route_combine_backward"}, BF16, {ROUTED " -d_gates"}),
     BACKWARD(ResidualBackward, {"add_backward"}, F32, {ACTIVATIONS}),
-    BACKWARD(PositiveClassDotBackward, {NULL}, F32, {""}), /* TODO: its op */
+    BACKWARD(PositiveClassDotBackward, {"row_dot_backward"}, F32, {TOKENS "C=256"}),
     BACKWARD(ClassRowScatter256, {"embedding_backward"}, F32, {LOOKUP "C=256 +d_table"}),
     BACKWARD(AdjointAccumulate, {"copy"}, BF16, {ACTIVATIONS "+y"}),
     BACKWARD(EmbeddingScatter1024, {"embedding_backward"}, F32, {LOOKUP "C=1024 +d_table"}),

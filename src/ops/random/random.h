@@ -44,6 +44,12 @@ static inline struct random_stream random_open(const void *random, uint32_t salt
                                   state[RANDOM_COUNTER]};
 }
 
+/* With a seed and a counter of 0, block number `id` is a hash of that id. */
+static inline struct random_stream random_for_hashing(uint32_t salt)
+{
+    return random_open((const uint64_t[RANDOM_STATE_ELEMENTS]){0}, salt);
+}
+
 static inline void random_block(struct random_stream stream, uint64_t block,
                                 uint32_t words[RANDOM_BLOCK_WORDS])
 {

@@ -1,5 +1,5 @@
 /* argmax on the CPU. */
-#include "ops/cpu/job.h"
+#include "ops/cpu/singles.h"
 #include "ops/select/select.h"
 
 /* Integers in the order of the floats, denormals included, with NaN greatest and zeros equal. */
@@ -32,13 +32,9 @@ static int32_t first_greatest(struct row x)
 static void argmax_rows(const void *context, int64_t begin, int64_t end)
 {
     const struct job *job = context;
-    void *places = job->call->outputs[ARGMAX_INDEX];
     for (int64_t index = begin; index < end; index++) {
         int32_t place = first_greatest(job_input_row(job, ARGMAX_X, index));
-        if (job->problem->outputs[ARGMAX_INDEX].dtype == SM86T_I64)
-            ((int64_t *)places)[index] = place;
-        else
-            ((int32_t *)places)[index] = place;
+        job_put_integer(job, ARGMAX_INDEX, index, place);
     }
 }
 
