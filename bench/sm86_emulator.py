@@ -220,7 +220,9 @@ class Emulator:
         self.call_driver("cuMemAlloc_v2", byref(self.allocated[-1]), c_uint64(max(size, 1)))
         return self.allocated[-1].value
 
-    def observe(self, queue: Callable[[], None], exact: bool, report: int) -> list[Launch]:
+    def observe(
+        self, queue: Callable[[], None], exact: bool = False, report: int = 0
+    ) -> list[Launch]:
         """Also frees what was allocated."""
         launches = []
 

@@ -19,6 +19,12 @@ build/bench/cpu_scaling: build/obj/bench/cpu_scaling.o | $(LIBRARIES)
 bench-cpu: all build/bench/fma_peak build/bench/cpu_scaling
 	$(BENCH_PYTHON) -B bench/cpu.py $(BENCH_FLAGS)
 
+# Each hot kernel beside its peers, counted and modelled. It needs `./bootstrap tools`, and takes a
+# filter: make bench-sm86 BENCH_FLAGS='streams --only rope'
+.PHONY: bench-sm86
+bench-sm86: all
+	$(BENCH_PYTHON) -B bench/sm86.py $(BENCH_FLAGS)
+
 # The emulator beside the CPU device.
 .PHONY: bench-emulator
 bench-emulator: all

@@ -40,6 +40,7 @@ struct bench {
     int32_t *text;  /* tokens + 1 of them: the labels are the ids, moved on by one */
     unsigned short random_state[3];
     sm86t_store_report report;
+    double compile_seconds;
 };
 
 static double now(void)
@@ -72,10 +73,12 @@ static void build_graph(struct bench *bench, const sm86t_lm_model *model, int64_
     cli_check(sm86t_graph_op(bench->graph, sum_and_count, 2, "cross_entropy",
                              (sm86t_value[]){logits, bench->labels}, 2, NULL));
     cli_check(sm86t_graph_loss(bench->graph, sum_and_count[0], sum_and_count[1]));
+    double start = now();
     cli_check(sm86t_graph_compile(bench->graph, &options));
 
     sm86t_optimizer adamw = {sizeof adamw, .beta2 = 0.99F, .weight_decay = 0.1F, .max_norm = 1};
     cli_check(sm86t_store_set_optimizer(bench->store, &adamw));
+    bench->compile_seconds = now() - start;
 }
 
 /* Each batch is new, so that the model cannot learn one and leave only tiny gradients. */
@@ -217,9 +220,10 @@ static void run(const struct cli_arguments *arguments)
                 arguments->values[OPTION_RECOMPUTE] ? SM86T_GRAPH_RECOMPUTE : 0);
     sm86t_graph_info graph = SM86T_INIT(sm86t_graph_info);
     cli_check(sm86t_graph_describe(bench.graph, &graph));
-    printf("shape: %s in %s, %lld x %lld tokens, %u plans, an arena of %.1f MiB\n",
-           arguments->operand, sm86t_dtype_name(dtype), (long long)batch, (long long)model.context,
-           graph.plan_count, (double)graph.arena_bytes / (1 << 20));
+    printf(
+        "shape: %s in %s, %lld x %lld tokens, %u plans compiled in %.3f s, an arena of %.1f MiB\n",
+        arguments->operand, sm86t_dtype_name(dtype), (long long)batch, (long long)model.context,
+        graph.plan_count, bench.compile_seconds, (double)graph.arena_bytes / (1 << 20));
     fflush(stdout);
 
     bench.text = calloc(bench.tokens + 1, sizeof *bench.text);
