@@ -12,7 +12,8 @@
 enum {
     TF32_DIGITS = 11,
     ONE_SM = 1,
-    MANY_SMS = 82
+    MANY_SMS = 82,
+    FAST = 4096 /* a tensor rate that leaves L2 the limit, and so favours large tiles */
 };
 
 struct tf32_case {
@@ -107,6 +108,7 @@ static void run_case(void **state)
     struct test_device device = *test_device_emulator();
     sm86t_target target = *device.target;
     target.multiprocessors = tf32_case->multiprocessors;
+    target.tensor_rate = FAST;
     device.target = &target;
 
     const struct op_rule *forward = rule_named(tf32_case->declared.contract);

@@ -11,7 +11,8 @@
 enum {
     MOST_EXPECTED = 4,
     ONE_SM = 1,
-    MANY_SMS = 82
+    MANY_SMS = 82,
+    FAST = 4096
 };
 
 struct tile_case {
@@ -19,6 +20,8 @@ struct tile_case {
     uint32_t multiprocessors;
     const char *expected[MOST_EXPECTED]; /* shell patterns, each met by a variant of each type */
     struct op_case declared;
+    uint32_t tensor_rate; /* a high one leaves L2 the limit, and so favours large tiles */
+    bool is_for_halves;   /* f32 has no such tile */
 };
 
 static double mostly_seen(struct draw draw)
@@ -33,11 +36,20 @@ static double mostly_seen(struct draw draw)
 /* clang-format off */
 static const struct tile_case cases[] = {
     {"largest-tile", ONE_SM, {"*-nt-*-128x128x*", "*-nn-*-128x128x*", "*-tn-*-128x128x*"},
-     {"linear", {241, 120, 112}, LARGE}},
-    {"largest-tile-shallow", ONE_SM, {"*-nt-*-128x128x*"}, {"linear", {128, 248, 24}, LARGE}},
+     {"linear", {241, 120, 112}, LARGE}, FAST},
+    {"largest-tile-shallow", ONE_SM, {"*-nt-*-128x128x*"}, {"linear", {128, 248, 24}, LARGE}, FAST},
     {"middle-tile", ONE_SM, {"*-nn-*-128x64x*", "*-tn-*-128x64x*"},
-     {"matmul_nt", {121, 120, 56}, LARGE}},
-    {"middle-tile-forward", ONE_SM, {"*-nt-*-128x64x*"}, {"linear", {121, 184, 40}, LARGE}},
+     {"matmul_nt", {121, 120, 56}, LARGE}, FAST},
+    {"middle-tile-forward", ONE_SM, {"*-nt-*-128x64x*"}, {"linear", {121, 184, 40}, LARGE}, FAST},
+    {"two-stages", ONE_SM, {"*-nt-*-128x64x32-s2-*", "*-nn-*-128x64x32-s2-*"},
+     {"linear", {121, 184, 168}, LARGE}, .is_for_halves = true},
+    {"two-stages-tall", ONE_SM, {"*-tn-*-128x64x32-s2-*"},
+     {"linear", {170, 120, 184}, LARGE}, .is_for_halves = true},
+    {"wide-tile", ONE_SM, {"*-nt-*-64x128x*", "*-nn-*-64x128x*"},
+     {"linear", {57, 120, 112}, LARGE}, FAST, .is_for_halves = true},
+    {"square-tile", MANY_SMS, {"*-nt-*-64x64x32-s3-*", "*-nn-*-64x64x32-s3-*", "*-tn-*-64x64x32-s3-*"},
+     {"linear", {121, 120, 136}, LARGE}, .is_for_halves = true},
+    {"short-last-band", MANY_SMS, {"*-nt-*-64x*"}, {"matmul_nt", {1450, 72, 8}, LARGE}},
     {"many-bands", MANY_SMS, {"*-nt-*-64x16x16-*"}, {"matmul_nt", {700, 8, 8}, LARGE}},
     {"shared-depth", MANY_SMS, {"*-nn2-*-32x32x*-s3-*"},
      {"gate_up_backward", {20, 264, 40}, LARGE}},
@@ -54,11 +66,11 @@ static const struct tile_case cases[] = {
     {"cut-with-epilogue", MANY_SMS, {"*-nn-*-parts-swiglu-backward-*"},
      {"swiglu_linear_backward", {19, 3001, 5}, LARGE}},
     {"large-group", ONE_SM, {"*-nt3-*-128x128x*", "*-nn3-*-128x128x*", "*-tn3-*-128x128x*-sums-*"},
-     {"qkv_projection", {121, 120, 104, 112, 104}, LARGE, QKV_BIASES}},
+     {"qkv_projection", {121, 120, 104, 112, 104}, LARGE, QKV_BIASES}, FAST},
     {"large-pair", ONE_SM, {"*-nt-*-128x[63][42]x*-swiglu-*"},
      {"gated_linear", {121, 120, 40}, LARGE, .given = {{"up_bias"}}}},
     {"large-folded", ONE_SM, {"*-nn-*-128x*-swiglu-backward-*"},
-     {"swiglu_linear_backward", {121, 40, 120}, LARGE}},
+     {"swiglu_linear_backward", {121, 40, 120}, LARGE}, FAST},
     {"narrow-copies", MANY_SMS, {"*-nt-*-a[48]-*"}, {"linear", {70, 66, 134}, LARGE}},
     {"element-copies", MANY_SMS, {"*-nt-*-a[24]-*-s[23]-*"}, {"matmul_nt", {40, 67, 197}, LARGE}},
     {"two-rows-a-warp", ONE_SM, {"*-forward-*-16-4x32x*"},
@@ -130,12 +142,13 @@ static void run_case(void **state)
     struct test_device *device = test_device_emulator();
     sm86t_target target = *device->target;
     target.multiprocessors = tile_case->multiprocessors;
+    target.tensor_rate = tile_case->tensor_rate;
     struct test_device planned_for = *device;
     planned_for.target = &target;
 
     const struct op_rule *forward = rule_named(tile_case->declared.contract);
-    for (sm86t_dtype dtype = SM86T_F32; dtype <= (sweep_factor() ? SM86T_F16 : SM86T_BF16);
-         dtype++) {
+    sm86t_dtype first = tile_case->is_for_halves ? SM86T_BF16 : SM86T_F32;
+    for (sm86t_dtype dtype = first; dtype <= (sweep_factor() ? SM86T_F16 : SM86T_BF16); dtype++) {
         unsigned met = run_rule(tile_case, forward, dtype, &planned_for);
         met |= run_rule(tile_case, rule_backward(forward), dtype, &planned_for);
         for (int i = 0; i < MOST_EXPECTED && tile_case->expected[i]; i++)

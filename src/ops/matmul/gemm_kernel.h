@@ -5,6 +5,12 @@
 #include "ops/matmul/gemm.h"
 #include "ops/tile/product.h"
 
+enum gemm_pipeline {
+    GEMM_PLAIN,
+    GEMM_READS_AHEAD, /* a step's factors are loaded into registers during the step before */
+    GEMM_EAGER        /* and copies start half a stage sooner, which spares a stage */
+};
+
 /* What one block does. */
 struct gemm_tile {
     int rows;
@@ -13,8 +19,8 @@ struct gemm_tile {
     int stages;
     int warps_down;
     int warps_across;
-    int warps_deep;   /* these share the depth of each stage, and add up their sums at the end */
-    bool reads_ahead; /* a step's factors are loaded into registers during the step before */
+    int warps_deep; /* these share the depth of each stage, and add up their sums at the end */
+    enum gemm_pipeline pipeline;
 };
 
 /* The depth may be cut into parts, whose sums go to the workspace and are then added in order. */

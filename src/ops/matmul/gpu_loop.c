@@ -190,7 +190,7 @@ static void run_reading_ahead(struct kb *b, struct loop *loop)
         }
         struct step next;
         load_step(b, loop, &next, factors, depth % stream->step);
-        if (depth == step_depth)
+        if (depth == (stream->is_eager ? stream->step : step_depth))
             tile_stream_fetch_ahead(b, stream);
         multiply_step(b, loop, &current);
         current = next;
@@ -209,6 +209,7 @@ static void add_member(struct kb *b, struct loop *loop, struct tile_matrix left,
     loop->stream = (struct tile_stream){
         .stages = shape->stages,
         .stage_bytes = stage_bytes(kernel, loop->factor_count),
+        .is_eager = shape->pipeline == GEMM_EAGER,
         .from = from,
         .to = tile_given(most) ? kb_min(b, depth, kb_add(b, from, most)) : depth,
         .step = shape->depth,
@@ -216,10 +217,10 @@ static void add_member(struct kb *b, struct loop *loop, struct tile_matrix left,
     add_factor(b, loop, GEMM_LEFT, left);
     for (int slot = GEMM_RIGHT; slot < loop->factor_count; slot++)
         add_factor(b, loop, slot, gemm_declare(b, &loop->block, slot));
-    if (shape->reads_ahead)
-        run_reading_ahead(b, loop);
-    else
+    if (shape->pipeline == GEMM_PLAIN)
         run_plainly(b, loop);
+    else
+        run_reading_ahead(b, loop);
 }
 
 void gemm_multiply(struct kb *b, struct gemm_block block, struct gemm_result *result,

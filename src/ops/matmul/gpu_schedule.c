@@ -13,57 +13,83 @@ enum {
     MOST_PARTS = 64,
     MOST_WORKSPACE_BYTES = 64 << 20,
 
-    /* The model */
-    BLOCK_OVERHEAD_DEPTH = 64, /* filling the pipeline and storing cost as much as this depth */
-    STAGE_CYCLES = 300,        /* the least for a stage, however small: it waits for memory */
-    LAUNCH_CYCLES = 4000,
-    MEMORY_BYTES_PER_CYCLE = 6 /* for each SM */
+    /* The model, whose figures are fitted to the emulator's */
+    FP32_RATE = 128,           /* multiply-adds of an SM in a cycle */
+    COPY_CYCLES = 800,         /* from the start of a copy to the barrier after it */
+    FIRST_BLOCK_CYCLES = 1000, /* to fill the pipeline, with nothing else to run */
+    LAST_BLOCK_SUMS = 8,       /* that are stored in a cycle, likewise */
+    BLOCK_CYCLES = 200,        /* the same two, with another block to hide most of them */
+    BLOCK_SUMS = 32,
+    LAUNCH_CYCLES = 5000,
+    L2_BYTES_PER_CYCLE = 18, /* for each SM */
+    MEMORY_BYTES_PER_CYCLE = 6
 };
 
-enum candidate_name {
-    LARGE,
-    MIDDLE,
-    SMALL, /* suits any product, and shrinks to fit */
-    DEEP,
-    CANDIDATES
+enum kind {
+    FIXED = 1, /* needs accesses of 16 bytes */
+    SHRINKING  /* suits any product */
 };
 
 struct candidate {
-    struct gemm_tile tile;
-    int rate; /* the multiply-adds that an SM is taken to do in a cycle */
+    enum kind kind;
+    struct gemm_tile tile; /* rows, columns, depth, stages, and warps */
+    int resident;          /* blocks that an SM holds */
+    double efficiency;     /* the share of the peak that its loop reaches */
 };
 
-/* Rows, columns, depth, stages, and warps. Each leaves room for two blocks on an SM. */
-static const struct candidate tensor_candidates[CANDIDATES] = {
-    [LARGE] = {{128, 128, 32, 3, 2, 2, 1, .reads_ahead = true}, 250},
-    [MIDDLE] = {{128, 64, 32, 4, 2, 2, 1, .reads_ahead = true}, 235},
-    [SMALL] = {{64, 64, 64, 3, 2, 2, 1}, 210},
-    [DEEP] = {{32, 32, 128, 3, 1, 1, 4}, 130},
+/* Larger tiles read less from L2, and smaller ones share the work out more evenly. No two have the
+ * same sides, depth and stages, since a variant's name spells only those. */
+static const struct candidate half_candidates[] = {
+    {FIXED, {128, 128, 32, 3, 2, 2, 1, GEMM_READS_AHEAD}, 2, 1},
+    {FIXED, {128, 64, 32, 2, 2, 2, 1, GEMM_EAGER}, 3, 0.997},
+    {FIXED, {128, 64, 32, 4, 2, 2, 1, GEMM_READS_AHEAD}, 2, 0.995},
+    {FIXED, {64, 128, 32, 4, 2, 2, 1, GEMM_READS_AHEAD}, 2, 0.994},
+    {FIXED, {64, 64, 32, 3, 2, 2, 1, GEMM_EAGER}, 4, 0.99},
+    {SHRINKING, {64, 64, 64, 3, 2, 2, 1}, 2, 0.85},
+    {FIXED, {32, 32, 128, 3, 1, 1, 4}, 2, 0.6},
+    {0},
 };
 
-static const struct candidate tf32_candidates[CANDIDATES] = {
-    [LARGE] = {{128, 128, 16, 3, 2, 2, 1, .reads_ahead = true}, 125},
-    [MIDDLE] = {{128, 64, 16, 4, 2, 2, 1, .reads_ahead = true}, 117},
-    [SMALL] = {{64, 64, 32, 3, 2, 2, 1}, 105},
-    [DEEP] = {{32, 32, 64, 3, 1, 1, 4}, 65},
+static const struct candidate tf32_candidates[] = {
+    {FIXED, {128, 128, 16, 3, 2, 2, 1, GEMM_READS_AHEAD}, 2, 1},
+    {FIXED, {128, 64, 16, 4, 2, 2, 1, GEMM_READS_AHEAD}, 2, 0.99},
+    {SHRINKING, {64, 64, 32, 3, 2, 2, 1}, 2, 0.85},
+    {FIXED, {32, 32, 64, 3, 1, 1, 4}, 2, 0.6},
+    {0},
 };
 
-static const struct candidate f32_candidates[CANDIDATES] = {
-    [LARGE] = {{128, 128, 8, 4, 2, 2, 1}, 110},
-    [MIDDLE] = {{128, 64, 16, 3, 2, 2, 1}, 100},
-    [SMALL] = {{64, 64, 32, 2, 2, 2, 1}, 80},
-    [DEEP] = {{32, 32, 64, 3, 1, 1, 4}, 55},
+static const struct candidate f32_candidates[] = {
+    {FIXED, {128, 128, 8, 4, 2, 2, 1}, 2, 0.78},
+    {FIXED, {128, 64, 16, 3, 2, 2, 1}, 2, 0.72},
+    {SHRINKING, {64, 64, 32, 2, 2, 2, 1}, 3, 0.6},
+    {FIXED, {32, 32, 64, 3, 1, 1, 4}, 2, 0.42},
+    {0},
 };
+
+static const struct candidate *candidates_for(const struct gemm_kernel *kernel)
+{
+    if (kernel->is_tf32)
+        return tf32_candidates;
+    return kernel->formats[GEMM_LEFT].dtype == SM86T_F32 ? f32_candidates : half_candidates;
+}
+
+static double peak_rate(const sm86t_target *target, const struct gemm_kernel *kernel)
+{
+    if (kernel->is_tf32)
+        return target->tensor_rate / 2.0;
+    return kernel->formats[GEMM_LEFT].dtype == SM86T_F32 ? FP32_RATE : target->tensor_rate;
+}
 
 static bool suits(const struct gemm_kernel *kernel, const struct gemm_shape *shape,
-                  enum candidate_name name, const struct gemm_tile *tile)
+                  const struct candidate *candidate)
 {
-    if (name == SMALL)
+    const struct gemm_tile *tile = &candidate->tile;
+    if (candidate->kind == SHRINKING)
         return true;
     for (int slot = GEMM_LEFT; slot < GEMM_RIGHT + gemm_right_count(kernel); slot++)
         if (kernel->formats[slot].access_bytes < OP_VECTOR_BYTES)
             return false;
-    if (name == DEEP)
+    if (tile->warps_deep > 1)
         return gemm_right_count(kernel) == 1 && gemm_longest_depth(shape) >= LEAST_SHARED_DEPTH;
     int result_bytes = tile->rows * tile->columns * tile_element_bytes(kernel->formats->dtype);
     return !kernel->gemm.epilogue.needs_scratch || result_bytes <= KB_STATIC_SHARED_MOST;
@@ -107,20 +133,36 @@ static double block_depth(const struct gemm_shape *shape, const struct gemm_sche
         int64_t whole = round_up(shape->sizes[i][GEMM_DEPTH], schedule->tile.depth);
         depth += (double)(schedule->part_depth > 0 ? min_i64(whole, schedule->part_depth) : whole);
     }
-    return depth + BLOCK_OVERHEAD_DEPTH;
+    return depth;
 }
 
-static double cycles(const sm86t_target *target, const struct gemm_shape *shape,
-                     const struct gemm_schedule *schedule, double rate)
+/* The stages of work that hide a copy. */
+static double copy_lead(const struct gemm_tile *tile)
+{
+    return fmax(1, tile->stages - (tile->pipeline == GEMM_READS_AHEAD ? 1.5 : 1));
+}
+
+/* The busiest SM goes at the pace of its arithmetic, of L2, or of the copies' latency. */
+static double cycles(const sm86t_target *target, const struct gemm_kernel *kernel,
+                     const struct gemm_shape *shape, const struct candidate *candidate,
+                     const struct gemm_schedule *schedule)
 {
     const struct gemm_tile *tile = &schedule->tile;
     int64_t parts = gemm_part_count(shape, schedule->part_depth);
-    int64_t tiles =
-        gemm_pieces(shape, GEMM_ROWS, tile->rows) * gemm_pieces(shape, GEMM_COLUMNS, tile->columns);
-    double rounds = (double)divide_up(tiles * parts, target->multiprocessors);
-    double cycles_per_depth =
-        fmax(rounds * tile->rows * tile->columns / rate, (double)STAGE_CYCLES / tile->depth);
-    double product = cycles_per_depth * block_depth(shape, schedule);
+    int64_t blocks = parts * gemm_pieces(shape, GEMM_ROWS, tile->rows) *
+                     gemm_pieces(shape, GEMM_COLUMNS, tile->columns);
+    double rounds = (double)divide_up(blocks, target->multiprocessors);
+    int columns = tile->columns * gemm_right_count(kernel);
+    double sums = tile->rows * columns;
+    double bytes = (tile->rows + columns) * tile_element_bytes(kernel->formats->dtype);
+
+    double arithmetic = rounds * sums / (peak_rate(target, kernel) * candidate->efficiency);
+    double l2 = (double)blocks * bytes / L2_BYTES_PER_CYCLE / target->multiprocessors;
+    double latency =
+        ceil(rounds / candidate->resident) * COPY_CYCLES / copy_lead(tile) / tile->depth;
+    double product = fmax(arithmetic, fmax(l2, latency)) * block_depth(shape, schedule) +
+                     FIRST_BLOCK_CYCLES + sums / LAST_BLOCK_SUMS +
+                     rounds * (BLOCK_CYCLES + sums / BLOCK_SUMS);
     if (parts == 1)
         return product;
 
@@ -142,26 +184,21 @@ static int64_t most_parts(const struct gemm_kernel *kernel, const struct gemm_sh
 struct gemm_schedule gemm_choose(const sm86t_target *target, const struct gemm_kernel *kernel,
                                  const struct gemm_shape *shape)
 {
-    bool is_f32 = kernel->formats[GEMM_LEFT].dtype == SM86T_F32;
-    const struct candidate *candidates = is_f32 ? f32_candidates : tensor_candidates;
-    if (kernel->is_tf32)
-        candidates = tf32_candidates;
     int rights = gemm_right_count(kernel);
     struct gemm_schedule best = {0};
     double least_cycles = 0;
 
-    for (enum candidate_name name = 0; name < CANDIDATES; name++) {
-        struct gemm_schedule schedule = {.tile = candidates[name].tile};
-        if (!suits(kernel, shape, name, &schedule.tile))
+    for (const struct candidate *candidate = candidates_for(kernel); candidate->kind; candidate++) {
+        struct gemm_schedule schedule = {.tile = candidate->tile};
+        if (!suits(kernel, shape, candidate))
             continue;
         schedule.tile.columns /= rights;
-        if (name == SMALL)
+        if (candidate->kind == SHRINKING)
             shrink_to_fit(&schedule.tile, shape, rights);
         for (int64_t parts = 1; parts <= most_parts(kernel, shape); parts++) {
             int64_t depth = divide_up(gemm_longest_depth(shape), parts);
             schedule.part_depth = parts > 1 ? round_up(depth, schedule.tile.depth) : 0;
-            double rate = (double)candidates[name].rate / rights;
-            double estimate = cycles(target, shape, &schedule, rate);
+            double estimate = cycles(target, kernel, shape, candidate, &schedule);
             if (best.tile.rows == 0 || estimate <= least_cycles) {
                 best = schedule;
                 least_cycles = estimate;

@@ -19,22 +19,21 @@ static void fetch(struct kb *b, const struct tile_stream *stream, kb_val at, kb_
     kb_copy_commit(b);
 }
 
-/* Fetches into all stages but the last. */
-static void fill(struct kb *b, struct tile_stream *stream, bool skip_past_end)
+static void fetch_ahead(struct kb *b, struct tile_stream *stream, int tiles, bool skip_past_end)
 {
-    int last = stream->stages - 1;
-    for (int stage = 0; stage < last; stage++) {
+    kb_val at = kb_addi(b, stream->at, tiles * stream->step);
+    fetch(b, stream, at, kb_get(b, stream->write_stage), skip_past_end);
+}
+
+/* Fetches the first tiles. */
+static void fill(struct kb *b, struct tile_stream *stream, int tiles, bool skip_past_end)
+{
+    for (int stage = 0; stage < tiles; stage++) {
         kb_val at = kb_addi(b, stream->from, stage * stream->step);
         fetch(b, stream, at, kb_u32(b, stage * stream->stage_bytes), skip_past_end && stage > 0);
     }
     stream->read_stage = kb_variable(b, kb_u32(b, 0));
-    stream->write_stage = kb_variable(b, kb_u32(b, last * stream->stage_bytes));
-}
-
-static void fetch_ahead(struct kb *b, struct tile_stream *stream, bool skip_past_end)
-{
-    kb_val at = kb_addi(b, stream->at, (stream->stages - 1) * stream->step);
-    fetch(b, stream, at, kb_get(b, stream->write_stage), skip_past_end);
+    stream->write_stage = kb_variable(b, kb_u32(b, (stream->stages - 1) * stream->stage_bytes));
 }
 
 static void await(struct kb *b, int pending)
@@ -52,10 +51,16 @@ static void rotate(struct kb *b, struct tile_stream *stream)
            kb_select(b, wraps, kb_u32(b, 0), kb_addi(b, read, stream->stage_bytes)));
 }
 
+/* How many tiles the copies are ahead of the turn that starts them. */
+static int lead(const struct tile_stream *stream)
+{
+    return stream->is_eager ? stream->stages : stream->stages - 1;
+}
+
 kb_val tile_stream_prime(struct kb *b, struct tile_stream *stream)
 {
-    fill(b, stream, false);
-    await(b, stream->stages - 2);
+    fill(b, stream, lead(stream), false);
+    await(b, lead(stream) - 1);
     return kb_get(b, stream->read_stage);
 }
 
@@ -67,7 +72,7 @@ kb_val tile_stream_open(struct kb *b, struct tile_stream *stream)
 
 void tile_stream_fetch_ahead(struct kb *b, struct tile_stream *stream)
 {
-    fetch_ahead(b, stream, false);
+    fetch_ahead(b, stream, lead(stream), false);
 }
 
 kb_val tile_stream_turn(struct kb *b, struct tile_stream *stream)
@@ -86,7 +91,7 @@ void tile_stream_close(struct kb *b)
 
 kb_val tile_stream_begin(struct kb *b, struct tile_stream *stream)
 {
-    fill(b, stream, true);
+    fill(b, stream, stream->stages - 1, true);
     kb_val stage = tile_stream_open(b, stream);
     if (stream->stages == 1) {
         stage = kb_u32(b, 0);
@@ -94,7 +99,7 @@ kb_val tile_stream_begin(struct kb *b, struct tile_stream *stream)
         await(b, 0);
     } else {
         await(b, stream->stages - 2);
-        fetch_ahead(b, stream, true);
+        fetch_ahead(b, stream, stream->stages - 1, true);
     }
     return stage;
 }

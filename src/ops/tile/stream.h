@@ -16,6 +16,7 @@ struct tile_stream {
     bool along_rows[TILE_STREAM_MOST]; /* it advances by columns, rather than by rows */
     int stages;
     int stage_bytes;
+    bool is_eager; /* a stage is filled again as soon as it has been read; see below */
 
     /* The loop is for (at = from; at < to; at += step). */
     kb_val from;
@@ -46,7 +47,8 @@ void tile_stream_end(struct kb *b, struct tile_stream *stream);
 /* The same loop in parts, for a caller that spreads them among its arithmetic. It has no branch
  * but its own, since tiles past the end are fetched as zeros, and needs two stages or more.
  *
- *   prime; open; { fetch_ahead; ...; turn; ...} close
+ *   prime; open; { fetch_ahead; ...; turn; ... } close
+ *   prime; open; { ...; turn; ...; fetch_ahead; ... } close      if it `is_eager`
  *
  * `prime` and `turn` wait for the next tiles, and give their stage. The stage before is
  * overwritten by the next `fetch_ahead`, so it must have been read before `turn`. */
