@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from workloads import ROOT, Output, Shape, command_line, peak_flops, run
+from workloads import ROOT, Output, Shape, command_line, fma_peak, run
 
 Options = argparse.Namespace
 
@@ -93,7 +93,7 @@ def compare_steps(shape: Shape, options: Options) -> None:
                 build, "cpu_step.py", options.threads, shape.name, *flags
             )
             turns.append(run_ours(shape, options.threads))
-            peaks.append(peak_flops(options.threads))
+            peaks.append(fma_peak(options.threads))
     speed = statistics.median(map(speed_of, turns))
     memory = max(turn.peak_mebibytes for turn in turns)
     print(f"\n{shape.name}, on {turns[0].lines[0]}\n{'':28}  tokens/s  peak MiB")
@@ -103,14 +103,17 @@ def compare_steps(shape: Shape, options: Options) -> None:
     print(f"  {'ours':26} {speed:9.0f} {memory:9.0f}   (our turns gave {spread})")
 
     target = TARGETS[shape.name]
-    share = speed * shape.flops_per_token / max(peaks)
+    peak = max(turn.best for turn in peaks)
+    steadiness = statistics.mean(turn.mean for turn in peaks) / peak
+    share = speed * shape.flops_per_token / peak
     ratio = speed / max(map(speed_of, peers.values()))
     is_waived = ratio < target.ratio and share >= target.waiving_share
     outcome = (
         f"waived at {target.waiving_share:.0%}" if is_waived else verdict(ratio >= target.ratio)
     )
     print(
-        f"  share of the FMA peak of {max(peaks) / 1e9:.0f} GFLOP/s: {share:.0%};"
+        f"  FMA peak: {peak / 1e9:.0f} GFLOP/s, of which its own loop kept up {steadiness:.0%}\n"
+        f"  our share of it: {share:.0%};"
         f" at least {target.share:.0%}: {verdict(share >= target.share)}\n"
         f"  ratio to the best PyTorch: {ratio:.2f}; at least {target.ratio}: {outcome}\n"
         f"  peak memory: at most {target.mebibytes} MiB: {verdict(memory <= target.mebibytes)}"
@@ -129,7 +132,7 @@ def narrower(options: Options) -> None:
     settings = {"SM86TRAIN_VECTOR": "avx2"}
     for shape in options.shapes:
         speed = speed_of(run_ours(shape, options.threads, settings))
-        peak = peak_flops(options.threads, settings)
+        peak = fma_peak(options.threads, settings).best
         share = speed * shape.flops_per_token / peak
         print(f"  {shape.name:6} {speed:7.0f} tokens/s, {share:.0%} of {peak / 1e9:.0f} GFLOP/s")
 
@@ -140,7 +143,7 @@ def time_cases(build: str, script: str, options: Options) -> list[dict[str, Any]
 
 
 def print_cases(rows: list[dict[str, Any]], peer: str, threads: int) -> None:
-    peak = peak_flops(threads)
+    peak = fma_peak(threads).best
     print(f"\n{'op':23} {'operands':27}  ours (us) {peer:>10}   ratio  our share")
     for row in rows:
         ours, theirs = row["ours"], row["theirs"]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import torch
+import torch._functorch.config
 from cpu_device import Case, time_cases
 from torch.nn import functional
 from workloads import Shape, command_line

@@ -1,4 +1,5 @@
-/* fma_peak THREADS: prints the most f32 GFLOP/s that the CPU device's vector set reaches. */
+/* fma_peak THREADS: prints the f32 GFLOP/s of the CPU device's vector set, in the mean of many
+ * short trials and then in the best. On a machine that others disturb, they differ. */
 #include "fma_peak.h"
 
 #include "base/pool.h"
@@ -53,12 +54,14 @@ int main(int argc, char **argv)
     struct trial trial = {loops[info.target->vector_set]};
     sm86t_device_free(device);
     double peak = 0;
+    double first_start = system_seconds();
     for (int i = 0; i < TRIALS; i++) {
         double start = system_seconds();
         pool_run(pool, threads, run_loop, &trial);
         peak = fmax(peak, threads * trial.operations_each / (system_seconds() - start));
     }
+    double mean = TRIALS * threads * trial.operations_each / (system_seconds() - first_start);
     pool_free(pool);
-    printf("%.1f\n", peak / 1e9);
+    printf("%.1f\n%.1f\n", mean / 1e9, peak / 1e9);
     return EXIT_SUCCESS;
 }

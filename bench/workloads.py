@@ -94,5 +94,14 @@ def run(program: Path, *arguments: object, settings: Mapping[str, str] | None = 
     return Output(lines, usage.ru_maxrss / 1024)
 
 
-def peak_flops(threads: int, settings: Mapping[str, str] | None = None) -> float:
-    return 1e9 * float(run(ROOT / "build/bench/fma_peak", threads, settings=settings).lines[-1])
+@dataclass
+class Peak:
+    """The FLOP/s of a loop of FMAs, over many short trials."""
+
+    mean: float
+    best: float
+
+
+def fma_peak(threads: int, settings: Mapping[str, str] | None = None) -> Peak:
+    lines = run(ROOT / "build/bench/fma_peak", threads, settings=settings).lines
+    return Peak(*(1e9 * float(line) for line in lines))

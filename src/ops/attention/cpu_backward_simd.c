@@ -7,7 +7,8 @@
 #include "runtime/cpu/vector_math.h"
 
 enum {
-    WANTED_TASKS = 16
+    WANTED_TASKS = 16,
+    PRODUCTS = 5,
 };
 
 struct backward {
@@ -115,6 +116,7 @@ static void add_over_columns(const struct sdpa_block *block, float *to, const fl
             .c = to + sdpa_rows_floats(sdpa, block->first_key + done),
             .c_row_stride = sdpa->padded_depth,
             .accumulate = true,
+            .lookahead = block->ahead,
         });
         done = keys;
     }
@@ -128,12 +130,12 @@ static void backward_keys(const struct sdpa_block *block, const struct gradients
         if (keys == 0)
             continue;
         sdpa_score_panel(block, panel);
-        sdpa_multiply_by_keys(block, panel, gradients->d_scores, block->v_rows,
+        sdpa_multiply_by_keys(block, panel, gradients->d_scores, &block->v,
                               gradients->d_y_transposed);
         FOR_EACH_VECTOR(at, TILE_COLUMNS)
             differentiate(block, gradients, panel * TILE_COLUMNS + at, keys);
         if (outputs[SDPA_D_Q])
-            sdpa_add_over_keys(block, panel, gradients->d_q_transposed, block->k_rows,
+            sdpa_add_over_keys(block, panel, gradients->d_q_transposed, &block->k,
                                gradients->d_scores);
     }
     if (outputs[SDPA_D_K])
@@ -142,33 +144,68 @@ static void backward_keys(const struct sdpa_block *block, const struct gradients
         add_over_columns(block, gradients->d_v_rows, block->scores, gradients->d_y_rows);
 }
 
-/* Adds up the parts' sums, which start at `sums`, and writes one key's d_k and d_v. */
-static void store_key(const struct backward *backward, const float *sums, int64_t unit, int64_t key)
+/* Adds up the parts' sums, which start at `sums`, and writes those keys' d_k and d_v. */
+static void store_keys(const struct backward *backward, const float *sums, int64_t unit,
+                       int64_t begin, int64_t end)
 {
     const struct sdpa *sdpa = &backward->sdpa;
     int64_t part_stride = key_sums_floats(sdpa);
+    int64_t parts = backward->parts;
     for (int output = SDPA_D_K; output <= SDPA_D_V; output++) {
-        struct row to = sdpa_row(sdpa_output(&sdpa->job, output), unit / sdpa->key_heads, key,
-                                 unit % sdpa->key_heads);
-        const float *first = sums + sdpa_rows_floats(sdpa, (output - SDPA_D_K) * sdpa->keys + key);
-        FOR_EACH_VECTOR(at, to.width) {
-            vec sum = vec_zero();
-            for (int64_t part = 0; part < backward->parts; part++)
-                sum += vec_load(first + part * part_stride + at);
-            row_store(to, at, sum);
+        struct sdpa_tensor tensor = sdpa_output(&sdpa->job, output);
+        struct row first = sdpa_row(tensor, unit / sdpa->key_heads, 0, unit % sdpa->key_heads);
+        for (int64_t key = begin; key < end; key++) {
+            struct row to =
+                row_slice(first, key * tensor.operand->strides[SDPA_TOKEN], first.width);
+            const float *from =
+                sums + sdpa_rows_floats(sdpa, (output - SDPA_D_K) * sdpa->keys + key);
+            FOR_EACH_VECTOR(at, to.width) {
+                vec sum = vec_load(from + at);
+                for (int64_t part = 1; part < parts; part++)
+                    sum += vec_load(from + part * part_stride + at);
+                row_store(to, at, sum);
+            }
         }
     }
 }
 
+/* The range counts the keys of all the units. */
 static void store_shared_keys(const void *context, int64_t begin, int64_t end)
 {
     const struct backward *backward = context;
     int64_t unit_floats = backward->parts * key_sums_floats(&backward->sdpa);
-    for (int64_t index = begin; index < end; index++) {
-        int64_t unit = index / backward->sdpa.keys;
-        store_key(backward, backward->key_sums + unit * unit_floats, unit,
-                  index % backward->sdpa.keys);
+    int64_t keys = backward->sdpa.keys;
+    for (int64_t unit = begin / keys; unit * keys < end; unit++)
+        store_keys(backward, backward->key_sums + unit * unit_floats, unit,
+                   max_i64(begin - unit * keys, 0), min_i64(end - unit * keys, keys));
+}
+
+/* Parts take blocks in turn, since later ones see more keys. */
+static struct sdpa_place first_place(const struct backward *backward, int64_t task)
+{
+    return (struct sdpa_place){task / backward->parts,
+                               backward->sdpa.column_blocks - 1 - task % backward->parts};
+}
+
+static void plan_fetches(const struct backward *backward, const struct sdpa_block *block,
+                         int64_t task, int64_t column_block)
+{
+    const struct sdpa *sdpa = &backward->sdpa;
+    struct sdpa_place now = {task / backward->parts, column_block};
+    struct sdpa_place next = {now.unit, column_block - backward->parts};
+    if (next.column_block < 0)
+        next = first_place(backward, task + 1);
+    sdpa_fetch_columns(block, LOOKAHEAD_WRITE, sdpa_output(&sdpa->job, SDPA_D_Q), now);
+    sdpa_fetch_columns(block, LOOKAHEAD_READ, sdpa->q, next);
+    sdpa_fetch_columns(block, LOOKAHEAD_READ, sdpa_input(&sdpa->job, SDPA_BACKWARD_D_Y), next);
+    sdpa_fetch_columns(block, LOOKAHEAD_READ, sdpa_input(&sdpa->job, SDPA_BACKWARD_Y), next);
+    for (int i = 0; next.unit != now.unit && i < 2; i++) {
+        if (backward->parts == 1)
+            sdpa_fetch_keys(block, LOOKAHEAD_WRITE, sdpa_output(&sdpa->job, SDPA_D_K + i),
+                            now.unit);
+        sdpa_fetch_keys(block, LOOKAHEAD_READ, i ? sdpa->v : sdpa->k, next.unit);
     }
+    sdpa_start_fetching(block, PRODUCTS);
 }
 
 static void backward_task(void *context, int64_t task, int worker)
@@ -178,7 +215,8 @@ static void backward_task(void *context, int64_t task, int worker)
     int64_t unit = task / backward->parts;
     float *scratch = (float *)sdpa->job.call->workspace + worker * worker_floats(sdpa);
     struct sdpa_block block;
-    sdpa_block_start(&block, sdpa, unit, &scratch);
+    struct lookahead ahead;
+    sdpa_block_start(&block, sdpa, unit, &scratch, &ahead);
     struct gradients gradients = {0};
     gradients.d_y_rows = cpu_take(&scratch, sdpa_rows_floats(sdpa, SDPA_COLUMNS));
     gradients.d_y_transposed = cpu_take(&scratch, sdpa_transposed_floats(sdpa));
@@ -189,10 +227,9 @@ static void backward_task(void *context, int64_t task, int worker)
     gradients.d_v_rows = gradients.d_k_rows + sdpa_rows_floats(sdpa, sdpa->keys);
     row_clear(row_of_floats(gradients.d_k_rows, key_sums_floats(sdpa)));
 
-    /* Parts take blocks in turn, since later ones see more keys. */
-    for (int64_t i = sdpa->column_blocks - 1 - task % backward->parts; i >= 0;
-         i -= backward->parts) {
+    for (int64_t i = first_place(backward, task).column_block; i >= 0; i -= backward->parts) {
         sdpa_load_queries(&block, i);
+        plan_fetches(backward, &block, task, i);
         load_gradients(&block, &gradients);
         while (sdpa_load_next_keys(&block))
             backward_keys(&block, &gradients);
@@ -200,20 +237,19 @@ static void backward_task(void *context, int64_t task, int worker)
             sdpa_store_columns(&block, sdpa_output(&sdpa->job, SDPA_D_Q),
                                sdpa->job.problem->attributes.scale, gradients.d_q_transposed);
     }
-    for (int64_t key = 0; backward->parts == 1 && key < sdpa->keys; key++)
-        store_key(backward, gradients.d_k_rows, unit, key);
+    if (backward->parts == 1)
+        store_keys(backward, gradients.d_k_rows, unit, 0, sdpa->keys);
 }
 
 static void backward_run(const struct op_problem *problem, const struct op_call *call,
                          struct pool *pool)
 {
-    const int products = 5;
     struct backward backward = {sdpa_describe(problem, call, SDPA_BACKWARD_Q, SDPA_BACKWARD_MASK)};
     const struct sdpa *sdpa = &backward.sdpa;
     int64_t units = call->rows * sdpa->key_heads;
     backward.parts = part_count(sdpa, units);
     backward.key_sums = (float *)call->workspace + pool_threads(pool) * worker_floats(sdpa);
-    cpu_run_tasks(pool, units * backward.parts, products * sdpa_product_cost(sdpa), backward_task,
+    cpu_run_tasks(pool, units * backward.parts, PRODUCTS * sdpa_product_cost(sdpa), backward_task,
                   &backward);
     if (backward.parts > 1)
         cpu_run_ranges(pool, units * sdpa->keys, 2 * backward.parts * sdpa->depth,

@@ -38,6 +38,19 @@ struct sdpa {
     int64_t padded_depth; /* in whole panels */
 };
 
+/* A block's keys or values as floats: where they lie if that will do, and otherwise in `buffer`. */
+struct sdpa_keys {
+    const float *rows;
+    int64_t stride;
+    float *buffer;
+};
+
+/* A block of columns of a key head. `unit` numbers the key heads of the whole batch. */
+struct sdpa_place {
+    int64_t unit;
+    int64_t column_block;
+};
+
 /* Buffers of `rows` have a stride of padded_depth, and `transposed` ones a stride of SDPA_PITCH. */
 struct sdpa_block {
     const struct sdpa *sdpa;
@@ -53,9 +66,10 @@ struct sdpa_block {
     int64_t keys;
     float *q_rows; /* scaled */
     float *q_transposed;
-    float *k_rows;
-    float *v_rows;
+    struct sdpa_keys k;
+    struct sdpa_keys v;
     float *scores; /* transposed */
+    struct lookahead *ahead;
 };
 
 static inline struct sdpa_tensor sdpa_input(const struct job *job, int input)
@@ -115,14 +129,26 @@ double sdpa_product_cost(const struct sdpa *sdpa);
 #define sdpa_block_floats SIMD_NAME(sdpa_block_floats)
 int64_t sdpa_block_floats(const struct sdpa *sdpa);
 
-/* `unit` numbers the key heads of the whole batch. */
 #define sdpa_block_start SIMD_NAME(sdpa_block_start)
 void sdpa_block_start(struct sdpa_block *block, const struct sdpa *sdpa, int64_t unit,
-                      float **scratch);
+                      float **scratch, struct lookahead *ahead);
 
-/* Moves to a block of columns, before its first block of keys. */
+/* Moves to a block of columns, before its first block of keys, and empties the lookahead. */
 #define sdpa_load_queries SIMD_NAME(sdpa_load_queries)
 void sdpa_load_queries(struct sdpa_block *block, int64_t column_block);
+
+/* These add to the block's lookahead: the columns' rows of a tensor, and the first rows of a key
+ * head. A unit past the last adds nothing. */
+#define sdpa_fetch_columns SIMD_NAME(sdpa_fetch_columns)
+void sdpa_fetch_columns(const struct sdpa_block *block, enum lookahead_use use,
+                        struct sdpa_tensor tensor, struct sdpa_place place);
+#define sdpa_fetch_keys SIMD_NAME(sdpa_fetch_keys)
+void sdpa_fetch_keys(const struct sdpa_block *block, enum lookahead_use use,
+                     struct sdpa_tensor tensor, int64_t unit);
+
+/* Spreads those over the block's work, which is this many products of its columns and keys. */
+#define sdpa_start_fetching SIMD_NAME(sdpa_start_fetching)
+void sdpa_start_fetching(const struct sdpa_block *block, int products);
 
 /* Moves to the next block of keys. False if the columns see no more. */
 #define sdpa_load_next_keys SIMD_NAME(sdpa_load_next_keys)
@@ -146,12 +172,12 @@ int64_t sdpa_panel_keys(const struct sdpa_block *block, int64_t panel);
 /* A panel of `to` [keys] = rows [keys, depth] times that panel of `transposed` [depth]. */
 #define sdpa_multiply_by_keys SIMD_NAME(sdpa_multiply_by_keys)
 void sdpa_multiply_by_keys(const struct sdpa_block *block, int64_t panel, float *to,
-                           const float *rows, const float *transposed);
+                           const struct sdpa_keys *rows, const float *transposed);
 
 /* A panel of `to` [depth] += the transpose of rows [keys, depth] times that of `weights` [keys]. */
 #define sdpa_add_over_keys SIMD_NAME(sdpa_add_over_keys)
-void sdpa_add_over_keys(const struct sdpa_block *block, int64_t panel, float *to, const float *rows,
-                        const float *weights);
+void sdpa_add_over_keys(const struct sdpa_block *block, int64_t panel, float *to,
+                        const struct sdpa_keys *rows, const float *weights);
 
 /* Fills a panel of the scores, with -infinity where a key is not seen. */
 #define sdpa_score_panel SIMD_NAME(sdpa_score_panel)

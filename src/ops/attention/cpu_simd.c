@@ -3,6 +3,10 @@
 #include "ops/attention/cpu_block.h"
 #include "runtime/cpu/vector_math.h"
 
+enum {
+    PRODUCTS = 2
+};
+
 /* Each column's softmax so far. */
 struct softmax {
     float greatest[SDPA_COLUMNS];
@@ -73,15 +77,36 @@ static void finish(const struct sdpa_block *block, struct softmax *softmax)
     sdpa_store_columns(block, sdpa_output(job, SDPA_Y), 1.0f, softmax->numerators);
 }
 
+/* Later columns see more keys, so they go first and leave short tasks for the end. */
+static struct sdpa_place place_of(const struct sdpa *sdpa, int64_t task)
+{
+    return (struct sdpa_place){task / sdpa->column_blocks,
+                               sdpa->column_blocks - 1 - task % sdpa->column_blocks};
+}
+
+static void plan_fetches(const struct sdpa_block *block, struct sdpa_place now,
+                         struct sdpa_place next)
+{
+    const struct sdpa *sdpa = block->sdpa;
+    sdpa_fetch_columns(block, LOOKAHEAD_WRITE, sdpa_output(&sdpa->job, SDPA_Y), now);
+    sdpa_fetch_columns(block, LOOKAHEAD_READ, sdpa->q, next);
+    if (next.unit != now.unit) {
+        sdpa_fetch_keys(block, LOOKAHEAD_READ, sdpa->k, next.unit);
+        sdpa_fetch_keys(block, LOOKAHEAD_READ, sdpa->v, next.unit);
+    }
+    sdpa_start_fetching(block, PRODUCTS);
+}
+
 static void forward_task(void *context, int64_t task, int worker)
 {
     const struct sdpa *sdpa = context;
     float *scratch = (float *)sdpa->job.call->workspace + worker * worker_floats(sdpa);
+    struct sdpa_place place = place_of(sdpa, task);
     struct sdpa_block block;
-    sdpa_block_start(&block, sdpa, task / sdpa->column_blocks, &scratch);
-
-    /* Later columns see more keys, so they go first and leave short tasks for the end. */
-    sdpa_load_queries(&block, sdpa->column_blocks - 1 - task % sdpa->column_blocks);
+    struct lookahead ahead;
+    sdpa_block_start(&block, sdpa, place.unit, &scratch, &ahead);
+    sdpa_load_queries(&block, place.column_block);
+    plan_fetches(&block, place, place_of(sdpa, task + 1));
     struct softmax softmax = {.numerators = scratch};
     row_clear(row_of_floats(softmax.numerators, sdpa_transposed_floats(sdpa)));
     FOR_EACH_VECTOR(column, SDPA_COLUMNS)
@@ -94,7 +119,7 @@ static void forward_task(void *context, int64_t task, int worker)
             sdpa_score_panel(&block, panel);
             FOR_EACH_VECTOR(at, TILE_COLUMNS)
                 weigh(&block, &softmax, panel * TILE_COLUMNS + at, keys);
-            sdpa_add_over_keys(&block, panel, softmax.numerators, block.v_rows, block.scores);
+            sdpa_add_over_keys(&block, panel, softmax.numerators, &block.v, block.scores);
         }
     }
     finish(&block, &softmax);
@@ -105,7 +130,7 @@ static void forward_run(const struct op_problem *problem, const struct op_call *
 {
     struct sdpa sdpa = sdpa_describe(problem, call, SDPA_Q, SDPA_MASK);
     int64_t tasks = call->rows * sdpa.key_heads * sdpa.column_blocks;
-    cpu_run_tasks(pool, tasks, 2 * sdpa_product_cost(&sdpa), forward_task, &sdpa);
+    cpu_run_tasks(pool, tasks, PRODUCTS * sdpa_product_cost(&sdpa), forward_task, &sdpa);
 }
 
 CPU_DEFINE(sdpa_cpu, forward_workspace, forward_run);

@@ -12,11 +12,17 @@ enum {
     LOOKAHEAD_MOST_LINES = 12, /* in one turn; what does not fit is left to be missed */
 };
 
+enum lookahead_use {
+    LOOKAHEAD_READ,
+    LOOKAHEAD_WRITE
+};
+
 struct lookahead_area {
     uintptr_t start;
     int64_t bytes; /* of a row */
     int64_t stride;
     int64_t rows;
+    enum lookahead_use use;
 };
 
 /* Set `count` to 0, add areas in the order that they will be needed, and start it. */
@@ -29,17 +35,17 @@ struct lookahead {
 };
 
 /* Adds `rows` rows like `first`, which are `stride` elements apart. */
-static inline void lookahead_add(struct lookahead *ahead, struct row first, int64_t stride,
-                                 int64_t rows)
+static inline void lookahead_add(struct lookahead *ahead, enum lookahead_use use, struct row first,
+                                 int64_t stride, int64_t rows)
 {
     if (!first.data || first.width <= 0 || rows <= 0 || ahead->count == LOOKAHEAD_MOST_AREAS)
         return;
     int64_t lead = (int64_t)((uintptr_t)first.data % ROW_LINE_BYTES);
     struct lookahead_area area = {(uintptr_t)first.data - lead,
                                   lead + row_bytes(first, first.width), row_bytes(first, stride),
-                                  rows};
+                                  rows, use};
     if (stride == first.width)
-        area = (struct lookahead_area){area.start, lead + rows * area.stride, .rows = 1};
+        area = (struct lookahead_area){area.start, lead + rows * area.stride, .rows = 1, use};
     ahead->areas[ahead->count++] = area;
 }
 
@@ -69,7 +75,10 @@ VEC_INLINE void lookahead_turn(struct lookahead *ahead)
     uintptr_t row_end = area->start + area->bytes;
     uintptr_t end = next + ahead->turn_bytes < row_end ? next + ahead->turn_bytes : row_end;
     do {
-        __builtin_prefetch((const void *)next, false, 2); /* to the second-level cache */
+        if (area->use == LOOKAHEAD_WRITE)
+            vec_prefetch_to_write((const void *)next);
+        else
+            __builtin_prefetch((const void *)next, false, 2); /* to the second-level cache */
         next += ROW_LINE_BYTES;
     } while (next < end);
     if (next >= row_end) {

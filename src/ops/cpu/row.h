@@ -80,6 +80,13 @@ VEC_INLINE float row_element(struct row row, int64_t at)
 __attribute__((cold, pure)) vec row_load_tail(const void *from, int64_t count, sm86t_dtype dtype);
 __attribute__((cold)) void row_store_tail(void *to, int64_t count, sm86t_dtype dtype, vec value);
 
+/* Tells the compiler that rows of this width have no tail. */
+VEC_INLINE void row_assume_whole(int64_t width, int64_t at)
+{
+    if (at > width - VEC_LANES)
+        __builtin_unreachable();
+}
+
 VEC_INLINE bool row_is_tail(int64_t width, int64_t at)
 {
     return __builtin_expect(at > width - VEC_LANES, false);
@@ -170,8 +177,7 @@ VEC_INLINE void row_clear(struct row row)
             for (int64_t at = block; at < end; at += ROW_CHAINS * VEC_LANES) {                     \
                 VEC_UNROLL                                                                         \
                 for (int chain = 0; chain < ROW_CHAINS; chain++) {                                 \
-                    if (at + chain * VEC_LANES > width - VEC_LANES)                                \
-                        __builtin_unreachable();                                                   \
+                    row_assume_whole(width, at + chain * VEC_LANES);                               \
                     sums[chain] += term(context, at + chain * VEC_LANES);                          \
                 }                                                                                  \
             }                                                                                      \

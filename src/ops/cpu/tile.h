@@ -31,8 +31,14 @@ struct tile_product {
     bool accumulate;
     const float *bias;           /* if it does not accumulate: a row of whole panels, or NULL */
     bool is_paired;              /* only with SM86T_VECTOR_AVX512_BF16 */
-    struct lookahead *lookahead; /* NULL, or one to start and to turn */
+    struct lookahead *lookahead; /* NULL, or one that has been started */
 };
+
+/* About how many turns the lookahead gets in a product of these sizes. */
+static inline int64_t tile_turns(int64_t rows, int64_t panels, int64_t depth)
+{
+    return rows / TILE_ROWS * panels * (depth / TILE_TURN_STEPS);
+}
 
 /* Each element is summed in order of depth and then added to c, wherever it falls in a tile. */
 #define tile_multiply SIMD_NAME(tile_multiply)

@@ -102,9 +102,6 @@ VEC_INLINE void multiply(bool is_paired, const struct tile_product *restrict pro
 
 void tile_multiply(const struct tile_product *product)
 {
-    if (product->lookahead)
-        lookahead_start(product->lookahead, product->rows / TILE_ROWS * product->panels *
-                                                (product->depth / TILE_TURN_STEPS));
     if (VEC_HAS_PAIRS && product->is_paired)
         multiply(true, product);
     else

@@ -7,7 +7,7 @@
 enum {
     GEMM_MOST_TERMS = 3,
     GEMM_MOST_SUMS = 2,
-    GEMM_MOST_TOUCHED = 4,
+    GEMM_MOST_TOUCHED = 2, /* the inputs of an epilogue, and its outputs */
 };
 
 struct gemm_matrix {
@@ -53,7 +53,8 @@ struct gemm {
     /* Optional, for speed: the call's vector set, and the matrices of the sums' shape that the
      * epilogue reads or writes. */
     sm86t_vector_set vector_set;
-    struct gemm_matrix touched[GEMM_MOST_TOUCHED];
+    struct gemm_matrix epilogue_inputs[GEMM_MOST_TOUCHED];
+    struct gemm_matrix epilogue_outputs[GEMM_MOST_TOUCHED];
 
     /* How the sums are cut into blocks, which changes no bit of them. */
     int64_t row_parts;

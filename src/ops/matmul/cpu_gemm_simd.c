@@ -53,21 +53,21 @@ static struct gemm_span band_at(struct gemm_block block, int64_t row)
                               min_i64(GEMM_BAND_ROWS, block.rows.first + block.rows.count - row)};
 }
 
-static void fetch(struct lookahead *ahead, const struct gemm_matrix *matrix, struct gemm_span rows,
-                  struct gemm_span columns)
+static void fetch(struct lookahead *ahead, enum lookahead_use use, const struct gemm_matrix *matrix,
+                  struct gemm_span rows, struct gemm_span columns)
 {
     struct gemm_span down = matrix->is_transposed ? columns : rows;
     struct gemm_span across = matrix->is_transposed ? rows : columns;
-    lookahead_add(ahead, gemm_stored_row(matrix, down.first, across.first, across.count),
+    lookahead_add(ahead, use, gemm_stored_row(matrix, down.first, across.first, across.count),
                   matrix->stride, down.count);
 }
 
-static void fetch_accumulator(struct lookahead *ahead, const struct task *task, int sum,
-                              struct gemm_span band)
+static void fetch_accumulator(struct lookahead *ahead, enum lookahead_use use,
+                              const struct task *task, int sum, struct gemm_span band)
 {
     if (band.count > 0 && !task->accumulators[sum].has_one_band)
         lookahead_add(
-            ahead,
+            ahead, use,
             row_of_floats(accumulator_row(task, sum, band.first), task->now.block.columns.count),
             task->accumulators[sum].stride, band.count);
 }
@@ -79,17 +79,19 @@ static void fetch_for_finish(struct lookahead *ahead, const struct task *task,
     const struct gemm *gemm = task->gemm;
     const struct position *now = &task->now;
     if (task->accumulators[now->sum].is_staged)
-        fetch(ahead, &gemm->sums[now->sum].c, band, now->block.columns);
+        fetch(ahead, LOOKAHEAD_WRITE, &gemm->sums[now->sum].c, band, now->block.columns);
     if (!gemm->epilogue || now->sum + 1 < gemm->sum_count)
         return;
     for (int sum = 0; sum < now->sum; sum++) {
         if (gemm->sums[sum].is_transient)
-            fetch_accumulator(ahead, task, sum, band);
+            fetch_accumulator(ahead, LOOKAHEAD_READ, task, sum, band);
         else
-            fetch(ahead, &gemm->sums[sum].c, band, now->block.columns);
+            fetch(ahead, LOOKAHEAD_READ, &gemm->sums[sum].c, band, now->block.columns);
     }
-    for (int i = 0; i < GEMM_MOST_TOUCHED; i++)
-        fetch(ahead, &gemm->touched[i], band, now->block.columns);
+    for (int i = 0; i < GEMM_MOST_TOUCHED; i++) {
+        fetch(ahead, LOOKAHEAD_READ, &gemm->epilogue_inputs[i], band, now->block.columns);
+        fetch(ahead, LOOKAHEAD_WRITE, &gemm->epilogue_outputs[i], band, now->block.columns);
+    }
 }
 
 /* Each band fetches its share of the stored rows of the next pass's b. */
@@ -103,7 +105,7 @@ static void fetch_next_b(struct lookahead *ahead, const struct task *task, struc
     int64_t begin = shared->count * (band.first - rows.first) / rows.count;
     int64_t end = shared->count * (band.first + band.count - rows.first) / rows.count;
     *shared = (struct gemm_span){shared->first + begin, end - begin};
-    fetch(ahead, b, depth, columns);
+    fetch(ahead, LOOKAHEAD_READ, b, depth, columns);
 }
 
 static void plan_fetches(struct lookahead *ahead, const struct task *task, struct gemm_span band)
@@ -115,8 +117,8 @@ static void plan_fetches(struct lookahead *ahead, const struct task *task, struc
     if (now->pass.is_last)
         fetch_for_finish(ahead, task, band);
     if (following.count > 0) {
-        fetch(ahead, &now->pass.term->a, following, now->pass.depth);
-        fetch_accumulator(ahead, task, now->sum, following);
+        fetch(ahead, LOOKAHEAD_READ, &now->pass.term->a, following, now->pass.depth);
+        fetch_accumulator(ahead, LOOKAHEAD_WRITE, task, now->sum, following);
     }
     if (next->pass.depth.count == 0)
         return;
@@ -125,11 +127,11 @@ static void plan_fetches(struct lookahead *ahead, const struct task *task, struc
         return;
     struct gemm_span first = band_at(next->block, next->block.rows.first);
     const struct gemm_sum *sum = &task->gemm->sums[next->sum];
-    fetch(ahead, &next->pass.term->a, first, next->pass.depth);
+    fetch(ahead, LOOKAHEAD_READ, &next->pass.term->a, first, next->pass.depth);
     if (!next->pass.is_first)
-        fetch_accumulator(ahead, task, next->sum, first);
+        fetch_accumulator(ahead, LOOKAHEAD_WRITE, task, next->sum, first);
     else if (next->block.rows.first == now->block.rows.first) /* else it may be another thread's */
-        fetch(ahead, &sum->c, first, next->block.columns);
+        fetch(ahead, LOOKAHEAD_WRITE, &sum->c, first, next->block.columns);
 }
 
 /* Starts a row of the sum from the bias, and from c if that accumulates. */
@@ -220,6 +222,7 @@ static void run_pass(const struct task *task)
         if (is_tiled) {
             gemm_pack_a(&product, pass, band, task->packed_a);
             plan_fetches(&ahead, task, band);
+            lookahead_start(&ahead, tile_turns(product.rows, product.panels, product.depth));
             tile_multiply(&product);
         } else if (product.depth > 0) {
             gemm_add_thin(pass->term, block, product.c, product.c_row_stride);

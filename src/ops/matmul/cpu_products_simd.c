@@ -39,9 +39,9 @@ void products_note_touched(const struct job *job, struct gemm *gemm, int first_i
                            int outputs)
 {
     for (int i = 0; i < inputs; i++)
-        gemm->touched[i] = input_matrix(job, first_input + i, false);
+        gemm->epilogue_inputs[i] = input_matrix(job, first_input + i, false);
     for (int i = 0; i < outputs; i++)
-        gemm->touched[inputs + i] = output_matrix(job, i);
+        gemm->epilogue_outputs[i] = output_matrix(job, i);
 }
 
 void products_add_forward(const struct job *job, struct gemm *gemm, int x, int weight, int bias,

@@ -68,6 +68,7 @@ static void with_residual(struct products *products)
 {
     const struct job *job = &products->job;
     struct gemm *gemm = products_start(products, job->problem->extents.width, add_residual);
+    products_note_touched(job, gemm, PROJECTION_RESIDUAL, 1, PROJECTION_Y + 1);
     add_projection(job, gemm, 0, PROJECTION_FIRST_PRE);
 }
 

@@ -33,6 +33,17 @@ VEC_INLINE void vec_store(float *to, vec value)
     *(vec_in_memory *)to = value;
 }
 
+/* Asks for a cache line to write in. Merely reading it would leave a copy with the core that last
+ * had it, which the store would then wait to take away. */
+VEC_INLINE void vec_prefetch_to_write(const void *address)
+{
+#ifdef VEC_X86
+    __asm__("prefetchw (%0)" : : "r"(address)); /* Haswell lacks it, and does nothing */
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 VEC_INLINE vec vec_abs(vec value)
 {
     return (vec)((ivec)value & INT32_MAX);
