@@ -9,7 +9,7 @@ SIMD_CFLAGS_simde := -DSIMD_AVX512 -mavx2 -mfma -mf16c -Itests/cpu/simde -Wno-ps
 $(eval $(call simd_rule,simde))
 
 SIMDE_OBJECTS := $(CORE_OBJECTS:.avx512.o=.simde.o) build/obj/tests/cpu/vector_probe_simd.simde.o
-SIMDE_TESTS := build/simde/cpu/test_vector build/simde/cpu/test_kernels build/simde/ops/test_ops
+SIMDE_TESTS := build/simde/cpu/test_vector build/simde/cpu/test_kernels build/simde/cpu/test_products build/simde/ops/test_ops
 
 $(SIMDE_TESTS): build/simde/%: build/obj/tests/%.o $(SIMDE_OBJECTS) build/test_support.a
 	@mkdir -p $(@D)
@@ -18,4 +18,4 @@ $(SIMDE_TESTS): build/simde/%: build/obj/tests/%.o $(SIMDE_OBJECTS) build/test_s
 
 .PHONY: test-simde
 test-simde: $(SIMDE_TESTS)
-	set -e; for test in $^; do SM86TRAIN_TEST_FILTER='cpu-avx512-*' $$test; done
+	set -e; for test in $^; do SM86TRAIN_TEST_FILTER='cpu-avx512*' $$test; done

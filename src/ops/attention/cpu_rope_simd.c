@@ -1,5 +1,6 @@
 /* rope_sdpa and its backward op on the CPU, which runs their parts in turn. */
 #include "ops/attention/attention.h"
+#include "ops/cpu/tasks.h"
 
 #include "ops/cpu/steps.h"
 
@@ -13,4 +14,4 @@ static void run(const struct op_problem *problem, const struct op_call *call, st
     steps_run(&(struct step_list){problem, rope_sdpa_walk}, call, pool);
 }
 
-const struct cpu_kernel SIMD_NAME(rope_sdpa_cpu) = {workspace, run};
+CPU_DEFINE(rope_sdpa_cpu, workspace, run);

@@ -59,7 +59,6 @@ static struct gemm gemm_of(const struct batch *batch, int output, int64_t group,
     struct gemm_matrix c = {job_output_row(job, output, is_weight ? in_weight : first),
                             result->row_stride};
     return (struct gemm){.rows = is_weight ? weight_rows : rows,
-                         .vector_set = job->call->vector_set,
                          .columns = result->width,
                          .sum_count = 1,
                          .vector_set = job->call->vector_set,

@@ -1,4 +1,5 @@
 /* A head on the CPU. */
+#include "ops/cpu/tasks.h"
 #include "ops/head/head.h"
 
 #include "ops/cpu/steps.h"
@@ -21,4 +22,4 @@ static void run(const struct op_problem *problem, const struct op_call *call, st
     steps_run(&layout.steps, call, pool);
 }
 
-const struct cpu_kernel SIMD_NAME(head_cpu) = {workspace, run};
+CPU_DEFINE(head_cpu, workspace, run);

@@ -5,5 +5,5 @@ sm86t_vector_set simde_widest_vector_set(void) __asm__("__wrap_cpu_widest_vector
 
 sm86t_vector_set simde_widest_vector_set(void)
 {
-    return SM86T_VECTOR_AVX512;
+    return SM86T_VECTOR_AVX512_BF16;
 }
