@@ -183,7 +183,8 @@ static bool is_cpu(const struct subject *subject)
 
 static sm86t_status write_target(struct tree_branch map, const struct subject *subject)
 {
-    static const char *const vector_sets[] = {"portable", "avx2", "avx512"};
+    static const char *const vector_sets[CPU_VECTOR_SETS] = {"portable", "avx2", "avx512",
+                                                             "avx512bf16"};
     const sm86t_target *target = subject->device.target;
     struct tree_branch backends = tree_add_list(map, "backends", TREE_ONE_LINE);
     for (sm86t_backend left = target->backends; left; left &= left - 1)
