@@ -22,6 +22,7 @@ struct tile_case {
     struct op_case declared;
     uint32_t tensor_rate; /* a high one leaves L2 the limit, and so favours large tiles */
     bool is_for_halves;   /* f32 has no such tile */
+    bool is_for_f32;
 };
 
 static double mostly_seen(struct draw draw)
@@ -74,15 +75,23 @@ static const struct tile_case cases[] = {
     {"narrow-copies", MANY_SMS, {"*-nt-*-a[48]-*"}, {"linear", {70, 66, 134}, LARGE}},
     {"element-copies", MANY_SMS, {"*-nt-*-a[24]-*-s[23]-*"}, {"matmul_nt", {40, 67, 197}, LARGE}},
     {"two-rows-a-warp", ONE_SM, {"*-forward-*-16-4x32x*"},
-     {"sdpa", {1, 260, 270, 1, 1, 16}, LARGE, END}},
+     {"sdpa", {1, 260, 270, 1, 1, 16}, LARGE, END}, .is_for_f32 = true},
     {"two-rows-a-warp-masked", ONE_SM, {"*-forward-*-64-4x32x*"},
-     {"sdpa", {2, 131, 40, 1, 1, 64}, LARGE, .given = {{"mask", mostly_seen, "B1QK", ONLY_BOOL}}}},
+     {"sdpa", {2, 131, 40, 1, 1, 64}, LARGE, .given = {{"mask", mostly_seen, "B1QK", ONLY_BOOL}}},
+     .is_for_f32 = true},
     {"whole-groups", ONE_SM, {"*-keys-*-causal-to-[bf]*"},
      {"sdpa", {1, 260, 70, 3, 1, 8}, LARGE, START}},
     {"split-groups", MANY_SMS, {"*-keys-*-parts-*", "*-groups-*"},
      {"sdpa", {2, 130, 21, 10, 2, 6}, LARGE, END}},
     {"split-groups-wide", MANY_SMS, {"*-groups-*-none-v1", "*-groups-*-to-none-*"},
      {"sdpa", {1, 64, 3, 9, 1, 136}, LARGE}},
+    {"teams", ONE_SM, {"*-keys-*-teams-*"}, {"sdpa", {1, 90, 90, 3, 1, 24}, LARGE, END,
+     .given = {{"mask", mostly_seen, "1HQK", ONLY_BOOL}}}, .is_for_halves = true},
+    {"teams-of-one-head", MANY_SMS, {"*-keys-*-128-*-teams-*"},
+     {"sdpa", {1, 257, 19, 1, 1, 128}, LARGE}, .is_for_halves = true},
+    {"teams-with-rope", ONE_SM, {"*-keys-*-teams-*-rope-*"},
+     {"rope_sdpa", {1, 130, 2, 1, 32}, LARGE, END, .given = {{"documents"}, {"positions"}}},
+     .is_for_halves = true},
     {"head-of-48", MANY_SMS, {"*-forward-*-48-*-s2-*"}, {"sdpa", {1, 70, 70, 1, 1, 48}, LARGE}},
     {"head-of-250", MANY_SMS, {"*-keys-*-250-*"}, {"sdpa", {1, 40, 40, 1, 1, 250}, LARGE, END}},
 };
@@ -148,7 +157,8 @@ static void run_case(void **state)
 
     const struct op_rule *forward = rule_named(tile_case->declared.contract);
     sm86t_dtype first = tile_case->is_for_halves ? SM86T_BF16 : SM86T_F32;
-    for (sm86t_dtype dtype = first; dtype <= (sweep_factor() ? SM86T_F16 : SM86T_BF16); dtype++) {
+    sm86t_dtype last = sweep_factor() ? SM86T_F16 : SM86T_BF16;
+    for (sm86t_dtype dtype = first; dtype <= (tile_case->is_for_f32 ? first : last); dtype++) {
         unsigned met = run_rule(tile_case, forward, dtype, &planned_for);
         met |= run_rule(tile_case, rule_backward(forward), dtype, &planned_for);
         for (int i = 0; i < MOST_EXPECTED && tile_case->expected[i]; i++)

@@ -10,15 +10,16 @@
  *   queries   q, d_y     k, v                     d_q, and each query's statistics
  *   keys      k, v       q, d_y, the statistics   d_k, d_v
  *
- * A block of the keys pass visits each query head of its group. If that would leave the card idle,
- * each query head gets blocks of its own, and the groups pass adds up their parts in order.
+ * A block of the keys pass visits each query head of its group. Where that makes blocks too few and
+ * long to keep the card evenly busy, a block has half the keys, and two teams of warps that share
+ * out the queries. If the card would still be idle, each query head gets blocks of its own, and the
+ * groups pass adds up their parts in order.
  */
 #ifndef OPS_ATTENTION_FLASH_H
 #define OPS_ATTENTION_FLASH_H
 
 #include "ops/attention/attention.h"
 #include "ops/tile/product.h"
-#include "ops/tile/stream.h"
 
 enum flash_pass {
     FLASH_FORWARD,
@@ -64,12 +65,16 @@ struct flash_spec {
         sm86t_dtype positions; /* 0 if there are none */
     } rope;
 
-    int warps;
-    int warp_tokens; /* resident */
-    int step;        /* streamed tokens in a stage */
-    int stages;
+    int teams;            /* 1, or in the keys pass 2 */
+    int warps;            /* in a team */
+    int warp_tokens;      /* resident */
+    int step;             /* streamed tokens in a stage */
+    int stages;           /* 1 or 2 */
+    bool holds_residents; /* in registers, and the second stage takes their place */
 
     bool by_query_head; /* the keys pass writes parts, and not the outputs */
+
+    int64_t band_bytes; /* heads run together while their streamed tokens come to this much */
 
     /* Offsets in the workspace. Parts are F32 [B, Tk, H, flash_width]. */
     size_t documents;
@@ -82,6 +87,11 @@ static inline bool flash_keeps_keys(const struct flash_spec *spec)
     return spec->pass == FLASH_KEYS || spec->pass == FLASH_GROUPS;
 }
 
+static inline bool flash_visits_group(const struct flash_spec *spec)
+{
+    return flash_keeps_keys(spec) && !spec->by_query_head;
+}
+
 static inline int flash_block_tokens(const struct flash_spec *spec)
 {
     return spec->warps * spec->warp_tokens;
@@ -89,6 +99,7 @@ static inline int flash_block_tokens(const struct flash_spec *spec)
 
 /* The head size, rounded up to what the engines take. */
 int flash_width(const struct flash_spec *spec);
+int flash_stage_bytes(const struct flash_spec *spec); /* of all the teams */
 int flash_shared_bytes(const struct flash_spec *spec);
 
 /* A tensor of one matrix for each batch and head. */
@@ -109,10 +120,38 @@ struct flash_span {
     kb_val to;
 };
 
+enum {
+    FLASH_MOST_RESIDENT = 2, /* tensors */
+    FLASH_MOST_STREAMED = 3,
+    FLASH_MOST_HELD = 128 /* the widest head that registers may hold */
+};
+
+/* The left factor of the scores, or of their gradients. */
+struct flash_resident {
+    struct tile_factor factor;
+    struct tile_slice slices[FLASH_MOST_HELD / TILE_WARP_LEAST]; /* if registers hold it */
+};
+
+struct flash_stream {
+    struct tile_copy copies[FLASH_MOST_STREAMED]; /* into stage 0, from the group's first head */
+    kb_val head_strides[FLASH_MOST_STREAMED];
+    int count;
+    struct flash_span span;
+    kb_val tiles;
+    kb_val units; /* tiles of all the heads that the block visits */
+
+    /* Within the loop: */
+    kb_val at;        /* the tile's first token */
+    kb_val member;    /* its head within the group; KB_NONE unless the block visits them all */
+    kb_val stage;     /* its offset in shared memory */
+    kb_val is_needed; /* KB_NONE if every warp takes every tile */
+};
+
 /* A kernel that is being written. */
 struct flash {
     const struct flash_spec *spec;
     kb_val line; /* batch * heads + head, for the heads that have blocks of their own */
+    kb_val team;
     kb_val batch;
     kb_val head;
     kb_val key_head;
@@ -128,7 +167,6 @@ struct flash {
     kb_val documents;
     struct flash_span warp_needs; /* what some token of the warp meets */
     struct flash_span warp_sees;  /* what all of them do */
-    kb_val needs_tile;            /* within the loop; KB_NONE if every warp takes every tile */
 
     kb_val table;
     kb_val table_rows;
@@ -139,9 +177,11 @@ struct flash {
     struct tile_axis score_columns;
     struct tile_axis head_columns;
 
-    struct tile_scratch shared;
-    int shared_used;
-    struct tile_stream stream;
+    kb_val shared;
+    struct tile_scratch scratch; /* the team's share of that, for after the loop */
+    struct flash_resident residents_kept[FLASH_MOST_RESIDENT];
+    int resident_count;
+    struct flash_stream stream;
 };
 
 /* Declares the block and the first parameters; and passes those. */
@@ -159,28 +199,30 @@ void flash_pass_tensor(struct gpu_arguments *arguments, struct tile_format forma
 struct tile_matrix flash_resident_window(struct kb *b, const struct flash *flash,
                                          struct flash_tensor tensor, kb_val head);
 
-/* Each takes the next piece of shared memory, so the resident tiles come first. */
-struct tile_factor flash_keep(struct kb *b, struct flash *flash, struct flash_tensor tensor,
-                              kb_val head);
-struct tile_factor flash_keep_turned(struct kb *b, struct flash *flash, struct flash_tensor q,
-                                     struct flash_tensor y_q);
+/* Each takes the next tile of shared memory. */
+struct flash_resident *flash_keep(struct kb *b, struct flash *flash, struct flash_tensor tensor,
+                                  kb_val head);
+struct flash_resident *flash_keep_turned(struct kb *b, struct flash *flash, struct flash_tensor q,
+                                         struct flash_tensor y_q);
 struct flash_streamed flash_stream(struct kb *b, struct flash *flash, struct flash_tensor tensor,
                                    kb_val head);
 struct tile flash_stream_statistics(struct kb *b, struct flash *flash, struct tile_matrix matrix);
 
-/* The loop over the streamed tokens. A warp skips a tile that is all hidden from it. The
- * first gives the stage. */
-kb_val flash_loop_begin(struct kb *b, struct flash *flash);
+/* gpu_loop.c. A warp skips a tile that is all hidden from it. After the loop no copy is under way
+ * and no thread is reading. */
+void flash_loop_begin(struct kb *b, struct flash *flash);
 void flash_loop_end(struct kb *b, struct flash *flash);
 
 /* dots = resident streamed^T */
 void flash_dots(struct kb *b, const struct flash *flash, struct tile_sums *dots,
-                const struct tile_factor *resident, const struct flash_streamed *streamed,
-                kb_val stage);
+                struct flash_resident *resident, const struct flash_streamed *streamed);
 
 /* sums += weights streamed */
-void flash_accumulate(struct kb *b, const struct tile_sums *sums, const struct tile_sums *weights,
-                      const struct flash_streamed *streamed, kb_val stage);
+void flash_accumulate(struct kb *b, const struct flash *flash, const struct tile_sums *sums,
+                      const struct tile_sums *weights, const struct flash_streamed *streamed);
+
+/* Gives each of two teams the total of their sums. */
+void flash_join_teams(struct kb *b, const struct flash *flash, const struct tile_sums *sums);
 
 /* Scales the dots of query head `head` and masks them, with -infinity for what is hidden. */
 void flash_score(struct kb *b, const struct flash *flash, const struct tile_sums *dots,

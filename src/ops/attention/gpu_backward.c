@@ -97,10 +97,14 @@ static struct tile_format written_format(const struct flash_spec *spec, int outp
 static void store(struct kb *b, const struct flash *flash, const struct tile_sums *sums, int output,
                   const char *name)
 {
+    if (flash->spec->teams > 1)
+        flash_join_teams(b, flash, sums);
     if (flash->spec->rope.turns && output == 0)
         flash_turn_back(b, flash, sums);
     struct flash_tensor tensor = flash_declare(b, flash, written_format(flash->spec, output), name);
-    tile_sums_store(b, sums, flash_resident_window(b, flash, tensor, flash->head), flash->shared);
+    struct tile_matrix window = flash_resident_window(b, flash, tensor, flash->head);
+    window.rows = kb_select(b, kb_eqi(b, flash->team, 0), window.rows, kb_u32(b, 0));
+    tile_sums_store(b, sums, window, flash->scratch);
 }
 
 /* ---- The queries pass ---- */
@@ -174,23 +178,23 @@ void flash_emit_queries(struct kb *b, const void *context)
         return;
     }
 
-    struct tile_factor q = flash_keep(b, &flash, inputs.q, flash.head);
-    struct tile_factor d_y = flash_keep(b, &flash, inputs.d_y, flash.head);
+    struct flash_resident *q = flash_keep(b, &flash, inputs.q, flash.head);
+    struct flash_resident *d_y = flash_keep(b, &flash, inputs.d_y, flash.head);
     make_statistics(b, &flash, &inputs, &statistics);
     struct flash_streamed k = flash_stream(b, &flash, inputs.k, flash.key_head);
     struct flash_streamed v = flash_stream(b, &flash, inputs.v, flash.key_head);
     struct tile_sums d_q;
     tile_sums_create(b, &d_q, flash.rows, flash.head_columns);
 
-    kb_val stage = flash_loop_begin(b, &flash);
+    flash_loop_begin(b, &flash);
     struct tile_sums p;
     struct tile_sums d_dots;
-    flash_dots(b, &flash, &p, &q, &k, stage);
+    flash_dots(b, &flash, &p, q, &k);
     flash_score(b, &flash, &p, flash.head);
-    flash_dots(b, &flash, &d_dots, &d_y, &v, stage);
+    flash_dots(b, &flash, &d_dots, d_y, &v);
     weigh(b, &flash, &p, &statistics);
     differentiate(b, &flash, &d_dots, &p, &statistics);
-    flash_accumulate(b, &d_q, &d_dots, &k, stage);
+    flash_accumulate(b, &flash, &d_q, &d_dots, &k);
     flash_loop_end(b, &flash);
 
     store(b, &flash, &d_q, SDPA_D_Q, "d_q");
@@ -202,8 +206,8 @@ struct keys_pass {
     struct flash flash;
     struct inputs inputs;
     bool wants[FLASH_OUTPUTS];
-    struct tile_factor k;
-    struct tile_factor v;
+    struct flash_resident *k;
+    struct flash_resident *v;
     struct tile_sums sums[FLASH_OUTPUTS];
 };
 
@@ -222,31 +226,34 @@ static void read_statistics(struct kb *b, const struct tile_axis *columns, struc
     }
 }
 
-/* Adds what the queries of one head give. */
-static void add_query_head(struct kb *b, struct keys_pass *pass, kb_val head, kb_val line)
+static void sum_over_queries(struct kb *b, struct keys_pass *pass)
 {
     struct flash *flash = &pass->flash;
+    kb_val heads = flash_visits_group(flash->spec) ? flash->group : kb_u32(b, 1);
+    kb_val head = kb_mul(b, flash->head, heads);
+    kb_val line = kb_mul(b, flash->line, heads);
     struct flash_streamed q = flash_stream(b, flash, pass->inputs.q, head);
     struct flash_streamed d_y = flash_stream(b, flash, pass->inputs.d_y, head);
     struct tile saved = flash_stream_statistics(
         b, flash, statistics_window(b, pass->inputs.statistics, line, flash->streamed));
 
-    kb_val stage = flash_loop_begin(b, flash);
+    flash_loop_begin(b, flash);
     struct statistics statistics = {.by_column = true};
     struct tile_sums p;
     struct tile_sums d_dots;
-    flash_dots(b, flash, &p, &pass->k, &q, stage);
-    flash_score(b, flash, &p, head);
+    flash_dots(b, flash, &p, pass->k, &q);
+    kb_val member = flash->stream.member;
+    flash_score(b, flash, &p, tile_given(member) ? kb_add(b, head, member) : head);
     if (pass->wants[D_K])
-        flash_dots(b, flash, &d_dots, &pass->v, &d_y, stage);
-    read_statistics(b, &flash->score_columns, saved, stage, &statistics);
+        flash_dots(b, flash, &d_dots, pass->v, &d_y);
+    read_statistics(b, &flash->score_columns, saved, flash->stream.stage, &statistics);
     weigh(b, flash, &p, &statistics);
     if (pass->wants[D_K])
         differentiate(b, flash, &d_dots, &p, &statistics);
     if (pass->wants[D_V])
-        flash_accumulate(b, &pass->sums[D_V], &p, &d_y, stage);
+        flash_accumulate(b, flash, &pass->sums[D_V], &p, &d_y);
     if (pass->wants[D_K])
-        flash_accumulate(b, &pass->sums[D_K], &d_dots, &q, stage);
+        flash_accumulate(b, flash, &pass->sums[D_K], &d_dots, &q);
     flash_loop_end(b, flash);
 }
 
@@ -266,14 +273,7 @@ void flash_emit_keys(struct kb *b, const void *context)
     if (pass.wants[D_K])
         pass.v = flash_keep(b, flash, pass.inputs.v, flash->key_head);
 
-    if (spec->by_query_head) {
-        add_query_head(b, &pass, flash->head, flash->line);
-    } else {
-        kb_val member = kb_for(b, kb_u32(b, 0), flash->group, kb_u32(b, 1));
-        add_query_head(b, &pass, kb_mad(b, flash->head, flash->group, member),
-                       kb_mad(b, flash->line, flash->group, member));
-        kb_end_for(b);
-    }
+    sum_over_queries(b, &pass);
 
     if (pass.wants[D_K])
         store(b, flash, &pass.sums[D_K], D_K, key_output_names[D_K]);

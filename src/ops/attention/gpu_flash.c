@@ -6,10 +6,6 @@
 #include "ops/gpu/functions.h"
 #include "ops/tile/grid.h"
 
-enum {
-    BAND_BYTES = 4 << 20 /* heads run together while their streamed tokens fit this much of L2 */
-};
-
 /* ---- Shapes ---- */
 
 int flash_width(const struct flash_spec *spec)
@@ -32,23 +28,34 @@ static struct tile statistics_tile(const struct flash_spec *spec)
     return (struct tile){.dtype = SM86T_F32, .rows = spec->step, .columns = FLASH_STATISTICS};
 }
 
-static int stage_bytes(const struct flash_spec *spec)
+static int team_stage_bytes(const struct flash_spec *spec)
 {
     int statistics = spec->pass == FLASH_KEYS ? tile_bytes(statistics_tile(spec)) : 0;
     return 2 * tile_bytes(token_tile(spec, spec->step)) + statistics;
+}
+
+int flash_stage_bytes(const struct flash_spec *spec)
+{
+    return spec->teams * team_stage_bytes(spec);
+}
+
+/* Shared memory has the stages, and then the resident tiles. */
+static int residents_offset(const struct flash_spec *spec)
+{
+    return (spec->holds_residents ? 1 : spec->stages) * flash_stage_bytes(spec);
 }
 
 int flash_shared_bytes(const struct flash_spec *spec)
 {
     /* d_y and v are resident only for the gradient of the scores, which d_q and d_k need. */
     bool both = spec->pass != FLASH_FORWARD && tile_present(spec->outputs[0]);
-    int resident = tile_bytes(token_tile(spec, flash_block_tokens(spec)));
-    return (both ? 2 : 1) * resident + spec->stages * stage_bytes(spec);
-}
-
-static bool by_key_head(const struct flash_spec *spec)
-{
-    return flash_keeps_keys(spec) && !spec->by_query_head;
+    int residents = (both ? 2 : 1) * tile_bytes(token_tile(spec, flash_block_tokens(spec)));
+    int bytes = (int)max_i64(residents_offset(spec) + residents,
+                             (int64_t)spec->stages * flash_stage_bytes(spec));
+    int sums = flash_block_tokens(spec) * flash_width(spec) * (int)sizeof(float);
+    return spec->teams == 1 ? bytes
+                            : (int)round_up(max_i64(bytes, (int64_t)spec->teams * sums),
+                                            (int64_t)spec->teams * TILE_LINE_BYTES);
 }
 
 struct flash_sides flash_sides_of(const struct flash_spec *spec, const struct op_problem *problem)
@@ -57,7 +64,7 @@ struct flash_sides flash_sides_of(const struct flash_spec *spec, const struct op
     int k = spec->pass == FLASH_FORWARD ? SDPA_K : SDPA_BACKWARD_K;
     int64_t key_heads = problem->inputs[k].shape[SDPA_HEAD];
     return (struct flash_sides){
-        .heads = by_key_head(spec) ? key_heads : extents->heads,
+        .heads = flash_visits_group(spec) ? key_heads : extents->heads,
         .group = extents->heads / key_heads,
         .residents = flash_keeps_keys(spec) ? extents->keys : extents->queries,
         .streamed = flash_keeps_keys(spec) ? extents->queries : extents->keys,
@@ -144,7 +151,9 @@ static void lay_out_warps(struct kb *b, struct flash *flash)
     int row_run = tile_product_run(dtype, TILE_LEFT, TILE_DEPTH_ACROSS, spec->warp_tokens);
     int score_run = tile_product_run(dtype, TILE_RIGHT, TILE_DEPTH_ACROSS, spec->step);
     int head_run = tile_product_run(dtype, TILE_RIGHT, TILE_DEPTH_DOWN, width);
-    flash->rows = tile_axis_down(b, kb_warp(b), spec->warps, spec->warp_tokens, row_run);
+    kb_val warp = spec->teams > 1 ? kb_remi(b, kb_warp(b), spec->warps) : kb_warp(b);
+    flash->team = spec->teams > 1 ? kb_divi(b, kb_warp(b), spec->warps) : kb_u32(b, 0);
+    flash->rows = tile_axis_down(b, warp, spec->warps, spec->warp_tokens, row_run);
     flash->score_columns = tile_axis_across(b, KB_NONE, 1, spec->step, score_run);
     flash->head_columns = tile_axis_across(b, KB_NONE, 1, width, head_run);
 }
@@ -152,7 +161,7 @@ static void lay_out_warps(struct kb *b, struct flash *flash)
 void flash_begin(struct kb *b, struct flash *flash, const struct flash_spec *spec)
 {
     *flash = (struct flash){.spec = spec};
-    kb_block_size(b, spec->warps * KB_WARP, 1, 1);
+    kb_block_size(b, spec->warps * KB_WARP, spec->teams, 1);
     if (spec->input.dtype == SM86T_F32 && spec->pass != FLASH_GROUPS)
         kb_blocks_per_sm(b,
                          FLASH_BLOCKS_PER_SM); /* FP32 gains more from registers than from warps */
@@ -167,18 +176,13 @@ void flash_begin(struct kb *b, struct flash *flash, const struct flash_spec *spe
     flash->line = cell.line;
     flash->batch = kb_div(b, cell.line, heads);
     flash->head = kb_sub(b, cell.line, kb_mul(b, flash->batch, heads));
-    flash->key_head = by_key_head(spec) ? flash->head : kb_div(b, flash->head, flash->group);
+    flash->key_head = flash_visits_group(spec) ? flash->head : kb_div(b, flash->head, flash->group);
     flash->first = first_token(b, flash, cell.step);
     if (tile_present(spec->mask))
         declare_mask(b, flash);
     if (spec->rope.turns)
         flash_declare_rope(b, flash);
     lay_out_warps(b, flash);
-    flash->stream = (struct tile_stream){
-        .stages = spec->stages,
-        .stage_bytes = stage_bytes(spec),
-        .step = spec->step,
-    };
     if (spec->pass != FLASH_GROUPS)
         flash_find_spans(b, flash);
 }
@@ -189,7 +193,7 @@ void flash_pass_common(struct gpu_arguments *arguments, const struct flash_spec 
     struct flash_sides sides = flash_sides_of(spec, problem);
     int64_t head_bytes =
         2 * sides.streamed * spec->head_size * sm86t_dtype_bytes(spec->input.dtype);
-    int64_t band = BAND_BYTES / max_i64(1, head_bytes);
+    int64_t band = spec->band_bytes / max_i64(1, head_bytes);
     if (!flash_keeps_keys(spec))
         band *= sides.group;
     tile_grid_pass(arguments, call->rows * sides.heads,
@@ -226,57 +230,72 @@ struct tile_matrix flash_resident_window(struct kb *b, const struct flash *flash
     return tile_matrix_from(b, matrix, flash->first, KB_NONE);
 }
 
-static struct tile next_tile(struct kb *b, struct flash *flash, struct tile tile)
+/* It is reserved when first needed, since some passes need none. */
+static kb_val shared_memory(struct kb *b, struct flash *flash)
 {
-    if (flash->shared.bytes == 0) {
-        flash->shared.bytes = flash_shared_bytes(flash->spec);
-        flash->shared.address = kb_shared(b, flash->shared.bytes, TILE_LINE_BYTES);
+    if (!tile_given(flash->shared)) {
+        int bytes = flash_shared_bytes(flash->spec);
+        flash->shared = kb_shared(b, bytes, TILE_LINE_BYTES);
+        flash->scratch.bytes = bytes / flash->spec->teams;
+        flash->scratch.address = kb_madi(b, flash->team, flash->scratch.bytes, flash->shared);
     }
-    tile.address = kb_addi(b, flash->shared.address, flash->shared_used);
-    flash->shared_used += tile_bytes(tile);
-    return tile;
+    return flash->shared;
 }
 
-static struct tile_copy next_copy(struct kb *b, struct flash *flash, struct tile tile,
-                                  struct tile_matrix matrix)
-{
-    tile = next_tile(b, flash, tile);
-    return tile_copy_prepare(b, tile, matrix, flash->spec->warps * KB_WARP);
-}
-
-struct tile_factor flash_keep(struct kb *b, struct flash *flash, struct flash_tensor tensor,
-                              kb_val head)
+static struct flash_resident *next_resident(struct kb *b, struct flash *flash)
 {
     struct tile tile = token_tile(flash->spec, flash_block_tokens(flash->spec));
-    struct tile_copy copy =
-        next_copy(b, flash, tile, flash_resident_window(b, flash, tensor, head));
-    tile_copy_in(b, &copy);
-    return tile_factor_of(b, copy.shared.tile, TILE_LEFT, TILE_DEPTH_ACROSS, flash->rows);
+    int offset = residents_offset(flash->spec) + flash->resident_count * tile_bytes(tile);
+    tile.address = kb_addi(b, shared_memory(b, flash), offset);
+    struct flash_resident *resident = &flash->residents_kept[flash->resident_count++];
+    resident->factor = tile_factor_of(b, tile, TILE_LEFT, TILE_DEPTH_ACROSS, flash->rows);
+    return resident;
 }
 
-struct tile_factor flash_keep_turned(struct kb *b, struct flash *flash, struct flash_tensor q,
-                                     struct flash_tensor y_q)
+/* Teams take turns at the tensors. */
+struct flash_resident *flash_keep(struct kb *b, struct flash *flash, struct flash_tensor tensor,
+                                  kb_val head)
 {
-    struct tile tile =
-        next_tile(b, flash, token_tile(flash->spec, flash_block_tokens(flash->spec)));
-    flash_turn_in(b, flash, tile, flash_resident_window(b, flash, q, flash->head),
+    kb_val is_ours = kb_eqi(b, flash->team, flash->resident_count % flash->spec->teams);
+    struct flash_resident *resident = next_resident(b, flash);
+    struct tile_copy copy = tile_copy_prepare(b, resident->factor.cursor.tile,
+                                              flash_resident_window(b, flash, tensor, head),
+                                              flash->spec->warps * KB_WARP);
+    if (flash->spec->teams > 1)
+        copy.takes_part = gpu_both(b, is_ours, copy.takes_part);
+    tile_copy_in(b, &copy);
+    return resident;
+}
+
+struct flash_resident *flash_keep_turned(struct kb *b, struct flash *flash, struct flash_tensor q,
+                                         struct flash_tensor y_q)
+{
+    struct flash_resident *resident = next_resident(b, flash);
+    flash_turn_in(b, flash, resident->factor.cursor.tile,
+                  flash_resident_window(b, flash, q, flash->head),
                   flash_resident_window(b, flash, y_q, flash->head));
-    return tile_factor_of(b, tile, TILE_LEFT, TILE_DEPTH_ACROSS, flash->rows);
+    return resident;
 }
 
 static struct tile add_to_stream(struct kb *b, struct flash *flash, struct tile tile,
-                                 struct tile_matrix matrix)
+                                 struct tile_matrix matrix, kb_val head_stride)
 {
-    struct tile_copy copy = next_copy(b, flash, tile, matrix);
-    tile_stream_add(&flash->stream, copy, false);
-    return copy.shared.tile;
+    struct flash_stream *stream = &flash->stream;
+    int offset = stream->count * tile_bytes(token_tile(flash->spec, flash->spec->step));
+    tile.address = kb_addi(b, shared_memory(b, flash), offset);
+    tile.address = kb_madi(b, flash->team, team_stage_bytes(flash->spec), tile.address);
+    stream->head_strides[stream->count] = head_stride;
+    stream->copies[stream->count++] =
+        tile_copy_prepare(b, tile, matrix, flash->spec->warps * KB_WARP);
+    return tile;
 }
 
 struct flash_streamed flash_stream(struct kb *b, struct flash *flash, struct flash_tensor tensor,
                                    kb_val head)
 {
-    struct tile_matrix matrix = head_window(b, tensor, head, flash->streamed);
-    struct tile tile = add_to_stream(b, flash, token_tile(flash->spec, flash->spec->step), matrix);
+    struct tile tile =
+        add_to_stream(b, flash, token_tile(flash->spec, flash->spec->step),
+                      head_window(b, tensor, head, flash->streamed), tensor.head_stride);
     return (struct flash_streamed){
         .for_scores = tile_factor_of(b, tile, TILE_RIGHT, TILE_DEPTH_ACROSS, flash->score_columns),
         .for_sums = tile_factor_of(b, tile, TILE_RIGHT, TILE_DEPTH_DOWN, flash->head_columns),
@@ -285,7 +304,8 @@ struct flash_streamed flash_stream(struct kb *b, struct flash *flash, struct fla
 
 struct tile flash_stream_statistics(struct kb *b, struct flash *flash, struct tile_matrix matrix)
 {
-    return add_to_stream(b, flash, statistics_tile(flash->spec), matrix);
+    return add_to_stream(b, flash, statistics_tile(flash->spec), matrix,
+                         kb_muli(b, flash->streamed, FLASH_STATISTICS));
 }
 
 void flash_store_per_token(struct kb *b, const struct flash *flash, struct tile_matrix matrix,
@@ -295,40 +315,6 @@ void flash_store_per_token(struct kb *b, const struct flash *flash, struct tile_
     matrix.columns = kb_u32(b, 1);
     matrix = tile_matrix_from(b, matrix, flash->rows.first, flash->score_columns.first);
     tile_matrix_store(b, &matrix, tile_axis_offset(&flash->rows, row), 0, values);
-}
-
-/* ---- The loop ---- */
-
-kb_val flash_loop_begin(struct kb *b, struct flash *flash)
-{
-    kb_val stage = tile_stream_begin(b, &flash->stream);
-    flash->needs_tile = flash_warp_needs_tile(b, flash);
-    if (tile_given(flash->needs_tile))
-        kb_if(b, flash->needs_tile);
-    return stage;
-}
-
-void flash_loop_end(struct kb *b, struct flash *flash)
-{
-    if (tile_given(flash->needs_tile))
-        kb_end_if(b);
-    tile_stream_end(b, &flash->stream);
-}
-
-void flash_dots(struct kb *b, const struct flash *flash, struct tile_sums *dots,
-                const struct tile_factor *resident, const struct flash_streamed *streamed,
-                kb_val stage)
-{
-    struct tile_factor right = tile_factor_shifted(b, streamed->for_scores, stage);
-    tile_sums_create(b, dots, flash->rows, flash->score_columns);
-    tile_product(b, dots, resident, &right);
-}
-
-void flash_accumulate(struct kb *b, const struct tile_sums *sums, const struct tile_sums *weights,
-                      const struct flash_streamed *streamed, kb_val stage)
-{
-    struct tile_factor right = tile_factor_shifted(b, streamed->for_sums, stage);
-    tile_product_of_sums(b, sums, weights, &right);
 }
 
 /* ---- Scores ---- */

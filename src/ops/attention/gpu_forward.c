@@ -66,7 +66,7 @@ static void finish(struct kb *b, const struct flash *flash, const struct softmax
         lse[row] = finish_row(b, flash, softmax, y, row);
 
     struct flash_tensor output = flash_declare(b, flash, formats[SDPA_Y], "y");
-    tile_sums_store(b, y, flash_resident_window(b, flash, output, flash->head), flash->shared);
+    tile_sums_store(b, y, flash_resident_window(b, flash, output, flash->head), flash->scratch);
     if (!tile_present(formats[SDPA_LSE]))
         return;
     output = flash_declare(b, flash, formats[SDPA_LSE], "lse");
@@ -84,7 +84,7 @@ void flash_emit_forward(struct kb *b, const void *context)
     struct flash_tensor k_tensor = flash_declare(b, &flash, spec->input, "k");
     struct flash_tensor v_tensor = flash_declare(b, &flash, spec->input, "v");
 
-    struct tile_factor q;
+    struct flash_resident *q;
     if (spec->rope.turns)
         q = flash_keep_turned(b, &flash, q_tensor, flash_declare(b, &flash, spec->input, "y_q"));
     else
@@ -97,15 +97,15 @@ void flash_emit_forward(struct kb *b, const void *context)
     start_softmax(b, &softmax, flash.rows.count);
     tile_sums_create(b, &y, flash.rows, flash.head_columns);
 
-    kb_val stage = flash_loop_begin(b, &flash);
+    flash_loop_begin(b, &flash);
     struct tile_sums scores;
-    flash_dots(b, &flash, &scores, &q, &k, stage);
+    flash_dots(b, &flash, &scores, q, &k);
     flash_score(b, &flash, &scores, flash.head);
     for (int row = 0; row < flash.rows.count; row++) {
         kb_val shrink = weigh_row(b, &flash, &softmax, &scores, row);
         tile_sums_scale_row(b, &y, row, shrink);
     }
-    flash_accumulate(b, &y, &scores, &v, stage);
+    flash_accumulate(b, &flash, &y, &scores, &v);
     flash_loop_end(b, &flash);
 
     finish(b, &flash, &softmax, &y);

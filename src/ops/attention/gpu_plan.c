@@ -9,33 +9,73 @@ enum {
     MOST_WARPS = 4,
     MOST_STEP = 64,
     LEAST_QUERIES_SAVED = 512,         /* by a block, for the groups pass to be worth its launch */
+    LEAST_QUERIES_SHARED = 256,        /* between two teams */
+    EVEN_BLOCKS_PER_SM = 8,            /* from here up, long blocks leave no SM idle for long */
     BLOCK_RESERVED_BYTES = 1024,       /* of shared memory, which the driver takes for each block */
-    NARROW_HEAD = 64,                  /* up to here, registers allow twice the tokens for a warp */
+    NARROW_HEAD = 64,                  /* up to here, registers allow twice the tokens in a tile */
     BOTH_SUMS_HEAD = 128,              /* up to here, they hold d_k and d_v at once */
     F32_PRODUCT_VOLUME = 32 * 32 * 32, /* bounds the unrolled code of an FP32 product */
+
+    /* Few enough heads that several blocks read each at once, and share it in L2; and enough that
+     * the short blocks of the last band can fill in around its long ones. */
+    BAND_BYTES_PER_SM = 192 << 10,
     CAUSAL_LEAST_STEPS = 4 /* in a sequence, or most of the work would be on the diagonal */
 };
 
-/* More tokens for a warp mean fewer loads for each product, if the card is still filled. */
+static bool uses_tensor_cores(const struct flash_spec *spec)
+{
+    return spec->input.dtype != SM86T_F32;
+}
+
+static int64_t count_blocks(const struct flash_spec *spec, const struct op_problem *problem,
+                            int block_tokens)
+{
+    struct flash_sides sides = flash_sides_of(spec, problem);
+    return problem->extents.rows * sides.heads * divide_up(sides.residents, block_tokens);
+}
+
+/* In FP32, more tokens for a warp mean fewer loads for each product, if the card is still filled.
+ * The tensor cores gain more from small blocks, which waste less on the diagonal. */
 static int choose_warp_tokens(const struct flash_spec *spec, const sm86t_target *target,
-                              int64_t lines, int64_t residents)
+                              const struct op_problem *problem)
 {
     int tokens = 2 * TILE_WARP_LEAST;
-    int64_t blocks = lines * (residents / (MOST_WARPS * tokens));
-    bool fits = spec->pass == FLASH_FORWARD && flash_width(spec) <= NARROW_HEAD;
+    bool fits = !uses_tensor_cores(spec) && spec->pass == FLASH_FORWARD &&
+                flash_width(spec) <= NARROW_HEAD &&
+                flash_sides_of(spec, problem).residents >= MOST_WARPS * tokens;
+    int64_t blocks = count_blocks(spec, problem, MOST_WARPS * tokens);
     return fits && blocks >= FLASH_BLOCKS_PER_SM * target->multiprocessors ? tokens
                                                                            : TILE_WARP_LEAST;
+}
+
+static int choose_teams(const struct flash_spec *spec, const sm86t_target *target,
+                        const struct op_problem *problem)
+{
+    struct flash_sides sides = flash_sides_of(spec, problem);
+    int width = flash_width(spec);
+    int64_t queries = sides.streamed * (flash_visits_group(spec) ? sides.group : 1);
+    if (spec->pass != FLASH_KEYS || !uses_tensor_cores(spec) || width > BOTH_SUMS_HEAD ||
+        queries < LEAST_QUERIES_SHARED)
+        return 1;
+    int64_t blocks = count_blocks(spec, problem, MOST_WARPS * TILE_WARP_LEAST);
+    return blocks < EVEN_BLOCKS_PER_SM * (int64_t)target->multiprocessors ? 2 : 1;
+}
+
+/* The queries pass takes shorter tiles, whose fewer registers let a third block run on the SM. */
+static int longest_step(const struct flash_spec *spec)
+{
+    int width = flash_width(spec);
+    bool is_short = uses_tensor_cores(spec) && width > TILE_WARP_LEAST &&
+                    (spec->pass == FLASH_QUERIES || spec->teams > 1);
+    return is_short || width > NARROW_HEAD ? MOST_STEP / 2 : MOST_STEP;
 }
 
 static bool step_is_too_long(const struct flash_spec *spec, const sm86t_target *target,
                              int64_t streamed)
 {
-    int width = flash_width(spec);
     int64_t share = (target->shared_bytes + BLOCK_RESERVED_BYTES) / FLASH_BLOCKS_PER_SM;
-    if (spec->input.dtype == SM86T_F32 &&
-        spec->warp_tokens * spec->step * width > F32_PRODUCT_VOLUME)
-        return true;
-    if (spec->step == MOST_STEP && width > NARROW_HEAD)
+    if (!uses_tensor_cores(spec) &&
+        spec->warp_tokens * spec->step * flash_width(spec) > F32_PRODUCT_VOLUME)
         return true;
     if (spec->causal && spec->step * CAUSAL_LEAST_STEPS > streamed)
         return true;
@@ -46,20 +86,27 @@ static void choose_tiles(struct flash_spec *spec, const sm86t_target *target,
                          const struct op_problem *problem)
 {
     struct flash_sides sides = flash_sides_of(spec, problem);
-    spec->warp_tokens =
-        choose_warp_tokens(spec, target, problem->extents.rows * sides.heads, sides.residents);
-    spec->warps = MOST_WARPS;
+    spec->warp_tokens = choose_warp_tokens(spec, target, problem);
+    spec->teams = choose_teams(spec, target, problem);
+    spec->warps = MOST_WARPS / spec->teams;
     while (spec->warps > 1 && spec->warps / 2 * spec->warp_tokens >= sides.residents)
         spec->warps /= 2;
 
     spec->stages = 2;
-    spec->step = MOST_STEP;
+    spec->holds_residents =
+        uses_tensor_cores(spec) &&
+        flash_width(spec) <= (spec->pass == FLASH_KEYS ? NARROW_HEAD : FLASH_MOST_HELD);
+    spec->step = longest_step(spec);
     while (spec->step > TILE_WARP_LEAST && step_is_too_long(spec, target, sides.streamed))
         spec->step /= 2;
 
     int limit = (int)min_i64(target->shared_bytes, KB_SHARED_MOST);
-    if (spec->step >= sides.streamed || flash_shared_bytes(spec) > limit)
+    bool has_one_unit =
+        spec->step >= sides.streamed && !(flash_visits_group(spec) && sides.group > 1);
+    if (has_one_unit || flash_shared_bytes(spec) > limit) {
         spec->stages = 1;
+        spec->holds_residents = false;
+    }
     while (spec->warps > 1 && flash_shared_bytes(spec) > limit)
         spec->warps /= 2;
 }
@@ -103,13 +150,14 @@ static void add_pass(struct gpu_planner *planner, const struct op_problem *probl
     launch.reduction_passes = spec.pass == FLASH_FORWARD ? 2 : spec.pass == FLASH_QUERIES;
     launch.algorithm_passes = 1;
     bool masked = tile_present(spec.mask);
-    gpu_add_launch(planner, &launch, "sm86-sdpa-%s%s-%d-%dx%dx%d-s%d%s%s%s%s%s%s-to%s%s%s-v1",
+    gpu_add_launch(planner, &launch, "sm86-sdpa-%s%s-%d-%dx%dx%d-s%d%s%s%s%s%s%s%s-to%s%s%s-v1",
                    passes[spec.pass].name, tile_format_name(spec.input).text, spec.head_size,
                    spec.warps, spec.warp_tokens, spec.step, spec.stages,
-                   spec.causal ? "-causal" : "", spec.windowed ? "-window" : "",
-                   spec.has_documents ? "-documents" : "", masked ? "-mask" : "",
-                   masked ? tile_format_name(spec.mask).text : "", rope_name(spec.rope).text,
-                   spec.by_query_head ? "-parts" : "", tile_format_name(spec.outputs[0]).text,
+                   spec.teams > 1 ? "-teams" : "", spec.causal ? "-causal" : "",
+                   spec.windowed ? "-window" : "", spec.has_documents ? "-documents" : "",
+                   masked ? "-mask" : "", masked ? tile_format_name(spec.mask).text : "",
+                   rope_name(spec.rope).text, spec.by_query_head ? "-parts" : "",
+                   tile_format_name(spec.outputs[0]).text,
                    spec.pass == FLASH_QUERIES ? "" : tile_format_name(spec.outputs[1]).text);
 }
 
@@ -145,6 +193,7 @@ static bool begin_spec(struct gpu_planner *planner, const struct op_problem *pro
         .windowed = window && window < problem->extents.queries + sdpa_causal_offset(problem),
         .has_documents = operand_present(&problem->inputs[sdpa_documents_input(problem)]),
         .head_size = (int)problem->extents.depth,
+        .band_bytes = (int64_t)BAND_BYTES_PER_SM * gpu_target(planner)->multiprocessors,
     };
     if (spec->has_documents)
         spec->documents = flash_add_documents(planner, problem);
@@ -172,8 +221,8 @@ static bool splits_groups(const struct flash_spec *spec, const sm86t_target *tar
                           const struct op_problem *problem)
 {
     struct flash_sides sides = flash_sides_of(spec, problem);
-    int64_t blocks = problem->extents.rows * sides.heads *
-                     divide_up(sides.residents, MOST_WARPS * TILE_WARP_LEAST);
+    int64_t blocks = count_blocks(
+        spec, problem, MOST_WARPS / choose_teams(spec, target, problem) * TILE_WARP_LEAST);
     return blocks > 0 && blocks < (spec->causal ? 2 : 1) * (int64_t)target->multiprocessors &&
            (sides.group - 1) * sides.streamed >= LEAST_QUERIES_SAVED;
 }
@@ -196,6 +245,7 @@ static void add_groups_pass(struct gpu_planner *planner, const struct flash_spec
         .outputs = {keys->outputs[0], keys->outputs[1]},
         .head_size = keys->head_size,
         .rope = keys->rope,
+        .teams = 1,
         .warps = 1,
         .warp_tokens = TILE_WARP_LEAST,
         .parts = {keys->parts[0], keys->parts[1]},

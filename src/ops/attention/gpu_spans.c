@@ -98,10 +98,10 @@ void flash_find_spans(struct kb *b, struct flash *flash)
 
     first = shared_span_of(b, flash, flash->first);
     last = shared_span_of(b, flash, kb_addi(b, flash->first, flash_block_tokens(spec) - 1));
-    flash->stream.from = first.from;
-    flash->stream.to = last.to;
+    flash->stream.span.from = first.from;
+    flash->stream.span.to = last.to;
     if (spec->pass != FLASH_KEYS) /* so that one tile, and not two, lies across the diagonal */
-        flash->stream.from = kb_andi(b, first.from, -spec->step);
+        flash->stream.span.from = kb_andi(b, first.from, -spec->step);
 }
 
 static kb_val tile_end(struct kb *b, const struct flash *flash)
