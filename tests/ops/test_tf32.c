@@ -35,6 +35,7 @@ static double awkward(struct draw draw)
 static const struct tf32_case cases[] = {
     {"largest-tile", ONE_SM, "*-tf32-*-128x128x*", {"matmul_nt", {121, 120, 112}, LARGE}},
     {"middle-tile", ONE_SM, "*-tf32-*-128x64x*", {"matmul_nt", {121, 120, 56}, LARGE}},
+    {"square-tile", MANY_SMS, "*-tf32-*-64x64x16-s3-*", {"matmul_nt", {121, 120, 72}, LARGE}},
     {"small-tiles", MANY_SMS, "*-tf32-*-16x*", {"matmul_nt", {7, 29, 19}, LARGE}},
     {"shared-depth", MANY_SMS, "*-nt-tf32-*-32x32x*", {"matmul_nt", {20, 264, 264}, LARGE}},
     {"shared-depth-tall", MANY_SMS, "*-tn-tf32-*-32x32x*", {"matmul_nt", {300, 40, 24}, LARGE}},
@@ -108,7 +109,7 @@ static void run_case(void **state)
     struct test_device device = *test_device_emulator();
     sm86t_target target = *device.target;
     target.multiprocessors = tf32_case->multiprocessors;
-    target.tensor_rate = FAST;
+    target.tensor_rate = target.multiprocessors == ONE_SM ? FAST : 0;
     device.target = &target;
 
     const struct op_rule *forward = rule_named(tf32_case->declared.contract);

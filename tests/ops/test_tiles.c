@@ -37,8 +37,8 @@ static double mostly_seen(struct draw draw)
 /* clang-format off */
 static const struct tile_case cases[] = {
     {"largest-tile", ONE_SM, {"*-nt-*-128x128x*", "*-nn-*-128x128x*", "*-tn-*-128x128x*"},
-     {"linear", {241, 120, 112}, LARGE}, FAST},
-    {"largest-tile-shallow", ONE_SM, {"*-nt-*-128x128x*"}, {"linear", {128, 248, 24}, LARGE}, FAST},
+     {"linear", {241, 120, 112}, LARGE}, FAST, .is_for_halves = true},
+    {"largest-tile-shallow", ONE_SM, {"*-nt-*-128x128x*"}, {"linear", {128, 248, 24}, LARGE}, FAST, .is_for_halves = true},
     {"middle-tile", ONE_SM, {"*-nn-*-128x64x*", "*-tn-*-128x64x*"},
      {"matmul_nt", {121, 120, 56}, LARGE}, FAST},
     {"middle-tile-forward", ONE_SM, {"*-nt-*-128x64x*"}, {"linear", {121, 184, 40}, LARGE}, FAST},
@@ -66,7 +66,7 @@ static const struct tile_case cases[] = {
      {"linear", {9001, 3, 2}, LARGE}},
     {"cut-with-epilogue", MANY_SMS, {"*-nn-*-parts-swiglu-backward-*"},
      {"swiglu_linear_backward", {19, 3001, 5}, LARGE}},
-    {"large-group", ONE_SM, {"*-nt3-*-128x128x*", "*-nn3-*-128x128x*", "*-tn3-*-128x128x*-sums-*"},
+    {"large-group", ONE_SM, {"*-nt3-*-128x*", "*-nn3-*-128x*", "*-tn3-*-128x*-sums-*"},
      {"qkv_projection", {121, 120, 104, 112, 104}, LARGE, QKV_BIASES}, FAST},
     {"large-pair", ONE_SM, {"*-nt-*-128x[63][42]x*-swiglu-*"},
      {"gated_linear", {121, 120, 40}, LARGE, .given = {{"up_bias"}}}},

@@ -53,16 +53,16 @@ static const struct candidate half_candidates[] = {
 static const struct candidate tf32_candidates[] = {
     {FIXED, {128, 128, 16, 3, 2, 2, 1, GEMM_READS_AHEAD}, 2, 1},
     {FIXED, {128, 64, 16, 4, 2, 2, 1, GEMM_READS_AHEAD}, 2, 0.99},
+    {FIXED, {64, 64, 16, 3, 2, 2, 1, GEMM_EAGER}, 4, 0.98},
     {SHRINKING, {64, 64, 32, 3, 2, 2, 1}, 2, 0.85},
     {FIXED, {32, 32, 64, 3, 1, 1, 4}, 2, 0.6},
     {0},
 };
 
 static const struct candidate f32_candidates[] = {
-    {FIXED, {128, 128, 8, 4, 2, 2, 1}, 2, 0.78},
-    {FIXED, {128, 64, 16, 3, 2, 2, 1}, 2, 0.72},
-    {SHRINKING, {64, 64, 32, 2, 2, 2, 1}, 3, 0.6},
-    {FIXED, {32, 32, 64, 3, 1, 1, 4}, 2, 0.42},
+    {FIXED, {128, 64, 16, 3, 2, 2, 1, GEMM_READS_AHEAD}, 2, 0.83},
+    {SHRINKING, {64, 64, 32, 2, 2, 2, 1}, 3, 0.68},
+    {FIXED, {32, 32, 64, 3, 1, 1, 4}, 2, 0.58},
     {0},
 };
 
