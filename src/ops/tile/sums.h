@@ -1,7 +1,7 @@
 /* A warp's tile of F32 sums, held in registers.
  *
- * The lanes form 8 rows of 4, as they do for the tensor cores, and both engines keep to that. So
- * whatever follows a product, be it an epilogue or a softmax, is written once for both. */
+ * The lanes form 8 rows of 4, as they do for the tensor cores, and every engine keeps to that. So
+ * whatever follows a product, be it an epilogue or a softmax, is written once for all. */
 #ifndef OPS_TILE_SUMS_H
 #define OPS_TILE_SUMS_H
 
