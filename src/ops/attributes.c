@@ -147,3 +147,13 @@ sm86t_status attributes_resolve_axes(sm86t_attributes *attributes, const struct 
     attributes->axes = axes ? axes : otherwise;
     return SM86T_OK;
 }
+
+sm86t_status attributes_resolve_axis(sm86t_attributes *attributes, const struct operand *operand)
+{
+    REQUIRE(operand->rank > 0, "a scalar has no axis to work along");
+    TRY(attributes_resolve_axes(attributes, operand, SM86T_AXIS(operand->rank - 1)));
+    int count = __builtin_popcount(attributes->axes);
+    REQUIRE(count == 1, "the attribute axes names %d axes of %s, and must name one", count,
+            shape_text(operand->shape, operand->rank).text);
+    return SM86T_OK;
+}

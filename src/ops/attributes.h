@@ -55,6 +55,9 @@ struct attribute {
 /* Each field in turn; false after the last. */
 bool attribute_at(struct attribute *out, const sm86t_attributes *attributes, size_t index);
 
+/* The same for an op that works along one axis, by default the last. */
+sm86t_status attributes_resolve_axis(sm86t_attributes *attributes, const struct operand *operand);
+
 /* Zero bits ask for the default; SM86T_ZERO is a real zero. */
 float attribute_or_default(float value, float default_value);
 

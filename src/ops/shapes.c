@@ -152,3 +152,9 @@ sm86t_status shapes_refuse(const struct op_problem *problem, int first, int seco
                    shape_text(a->shape, a->rank).text, rules[second].name,
                    shape_text(b->shape, b->rank).text, rule);
 }
+
+void shapes_set_rows_first(sm86t_extents *extents, const int64_t *shape, int rank)
+{
+    extents->rows = rank ? shape[0] : 1;
+    extents->width = shape_elements(shape + 1, rank - 1);
+}

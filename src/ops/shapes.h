@@ -43,6 +43,9 @@ bool shapes_are_equal(const struct operand *a, const struct operand *b);
 /* Gives the tensor the operand's rank and shape. */
 void shapes_take(sm86t_tensor *tensor, const struct operand *operand);
 
+/* Makes the first dimension the rows, and all that follows it the width. */
+void shapes_set_rows_first(sm86t_extents *extents, const int64_t *shape, int rank);
+
 /* Fails with a message that gives two inputs, their shapes, and the rule that they break. */
 sm86t_status shapes_refuse(const struct op_problem *problem, int first, int second,
                            const char *rule);

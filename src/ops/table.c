@@ -18,6 +18,14 @@
     ROW(route_gather) ROW(route_gather_backward) ROW(route_combine) ROW(route_combine_backward) \
     ROW(draw_classes) ROW(row_dot) ROW(row_dot_backward) \
     ROW(sampled_logits) ROW(sampled_logits_backward) \
+    ROW(sub) ROW(sub_backward) ROW(div) ROW(div_backward) \
+    ROW(scale) ROW(scale_backward) ROW(exp) ROW(exp_backward) \
+    ROW(log) ROW(log_backward) ROW(sqrt) ROW(sqrt_backward) \
+    ROW(tanh) ROW(tanh_backward) ROW(sigmoid) ROW(sigmoid_backward) \
+    ROW(cast) ROW(cast_backward) ROW(dropout) ROW(dropout_backward) \
+    ROW(sum) ROW(sum_backward) ROW(mean) ROW(mean_backward) \
+    ROW(concat) ROW(concat_backward) ROW(mse) ROW(mse_backward) \
+    ROW(huber) ROW(huber_backward) ROW(binary_cross_entropy) ROW(binary_cross_entropy_backward) \
     ROW(attention_scores) ROW(softmax) ROW(attention_values) \
     ROW(attention_scores_backward) ROW(softmax_backward) ROW(attention_values_backward) \
     ROW(rope_sdpa) ROW(rope_sdpa_backward) /* a graph tries these before rope_qk */ \

@@ -1,4 +1,4 @@
-/* Attention in parts: a product for each head, a softmax, and another product. */
+/* Attention in parts: a product for each head on either side of a softmax. */
 #ifndef OPS_ATTENTION_PARTS_ATTENTION_PARTS_H
 #define OPS_ATTENTION_PARTS_ATTENTION_PARTS_H
 
@@ -40,23 +40,7 @@ struct head_product {
 /* Gives the products of the outputs that are wanted, and their number. */
 int head_products(const struct op_problem *problem, struct head_product *products);
 
-/* Extents: rows counts the matrices, and each has `queries` rows of `keys` elements. */
-enum {
-    SOFTMAX_X
-};
-enum {
-    SOFTMAX_BACKWARD_D_Y,
-    SOFTMAX_BACKWARD_Y
-};
-enum {
-    SOFTMAX_RESULT
-};
-
 gpu_plan_function head_products_plan_gpu;
-gpu_plan_function softmax_plan_gpu;
-gpu_plan_function softmax_backward_plan_gpu;
 CPU_DECLARE(head_products_cpu);
-CPU_DECLARE(softmax_cpu);
-CPU_DECLARE(softmax_backward_cpu);
 
 #endif

@@ -78,16 +78,8 @@ static const struct op_sample product_samples[] = {
     {0},
 };
 
-static const struct op_sample softmax_samples[] = {
-    {".=2x4 Q=256 K=256", {.causal = SM86T_CAUSAL_END}},
-    {".=2 Q=33 K=47 +d_x"},
-    {".=2 Q=3 K=20000", {.causal = SM86T_CAUSAL_START}},
-    {0},
-};
-
 /* clang-format off */
 #define HEADS(name, shape, flags) {name, shape, TYPE_FLOAT, OPERAND_SAME_TYPE | (flags), LAYOUT_STRIDED}
-#define MATRICES(name, flags) {name, ".QK", TYPE_FLOAT, flags}
 
 #define PRODUCT(which) \
     .version = 1, \
@@ -97,12 +89,6 @@ static const struct op_sample softmax_samples[] = {
     .variation = (which), \
     .plan_gpu = head_products_plan_gpu, \
     .cpu = CPU_KERNELS(head_products_cpu)
-
-#define SOFTMAX \
-    .version = 1, \
-    .providers = SM86T_PROVIDER_ATTENTION, \
-    .extents = {.rows = '.', .width = 'K', .queries = 'Q', .keys = 'K'}, \
-    .attributes = ATTRIBUTE_CAUSAL
 /* clang-format on */
 
 const struct op_contract attention_scores_backward_contract = {
@@ -144,27 +130,4 @@ const struct op_contract attention_values_contract = {
     .outputs = {HEADS("y", "BQHD", 0)},
     .backward = &attention_values_backward_contract,
     .samples = product_samples,
-};
-
-const struct op_contract softmax_backward_contract = {
-    .name = "softmax_backward",
-    .op_type = "softmax-backward",
-    SOFTMAX,
-    .inputs = {MATRICES("d_y", 0), MATRICES("y", 0)},
-    .outputs = {MATRICES("d_x", OPERAND_GRADIENT)},
-    .is_backward = true,
-    .plan_gpu = softmax_backward_plan_gpu,
-    .cpu = CPU_KERNELS(softmax_backward_cpu),
-};
-
-const struct op_contract softmax_contract = {
-    .name = "softmax",
-    .op_type = "softmax",
-    SOFTMAX,
-    .inputs = {MATRICES("x", 0)},
-    .outputs = {MATRICES("y", 0)},
-    .backward = &softmax_backward_contract,
-    .plan_gpu = softmax_plan_gpu,
-    .cpu = CPU_KERNELS(softmax_cpu),
-    .samples = softmax_samples,
 };

@@ -2,9 +2,6 @@
 #include "ops/attention_parts/attention_parts.h"
 #include "ops/cpu/job.h"
 #include "ops/cpu/row_dot.h"
-#include "runtime/cpu/vector_math.h"
-
-#include <float.h>
 
 /* ---- The products ---- */
 
@@ -95,75 +92,3 @@ static void products_run(const struct op_problem *problem, const struct op_call 
 }
 
 CPU_DEFINE(head_products_cpu, NULL, products_run);
-
-/* ---- Softmax ---- */
-
-struct seen_row {
-    struct row x; /* cut after the last key that is seen */
-    float peak;
-};
-
-VEC_INLINE vec exponential_term(const void *context, int64_t at)
-{
-    const struct seen_row *row = context;
-    return vec_exp(row_pad(row->x.width, at, row_load(row->x, at), -INFINITY) - row->peak);
-}
-
-ROW_DEFINE_SUM(sum_of_exponentials, exponential_term)
-
-static void softmax_rows(const void *context, int64_t begin, int64_t end)
-{
-    const struct job *job = context;
-    for (int64_t index = begin; index < end; index++) {
-        struct seen_row seen = {job_input_row(job, SOFTMAX_X, index)};
-        if (job->problem->attributes.causal) {
-            int64_t last = index % job->problem->extents.queries + sdpa_causal_offset(job->problem);
-            seen.x.width = max_i64(0, min_i64(last + 1, seen.x.width));
-        }
-        vec peaks = vec_splat(-FLT_MAX);
-        FOR_EACH_VECTOR(at, seen.x.width)
-            peaks = vec_max(row_pad(seen.x.width, at, row_load(seen.x, at), -INFINITY), peaks);
-        seen.peak = vec_greatest(peaks);
-        float sum = sum_of_exponentials(seen.x.width, &seen);
-        float share = sum == 0 ? 0 : 1 / sum;
-        struct row y = job_output_row(job, SOFTMAX_RESULT, index);
-        FOR_EACH_VECTOR(at, y.width)
-            row_store(y, at,
-                      share * (at < seen.x.width ? exponential_term(&seen, at) : vec_zero()));
-    }
-}
-
-static void softmax_backward_rows(const void *context, int64_t begin, int64_t end)
-{
-    const struct job *job = context;
-    for (int64_t index = begin; index < end; index++) {
-        struct row d_y = job_input_row(job, SOFTMAX_BACKWARD_D_Y, index);
-        struct row y = job_input_row(job, SOFTMAX_BACKWARD_Y, index);
-        struct row d_x = job_output_row(job, SOFTMAX_RESULT, index);
-        float expected = row_dot(d_y, y);
-        FOR_EACH_VECTOR(at, d_x.width)
-            row_store(d_x, at, row_load(y, at) * (row_load(d_y, at) - expected));
-    }
-}
-
-static void run_rows(struct job job, struct pool *pool, cpu_range_function *rows)
-{
-    const sm86t_extents *extents = &job.problem->extents;
-    if (job_has_output(&job, SOFTMAX_RESULT))
-        cpu_run_ranges(pool, job.call->rows * extents->queries, extents->keys + 1, rows, &job);
-}
-
-static void softmax_run(const struct op_problem *problem, const struct op_call *call,
-                        struct pool *pool)
-{
-    run_rows((struct job){problem, call}, pool, softmax_rows);
-}
-
-static void softmax_backward_run(const struct op_problem *problem, const struct op_call *call,
-                                 struct pool *pool)
-{
-    run_rows((struct job){problem, call}, pool, softmax_backward_rows);
-}
-
-CPU_DEFINE(softmax_cpu, NULL, softmax_run);
-CPU_DEFINE(softmax_backward_cpu, NULL, softmax_backward_run);

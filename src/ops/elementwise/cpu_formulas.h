@@ -5,12 +5,7 @@
 #include "ops/cpu/row.h"
 #include "ops/elementwise/elementwise.h"
 
-enum {
-    FORMULA_MOST_INPUTS = 3,
-    FORMULA_MOST_OUTPUTS = 2
-};
-
-/* The rows are in the contract's order and have one width. An output may be left out, or be the
+/* The rows are in the formula's order and have one width. An output may be left out, or be the
  * very same row as an input. */
 typedef void formula_function(const struct row *outputs, const struct row *inputs);
 

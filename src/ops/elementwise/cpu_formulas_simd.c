@@ -1,44 +1,46 @@
-/* One loop over rows, built once around each formula. */
+/* The rows of formulas.h on the CPU: one loop over rows, built once around each formula. */
 #include "ops/elementwise/cpu_formulas.h"
 
 #include "runtime/cpu/vector_math.h"
 
 #define INVERSE_SQRT_2_PI ((float)(0.5 * M_2_SQRTPI * M_SQRT1_2))
 
-/* (1 + tanh u) / 2 is the logistic function of 2u = GELU_LINEAR x + GELU_CUBIC x^3. */
-#define GELU_LINEAR ((float)(M_2_SQRTPI * M_SQRT2))
-#define GELU_CUBIC ((float)(M_2_SQRTPI * M_SQRT2 * 0.044715))
-
-/* A function's value and derivative at a point. The compiler drops whichever is not used. */
-struct curve {
-    vec value;
-    vec slope;
-};
-
-VEC_INLINE struct curve gelu_erf(vec x)
+VEC_INLINE vec sigmoid_slope(vec x)
 {
-    vec bell = vec_exp(-0.5f * x * x);
-    vec tail = 0.5f * vec_scaled_erfc(vec_abs(x) * (float)M_SQRT1_2) * bell;
-    vec gate = vec_select(x < 0.0f, tail, 1.0f - tail);
-    return (struct curve){x * gate, vec_fma(x * INVERSE_SQRT_2_PI, bell, gate)};
+    struct vec_logistic sigmoid = vec_logistic(x);
+    return sigmoid.of_x * sigmoid.of_minus_x;
 }
 
-VEC_INLINE struct curve gelu_tanh(vec x)
+VEC_INLINE vec gaussian(vec x)
 {
-    struct vec_logistic gate =
-        vec_logistic(x * vec_fma(x * x, vec_splat(GELU_CUBIC), vec_splat(GELU_LINEAR)));
-    vec value = x * gate.of_x;
-    vec bump = value * gate.of_minus_x; /* first, since it is 0 where x * x overflows */
-    vec through_gate = vec_fma(bump * x, x * (3.0f * GELU_CUBIC), bump * GELU_LINEAR);
-    return (struct curve){value, gate.of_x + through_gate};
+    return vec_exp(-0.5f * x * x);
 }
 
-VEC_INLINE struct curve silu(vec x)
+VEC_INLINE vec normal_cdf(vec x)
 {
-    struct vec_logistic gate = vec_logistic(x);
-    vec value = x * gate.of_x;
-    return (struct curve){value, vec_fma(value, gate.of_minus_x, gate.of_x)};
+    vec tail = 0.5f * vec_scaled_erfc(vec_abs(x) * (float)M_SQRT1_2) * gaussian(x);
+    return vec_select(x < 0.0f, tail, 1.0f - tail);
 }
+
+#define NUMBER(value) vec_splat(value)
+#define ADD(x, y) ((x) + (y))
+#define SUB(x, y) ((x) - (y))
+#define MUL(x, y) ((x) * (y))
+#define DIV(x, y) ((x) / (y))
+#define FMA(x, y, z) vec_fma(x, y, z)
+#define NEG(x) (-(x))
+#define ABS(x) vec_abs(x)
+#define LESS(x, y) ((x) < (y))
+#define AT_MOST(x, y) ((x) <= (y))
+#define CHOOSE(condition, x, y) vec_select(condition, x, y)
+#define EXP(x) vec_exp(x)
+#define LOG(x) vec_log(x)
+#define SQRT(x) vec_sqrt(x)
+#define TANH(x) vec_tanh(x)
+#define SIGMOID(x) vec_logistic(x).of_x
+#define SIGMOID_SLOPE(x) sigmoid_slope(x)
+#define NORMAL_CDF(x) normal_cdf(x)
+#define NORMAL_PDF(x) (gaussian(x) * INVERSE_SQRT_2_PI)
 
 typedef void formula(vec *out, const vec *in);
 
@@ -70,92 +72,17 @@ VEC_INLINE void apply(formula *compute, int inputs, int outputs, const struct ro
     }
 }
 
-/* Defines the formula_function `name_rows`. The body of its formula follows. */
-#define FORMULA(name, inputs, outputs)                                                             \
-    static inline void name##_formula(vec *out, const vec *in);                                    \
-    static void name##_rows(const struct row *to, const struct row *from)                          \
+#define FORMULA(name, kernel, inputs, owners, prefix, ...)                                         \
+    static inline void compute_##name(vec *out, const vec *in)                                     \
     {                                                                                              \
-        apply(name##_formula, inputs, outputs, to, from);                                          \
+        FORMULA_BODY(vec, inputs, __VA_ARGS__)                                                     \
     }                                                                                              \
-    static inline void name##_formula(vec *out, const vec *in)
-
-#define ACTIVATION(name)                                                                           \
-    FORMULA(name, 1, 1)                                                                            \
+    static void apply_##name(const struct row *to, const struct row *from)                         \
     {                                                                                              \
-        out[0] = name(in[0]).value;                                                                \
-    }                                                                                              \
-    FORMULA(name##_backward, 2, 1)                                                                 \
-    {                                                                                              \
-        out[0] = in[0] * name(in[1]).slope;                                                        \
+        apply(compute_##name, LIST_COUNT inputs, LIST_COUNT(__VA_ARGS__), to, from);               \
     }
+EACH_FORMULA
+#undef FORMULA
 
-ACTIVATION(gelu_erf)
-ACTIVATION(gelu_tanh)
-ACTIVATION(silu)
-
-FORMULA(copy, 1, 1)
-{
-    out[0] = in[0];
-}
-
-FORMULA(add, 2, 1)
-{
-    out[0] = in[0] + in[1];
-}
-
-FORMULA(add_backward, 1, 2)
-{
-    out[0] = in[0];
-    out[1] = in[0];
-}
-
-FORMULA(mul, 2, 1)
-{
-    out[0] = in[0] * in[1];
-}
-
-FORMULA(mul_backward, 3, 2)
-{
-    out[0] = in[0] * in[2];
-    out[1] = in[0] * in[1];
-}
-
-FORMULA(relu, 1, 1)
-{
-    out[0] = vec_keep(~(in[0] <= 0.0f), in[0]);
-}
-
-FORMULA(relu_backward, 2, 1)
-{
-    out[0] = vec_keep(~(in[1] <= 0.0f), in[0]);
-}
-
-FORMULA(swiglu, 2, 1)
-{
-    out[0] = silu(in[0]).value * in[1];
-}
-
-FORMULA(swiglu_backward, 3, 2)
-{
-    struct curve gate = silu(in[1]);
-    out[0] = in[0] * in[2] * gate.slope;
-    out[1] = in[0] * gate.value;
-}
-
-formula_function *const formula_functions[ELEMENTWISE_FORMULAS] = {
-    [ELEMENTWISE_COPY] = copy_rows,
-    [ELEMENTWISE_ADD] = add_rows,
-    [ELEMENTWISE_ADD_BACKWARD] = add_backward_rows,
-    [ELEMENTWISE_MUL] = mul_rows,
-    [ELEMENTWISE_MUL_BACKWARD] = mul_backward_rows,
-    [ELEMENTWISE_GELU_ERF] = gelu_erf_rows,
-    [ELEMENTWISE_GELU_ERF_BACKWARD] = gelu_erf_backward_rows,
-    [ELEMENTWISE_GELU_TANH] = gelu_tanh_rows,
-    [ELEMENTWISE_GELU_TANH_BACKWARD] = gelu_tanh_backward_rows,
-    [ELEMENTWISE_SILU] = silu_rows,
-    [ELEMENTWISE_SILU_BACKWARD] = silu_backward_rows,
-    [ELEMENTWISE_RELU] = relu_rows,
-    [ELEMENTWISE_RELU_BACKWARD] = relu_backward_rows,
-    [ELEMENTWISE_SWIGLU] = swiglu_rows,
-    [ELEMENTWISE_SWIGLU_BACKWARD] = swiglu_backward_rows,
-};
+#define FORMULA(name, ...) apply_##name,
+formula_function *const formula_functions[ELEMENTWISE_FORMULAS] = {EACH_FORMULA};

@@ -1,294 +1,299 @@
-/* The emitted kernel of every elementwise op. Dense operands are one run of elements, whatever
- * their shape; others are taken row by row. */
+/* The emitted kernel of every chain, and so of every elementwise op. A thread loads a pack of each
+ * input, takes it through all the steps in registers, and stores a pack of each output. */
 #include "ops/elementwise/gpu.h"
 
-#include "ops/gpu/functions.h"
+#include "base/numbers.h"
+#include "base/sha256.h"
 #include "ops/gpu/spread.h"
+#include "ops/operand.h"
+#include "ops/random/gpu.h"
 
-enum {
-    MOST_INPUTS = 3,
-    MOST_OUTPUTS = 2
-};
-
-/* The tanh form of GELU is x sigmoid(x (LINEAR + CUBIC x^2)). */
-#define GELU_LINEAR 1.59576912160573071f  /* 2 sqrt(2 / pi) */
-#define GELU_CUBIC 0.0713548162726002488f /* 0.044715 times that */
-#define GELU_FLAT_SQUARE 1e4f             /* its slope is 0 or 1 long before x^2 is this */
-
-/* One element of each output, from one of each input, in the contract's order. */
-typedef void formula_function(struct kb *b, const kb_val *in, kb_val *out);
-
-static void copy(struct kb *b, const kb_val *in, kb_val *out)
-{
-    (void)b;
-    out[0] = in[0];
-}
-
-static void add(struct kb *b, const kb_val *in, kb_val *out)
-{
-    out[0] = kb_add(b, in[0], in[1]);
-}
-
-static void add_backward(struct kb *b, const kb_val *in, kb_val *out)
-{
-    copy(b, in, &out[0]);
-    copy(b, in, &out[1]);
-}
-
-static void mul(struct kb *b, const kb_val *in, kb_val *out)
-{
-    out[0] = kb_mul(b, in[0], in[1]);
-}
-
-static void mul_backward(struct kb *b, const kb_val *in, kb_val *out)
-{
-    out[0] = kb_mul(b, in[0], in[2]);
-    out[1] = kb_mul(b, in[0], in[1]);
-}
-
-static void gelu_erf(struct kb *b, const kb_val *in, kb_val *out)
-{
-    out[0] = kb_mul(b, in[0], gpu_normal_cdf(b, in[0]));
-}
-
-static void gelu_erf_backward(struct kb *b, const kb_val *in, kb_val *out)
-{
-    kb_val x = in[1];
-    out[0] = kb_mul(b, in[0], kb_mad(b, x, gpu_normal_pdf(b, x), gpu_normal_cdf(b, x)));
-}
-
-/* The derivative of x sigmoid(u), given the sigmoid and x du/dx. */
-static kb_val gated_slope(struct kb *b, kb_val sigmoid, kb_val x_times_slope)
-{
-    kb_val sigmoid_slope = kb_mad(b, kb_neg(b, sigmoid), sigmoid, sigmoid);
-    return kb_mad(b, sigmoid_slope, x_times_slope, sigmoid);
-}
-
-static kb_val odd_cubic(struct kb *b, kb_val x, kb_val square, float cubic)
-{
-    return kb_mul(b, x, kb_mad(b, square, kb_f32(b, cubic), kb_f32(b, GELU_LINEAR)));
-}
-
-static void gelu_tanh(struct kb *b, const kb_val *in, kb_val *out)
-{
-    kb_val x = in[0];
-    out[0] = kb_mul(b, x, gpu_sigmoid(b, odd_cubic(b, x, kb_mul(b, x, x), GELU_CUBIC)));
-}
-
-static void gelu_tanh_backward(struct kb *b, const kb_val *in, kb_val *out)
-{
-    kb_val x = in[1];
-    kb_val square = kb_mul(b, x, x);
-    kb_val sigmoid = gpu_sigmoid(b, odd_cubic(b, x, square, GELU_CUBIC));
-    /* Far out the cubic overflows, and would turn the zero that it multiplies into NaN. */
-    kb_val is_flat = kb_gt(b, square, kb_f32(b, GELU_FLAT_SQUARE));
-    kb_val slope = gated_slope(b, sigmoid, odd_cubic(b, x, square, 3 * GELU_CUBIC));
-    out[0] = kb_mul(b, in[0], kb_select(b, is_flat, sigmoid, slope));
-}
-
-static kb_val silu_of(struct kb *b, kb_val x)
-{
-    return kb_mul(b, x, gpu_sigmoid(b, x));
-}
-
-static kb_val silu_slope(struct kb *b, kb_val x)
-{
-    return gated_slope(b, gpu_sigmoid(b, x), x);
-}
-
-static void silu(struct kb *b, const kb_val *in, kb_val *out)
-{
-    out[0] = silu_of(b, in[0]);
-}
-
-static void silu_backward(struct kb *b, const kb_val *in, kb_val *out)
-{
-    out[0] = kb_mul(b, in[0], silu_slope(b, in[1]));
-}
-
-/* Zero where x is not positive. A NaN passes. */
-static kb_val rectified(struct kb *b, kb_val x, kb_val value)
-{
-    return kb_select(b, kb_le(b, x, kb_f32(b, 0)), kb_f32(b, 0), value);
-}
-
-static void relu(struct kb *b, const kb_val *in, kb_val *out)
-{
-    out[0] = rectified(b, in[0], in[0]);
-}
-
-static void relu_backward(struct kb *b, const kb_val *in, kb_val *out)
-{
-    out[0] = rectified(b, in[1], in[0]);
-}
-
-static void swiglu(struct kb *b, const kb_val *in, kb_val *out)
-{
-    out[0] = kb_mul(b, silu_of(b, in[0]), in[1]);
-}
-
-static void swiglu_backward(struct kb *b, const kb_val *in, kb_val *out)
-{
-    out[0] = kb_mul(b, in[0], kb_mul(b, in[2], silu_slope(b, in[1])));
-    out[1] = kb_mul(b, in[0], silu_of(b, in[1]));
-}
-
-static const struct formula {
-    const char *kernel;
-    formula_function *apply;
-    const char *inputs[MOST_INPUTS];
-    const char *outputs[MOST_OUTPUTS];
-} formulas[ELEMENTWISE_FORMULAS] = {
-    [ELEMENTWISE_COPY] = {"copy", copy, {"x"}, {"y"}},
-    [ELEMENTWISE_ADD] = {"add", add, {"a", "b"}, {"y"}},
-    [ELEMENTWISE_ADD_BACKWARD] = {"add-backward", add_backward, {"d_y"}, {"d_a", "d_b"}},
-    [ELEMENTWISE_MUL] = {"mul", mul, {"a", "b"}, {"y"}},
-    [ELEMENTWISE_MUL_BACKWARD] = {"mul-backward", mul_backward, {"d_y", "a", "b"}, {"d_a", "d_b"}},
-    [ELEMENTWISE_GELU_ERF] = {"gelu-erf", gelu_erf, {"x"}, {"y"}},
-    [ELEMENTWISE_GELU_ERF_BACKWARD] = {"gelu-erf-backward",
-                                       gelu_erf_backward,
-                                       {"d_y", "x"},
-                                       {"d_x"}},
-    [ELEMENTWISE_GELU_TANH] = {"gelu-tanh", gelu_tanh, {"x"}, {"y"}},
-    [ELEMENTWISE_GELU_TANH_BACKWARD] = {"gelu-tanh-backward",
-                                        gelu_tanh_backward,
-                                        {"d_y", "x"},
-                                        {"d_x"}},
-    [ELEMENTWISE_SILU] = {"silu", silu, {"x"}, {"y"}},
-    [ELEMENTWISE_SILU_BACKWARD] = {"silu-backward", silu_backward, {"d_y", "x"}, {"d_x"}},
-    [ELEMENTWISE_RELU] = {"relu", relu, {"x"}, {"y"}},
-    [ELEMENTWISE_RELU_BACKWARD] = {"relu-backward", relu_backward, {"d_y", "x"}, {"d_x"}},
-    [ELEMENTWISE_SWIGLU] = {"swiglu", swiglu, {"gate", "up"}, {"y"}},
-    [ELEMENTWISE_SWIGLU_BACKWARD] = {"swiglu-backward",
-                                     swiglu_backward,
-                                     {"d_y", "gate", "up"},
-                                     {"d_gate", "d_up"}},
-};
-
-void elementwise_apply(struct kb *b, enum elementwise_formula formula, const kb_val *in,
-                       kb_val *out)
-{
-    formulas[formula].apply(b, in, out);
-}
-
-const char *elementwise_formula_name(enum elementwise_formula formula)
-{
-    return formulas[formula].kernel;
-}
+#include <stdio.h>
 
 struct spec {
-    const struct formula *formula;
-    struct gpu_operands operands; /* the inputs, then the outputs */
-    int input_count;
-    int64_t width;
+    struct chain_pass pass;
+    struct gpu_operands operands; /* numbered as the walk's are */
     int pack;
+    bool is_narrow; /* the elements' numbers fit in 32 bits */
 };
 
 struct work {
     const struct spec *spec;
-    struct gpu_tensor tensors[GPU_MAX_OPERANDS];
+    struct gpu_tensor tensors[WALK_OPERANDS];
+    kb_val scalars[CHAIN_SLOTS]; /* the constants and the salts */
 };
 
+/* What a thread has of each slot. */
+struct packs {
+    const struct work *work;
+    int pack;
+    kb_val first;
+    struct gpu_tensor places[WALK_OPERANDS];
+    kb_vec values[CHAIN_SLOTS]; /* a count of 0 until it is loaded or written */
+};
+
+static bool is_scalar(const struct chain_slot *slot)
+{
+    return slot->kind >= CHAIN_CONSTANT;
+}
+
+static void declare(struct kb *b, struct work *work)
+{
+    const struct chain *chain = &work->spec->pass.chain;
+    gpu_declare(b, &work->spec->operands, work->tensors);
+    for (int i = 0, count = 0; i < chain->slot_count; i++) {
+        if (!is_scalar(&chain->slots[i]))
+            continue;
+        bool is_salt = chain->slots[i].kind == CHAIN_DRAWS;
+        char name[SM86T_VARIANT_BYTES];
+        snprintf(name, sizeof name, "%s%d", is_salt ? "salt" : "k", count++);
+        work->scalars[i] = is_salt ? kb_param_u32(b, name) : kb_param_f32(b, name);
+    }
+}
+
+static void pass_declared(struct gpu_arguments *arguments, const struct spec *spec,
+                          const struct op_problem *problem, const struct op_call *call)
+{
+    const struct chain *chain = &spec->pass.chain;
+    gpu_pass_operands(arguments, &spec->operands, call);
+    for (const struct chain_slot *slot = chain->slots; slot < chain->slots + chain->slot_count;
+         slot++) {
+        if (slot->kind == CHAIN_DRAWS)
+            gpu_pass_u32(arguments, slot->bits);
+        else if (is_scalar(slot))
+            gpu_pass_f32(arguments, chain_constant(slot, problem, call));
+    }
+}
+
+/* Element i has word i of the stream. A pack of under a block picks its words from one. */
+static kb_vec draw(struct kb *b, const struct packs *packs, int slot)
+{
+    const struct work *work = packs->work;
+    kb_val state = work->tensors[work->spec->pass.chain.slots[slot].operand].address;
+    struct gpu_random stream = gpu_random_open(b, state, work->scalars[slot]);
+    kb_val block = kb_divi(b, packs->first, RANDOM_BLOCK_WORDS);
+    kb_val skipped = kb_remi(b, kb_low(b, kb_widen(b, packs->first)), RANDOM_BLOCK_WORDS);
+    kb_vec draws = {packs->pack};
+    for (int i = 0; i < draws.count; i++) {
+        kb_vec words = gpu_random_block(b, stream, kb_addi(b, block, i / RANDOM_BLOCK_WORDS));
+        kb_val word = words.v[i % RANDOM_BLOCK_WORDS];
+        for (int start = draws.count; start < RANDOM_BLOCK_WORDS; start += draws.count)
+            word = kb_select(b, kb_eqi(b, skipped, start), words.v[start + i], word);
+        draws.v[i] =
+            kb_mulf(b, kb_u32_to_f32(b, kb_shri(b, word, CHAIN_DRAW_SHIFT)), CHAIN_DRAW_UNIT);
+    }
+    return draws;
+}
+
+static kb_vec load(struct kb *b, const struct packs *packs, int slot)
+{
+    const struct chain_pass *pass = &packs->work->spec->pass;
+    if (pass->chain.slots[slot].kind == CHAIN_TENSOR)
+        return gpu_load_spaced(b, KB_NONE, packs->places[slot], walk_step(&pass->walk, slot),
+                               packs->pack);
+    if (pass->chain.slots[slot].kind == CHAIN_DRAWS)
+        return draw(b, packs, slot);
+    kb_vec constants = {packs->pack};
+    for (int i = 0; i < constants.count; i++)
+        constants.v[i] = packs->work->scalars[slot];
+    return constants;
+}
+
+/* What a step wrote is read as if it had been through memory. */
+static kb_vec read_slot(struct kb *b, struct packs *packs, int slot, const bool *is_written)
+{
+    if (!packs->values[slot].count)
+        packs->values[slot] = load(b, packs, slot);
+    kb_vec values = packs->values[slot];
+    if (is_written[slot])
+        gpu_round(b, packs->work->spec->pass.chain.slots[slot].dtype, values.v, values.count);
+    return values;
+}
+
+static void take_step(struct kb *b, struct packs *packs, const struct chain_step *step,
+                      bool *is_written)
+{
+    const struct formula_names *names = &formula_names[step->formula];
+    kb_vec inputs[FORMULA_MOST_INPUTS] = {0};
+    kb_val results[KB_VEC_MOST][FORMULA_MOST_OUTPUTS] = {0};
+    for (int t = 0; t < names->input_count; t++)
+        inputs[t] = read_slot(b, packs, step->inputs[t], is_written);
+    for (int i = 0; i < packs->pack; i++) {
+        kb_val elements[FORMULA_MOST_INPUTS];
+        for (int t = 0; t < FORMULA_MOST_INPUTS; t++)
+            elements[t] = inputs[t].v[i];
+        elementwise_apply(b, step->formula, elements, results[i]);
+    }
+    for (int t = 0; t < names->output_count; t++) {
+        int slot = step->outputs[t];
+        bool adds = step->accumulate >> t & 1;
+        kb_vec values = adds ? read_slot(b, packs, slot, is_written) : (kb_vec){packs->pack};
+        for (int i = 0; i < values.count; i++)
+            values.v[i] = adds ? kb_add(b, values.v[i], results[i][t]) : results[i][t];
+        packs->values[slot] = values;
+        is_written[slot] = true;
+    }
+}
+
 /* Every load comes before any store, so an output may be an input. */
-static void apply_to_pack(struct kb *b, const void *context, kb_val first, int pack)
+static void take_steps(struct kb *b, struct packs *packs)
+{
+    const struct chain_pass *pass = &packs->work->spec->pass;
+    bool is_written[CHAIN_SLOTS] = {0};
+    for (int i = 0; i < pass->chain.step_count; i++)
+        take_step(b, packs, &pass->chain.steps[i], is_written);
+    for (int slot = WALK_FIRST_OUTPUT; slot < WALK_OPERANDS; slot++) {
+        if (gpu_present(packs->places[slot]))
+            gpu_overwrite_spaced(b, KB_NONE, packs->places[slot], walk_step(&pass->walk, slot),
+                                 packs->values[slot]);
+    }
+}
+
+/* ---- Any walk, as one run of elements ---- */
+
+static void work_on_pack(struct kb *b, const void *context, kb_val first, int pack)
 {
     const struct work *work = context;
-    int input_count = work->spec->input_count;
-    int count = work->spec->operands.count;
-    struct gpu_tensor tensors[GPU_MAX_OPERANDS] = {0};
-    kb_vec packs[GPU_MAX_OPERANDS] = {0};
-    for (int t = 0; t < count; t++) {
-        tensors[t] = gpu_at(b, work->tensors[t], first);
-        packs[t] = t < input_count ? gpu_load(b, KB_NONE, tensors[t], 0, pack, 0) : (kb_vec){pack};
+    struct packs packs = {work, pack, work->spec->is_narrow ? kb_low(b, first) : first};
+    for (int t = 0; t < WALK_OPERANDS; t++) {
+        if (gpu_present(work->tensors[t]))
+            packs.places[t] =
+                gpu_walk_to(b, &work->spec->pass.walk, t, work->tensors[t], packs.first);
     }
-    for (int i = 0; i < pack; i++) {
-        kb_val elements[GPU_MAX_OPERANDS];
-        for (int t = 0; t < input_count; t++)
-            elements[t] = packs[t].v[i];
-        work->spec->formula->apply(b, elements, &elements[input_count]);
-        for (int t = input_count; t < count; t++)
-            packs[t].v[i] = elements[t];
-    }
-    for (int t = input_count; t < count; t++)
-        packs[t] = gpu_accumulated(b, KB_NONE, tensors[t], 0, packs[t]);
-    for (int t = input_count; t < count; t++) {
-        if (gpu_present(tensors[t]))
-            gpu_overwrite(b, KB_NONE, tensors[t], 0, packs[t]);
-    }
+    take_steps(b, &packs);
 }
 
-static void emit_dense(struct kb *b, const void *spec)
+static void emit_run(struct kb *b, const void *spec)
 {
     struct work work = {spec};
-    gpu_declare(b, &work.spec->operands, work.tensors);
+    declare(b, &work);
     kb_val count = kb_param_i64(b, "elements");
-    gpu_spread_run(b, count, work.spec->pack, apply_to_pack, &work);
+    gpu_spread_run(b, count, work.spec->pack, work_on_pack, &work);
 }
 
-static void bind_dense(struct gpu_arguments *arguments, const void *opaque,
-                       const struct op_problem *problem, const struct op_call *call)
+static void bind_run(struct gpu_arguments *arguments, const void *opaque,
+                     const struct op_problem *problem, const struct op_call *call)
 {
-    (void)problem;
     const struct spec *spec = opaque;
-    int64_t count = call->rows * spec->width;
+    int64_t count = chain_pass_elements(&spec->pass, call);
     arguments->grid[0] = gpu_run_blocks(count, spec->pack);
-    gpu_pass_operands(arguments, &spec->operands, call);
+    pass_declared(arguments, spec, problem, call);
     gpu_pass_i64(arguments, count);
 }
 
-static void emit_strided(struct kb *b, const void *opaque)
+/* ---- Contiguous rows, whose strides are parameters ---- */
+
+static void emit_rows(struct kb *b, const void *opaque)
 {
     const struct spec *spec = opaque;
     struct work work = {spec};
-    gpu_declare(b, &spec->operands, work.tensors);
+    declare(b, &work);
     kb_val rows = kb_param_u32(b, "rows");
-    struct gpu_place place = gpu_spread_rows(b, rows, spec->width / spec->pack);
-    for (int t = 0; t < spec->operands.count; t++)
-        work.tensors[t] = gpu_at_row(b, work.tensors[t], place.row);
-    apply_to_pack(b, &work, kb_muli(b, place.unit, spec->pack), spec->pack);
+    struct gpu_place place = gpu_spread_rows(b, rows, spec->pass.width / spec->pack);
+    kb_val column = kb_muli(b, place.unit, spec->pack);
+    kb_val first = kb_mad_wide(b, place.row, kb_u32(b, spec->pass.width), kb_widen(b, column));
+    struct packs packs = {&work, spec->pack, first};
+    for (int t = 0; t < WALK_OPERANDS; t++)
+        packs.places[t] = gpu_at(b, gpu_at_row(b, work.tensors[t], place.row), column);
+    take_steps(b, &packs);
 }
 
-static void bind_strided(struct gpu_arguments *arguments, const void *opaque,
-                         const struct op_problem *problem, const struct op_call *call)
+static void bind_rows(struct gpu_arguments *arguments, const void *opaque,
+                      const struct op_problem *problem, const struct op_call *call)
 {
-    (void)problem;
     const struct spec *spec = opaque;
-    arguments->grid[0] = gpu_row_blocks(call->rows, spec->width / spec->pack);
-    gpu_pass_operands(arguments, &spec->operands, call);
-    gpu_pass_u32(arguments, call->rows);
+    int64_t width = spec->pass.width;
+    int64_t rows = chain_pass_elements(&spec->pass, call) / width;
+    arguments->grid[0] = gpu_row_blocks(rows, width / spec->pack);
+    pass_declared(arguments, spec, problem, call);
+    gpu_pass_u32(arguments, rows);
 }
 
-static bool all_dense(const struct gpu_operands *operands, int64_t width)
+/* ---- Planning ---- */
+
+static void list_operands(struct spec *spec, const struct op_problem *problem)
 {
-    for (int i = 0; i < operands->count; i++) {
-        if (operands->at[i].dtype && operands->at[i].row_stride != width)
+    const struct chain *chain = &spec->pass.chain;
+    for (int i = 0; i < WALK_OPERANDS; i++) {
+        int index = chain->slots[i].operand;
+        struct gpu_operand operand =
+            i < WALK_FIRST_OUTPUT ? gpu_input(problem, index) : gpu_output(problem, index);
+        if (chain->slots[i].kind == CHAIN_UNUSED)
+            operand = (struct gpu_operand){0};
+        operand.row_stride = spec->pass.walk.strides[i][0];
+        gpu_list_walked(&spec->operands, operand, chain_operand_name(chain, i), &spec->pass.walk,
+                        i);
+    }
+}
+
+/* Whether it is one op on contiguous rows, so that a name can spell all that there is to know. */
+static bool is_plain(const struct spec *spec)
+{
+    const struct chain_pass *pass = &spec->pass;
+    for (int i = 0; i < WALK_OPERANDS; i++) {
+        if (pass->chain.slots[i].kind == CHAIN_TENSOR &&
+            (spec->operands.at[i].layout != GPU_DENSE || pass->walk.starts[i]))
             return false;
     }
-    return true;
+    bool has_rows =
+        pass->walk.rank == 2 && walk_run(&pass->walk) == pass->width && pass->width <= INT32_MAX;
+    return pass->chain.step_count == 1 && (pass->walk.rank == 1 || has_rows);
+}
+
+static void add_plain(struct gpu_planner *planner, struct spec *spec)
+{
+    struct gpu_launch launch = {emit_run, bind_run, spec, sizeof *spec, .algorithm_passes = 1};
+    int64_t width = spec->pass.walk.rank == 1 ? 0 : spec->pass.width;
+    if (width) {
+        launch.emit = emit_rows;
+        launch.bind = bind_rows;
+    }
+    for (int i = 0; width && i < WALK_OPERANDS; i++) {
+        if (spec->operands.at[i].layout == GPU_DENSE)
+            spec->operands.at[i].layout = GPU_ROWS;
+    }
+    spec->pack = gpu_pack(&spec->operands, width);
+    gpu_add_variant(planner, &launch, elementwise_formula_name(spec->pass.chain.steps[0].formula),
+                    &spec->operands, width, NULL);
+}
+
+static void add_hashed(struct gpu_planner *planner, struct spec *spec)
+{
+    const struct chain *chain = &spec->pass.chain;
+    const struct walk *walk = &spec->pass.walk;
+    spec->pack = gpu_pack(&spec->operands, walk->rank > 1 ? walk_run(walk) : 0);
+    spec->is_narrow = shape_elements(walk->shape, (int)walk->rank) <= UINT32_MAX;
+
+    struct sha256 hash;
+    sha256_start(&hash);
+    sha256_add(&hash, (int[]){spec->pack, spec->is_narrow, chain->slot_count}, 3 * sizeof(int));
+    sha256_add(&hash, chain->steps, chain->step_count * sizeof chain->steps[0]);
+    for (int i = WALK_OPERANDS; i < chain->slot_count; i++) {
+        const struct chain_slot *slot = &chain->slots[i];
+        sha256_add(&hash, (int[]){slot->kind, slot->dtype, slot->operand}, 3 * sizeof(int));
+    }
+    gpu_hash_walk(&hash, walk, &spec->operands);
+
+    char kernel[SM86T_VARIANT_BYTES];
+    if (chain->step_count == 1)
+        snprintf(kernel, sizeof kernel, "%s", elementwise_formula_name(chain->steps[0].formula));
+    else
+        snprintf(kernel, sizeof kernel, "chain-of-%d", chain->step_count);
+    struct gpu_launch launch = {emit_run, bind_run, spec, sizeof *spec, .algorithm_passes = 1};
+    gpu_add_hashed(planner, &launch, kernel, &spec->operands, &hash);
+}
+
+void gpu_add_chain(struct gpu_planner *planner, const struct op_problem *problem,
+                   const struct chain_pass *pass)
+{
+    struct spec spec = {*pass};
+    list_operands(&spec, problem);
+    (is_plain(&spec) ? add_plain : add_hashed)(planner, &spec);
 }
 
 void elementwise_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
 {
-    const struct formula *row = &formulas[elementwise_formula(problem)];
-    int64_t width = problem->extents.width;
-    struct spec spec = {row, .width = width};
-    struct gpu_operands *operands = &spec.operands;
-    for (int i = 0; i < MOST_INPUTS && row->inputs[i]; i++)
-        gpu_list_input(operands, problem, i, row->inputs[i], GPU_ROWS);
-    spec.input_count = operands->count;
-    for (int i = 0; i < MOST_OUTPUTS && row->outputs[i]; i++)
-        gpu_list_output(operands, problem, i, row->outputs[i], GPU_ROWS);
-
-    struct gpu_launch launch = {emit_strided, bind_strided, &spec, sizeof spec,
-                                .algorithm_passes = 1};
-    int64_t fixed_width = width;
-    if (width == 0 || all_dense(operands, width)) {
-        for (int i = 0; i < operands->count; i++)
-            operands->at[i].layout = GPU_DENSE;
-        launch.emit = emit_dense;
-        launch.bind = bind_dense;
-        fixed_width = 0;
-    }
-    spec.pack = gpu_pack(operands, fixed_width);
-    gpu_add_variant(planner, &launch, row->kernel, operands, fixed_width, NULL);
+    struct chain_pass pass;
+    if (chain_pass_of(&pass, problem))
+        gpu_add_chain(planner, problem, &pass);
 }

@@ -6,6 +6,7 @@ static const struct op_sample samples[] = {
     {".=768 V=256 d_sum:f32 -losses"},
     {".=8192 V=151936 labels:i64 divisor:i64 +sum +count"},
     {".=7 V=37 +d_logits -count"},
+    {".=8 V=256", {.label_smoothing = 0.1f}},
     {0},
 };
 

@@ -40,6 +40,24 @@ static float shift_for(struct row logits)
     return isfinite(shift) ? shift : 0.0f;
 }
 
+VEC_INLINE vec shortfall(const void *context, int64_t at)
+{
+    const struct shifted_row *row = context;
+    return row->shift - row_load(row->logits, at);
+}
+
+ROW_DEFINE_SUM(sum_of_shortfalls, shortfall)
+
+/* How far the logits are below the shift, weighted by the target. */
+static float target_shortfall(const struct job *job, const struct shifted_row *row, int64_t label)
+{
+    float at_label = row->shift - row_element(row->logits, label);
+    if (job->problem->attributes.label_smoothing == 0)
+        return at_label;
+    return loss_kept_share(job->problem) * at_label +
+           loss_spread_share(job->problem) * sum_of_shortfalls(row->logits.width, row);
+}
+
 struct totals {
     struct job job;
     int64_t slabs;
@@ -61,8 +79,7 @@ static void forward_slab(void *context, int64_t slab, int worker)
         row.shift = shift_for(row.logits);
         float log_sum = logf(sum_of_exponentials(row.logits.width, &row));
         int64_t label = label_of(job, LOSS_LABELS, index);
-        float loss =
-            label == NOT_COUNTED ? 0.0f : (row.shift - row_element(row.logits, label)) + log_sum;
+        float loss = label == NOT_COUNTED ? 0.0f : target_shortfall(job, &row, label) + log_sum;
         job_put_float(job, LOSS_LSE, index, row.shift + log_sum);
         job_put_float(job, LOSS_LOSSES, index, loss);
         sum += loss;
@@ -98,6 +115,8 @@ static void backward_rows(const void *context, int64_t begin, int64_t end)
     const float *lse = job->call->inputs[LOSS_BACKWARD_LSE];
     float scale =
         job_scalar(job, LOSS_BACKWARD_D_SUM, 1.0f) / job_divisor(job, LOSS_BACKWARD_DIVISOR);
+    vec kept = vec_splat(loss_kept_share(job->problem));
+    float spread = loss_spread_share(job->problem);
     for (int64_t index = begin; index < end; index++) {
         struct row d_logits = job_output_row(job, LOSS_D_LOGITS, index);
         int64_t label = label_of(job, LOSS_BACKWARD_LABELS, index);
@@ -107,7 +126,7 @@ static void backward_rows(const void *context, int64_t begin, int64_t end)
         }
         struct shifted_row row = {job_input_row(job, LOSS_BACKWARD_LOGITS, index), lse[index]};
         FOR_EACH_VECTOR(at, d_logits.width) {
-            vec wanted = vec_keep(vec_lane_numbers() == (int32_t)(label - at), vec_splat(1.0f));
+            vec wanted = vec_keep(vec_lane_numbers() == (int32_t)(label - at), kept) + spread;
             row_store(d_logits, at, (exponential(&row, at) - wanted) * scale);
         }
     }

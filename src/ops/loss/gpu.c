@@ -12,7 +12,8 @@ enum {
     TOTAL_THREADS = 256
 };
 
-/* Every kernel here lists the labels first, and ends its parameters with the ignored label. */
+/* Every kernel here lists the labels first, and has the ignored label after its other parameters.
+ */
 enum {
     LABELS,
     FLAG,
@@ -33,6 +34,25 @@ enum {
     TOTAL_COUNT,
     TOTAL_OPERANDS
 };
+
+struct spec {
+    struct gpu_team_spec teams;
+    bool is_smoothed;
+};
+
+/* What a smoothed target gives the label, beyond what it gives every class. */
+struct smoothing {
+    kb_val kept;
+    kb_val spread; /* KB_NONE if it is not smoothed */
+};
+
+static struct smoothing declare_smoothing(struct kb *b, const struct spec *spec)
+{
+    if (!spec->is_smoothed)
+        return (struct smoothing){0};
+    kb_val kept = kb_param_f32(b, "kept_share");
+    return (struct smoothing){kept, kb_param_f32(b, "spread_share")};
+}
 
 struct label {
     kb_val column;
@@ -67,16 +87,25 @@ static void report_label(struct kb *b, const struct gpu_team *team,
 struct softmax {
     kb_val peak;
     kb_val log_sum;
+    kb_val total; /* of the logits, if it was asked for */
 };
 
 /* Each thread keeps its sum relative to the greatest logit that it has seen. That starts finite,
  * so that logits of -infinity give 0 rather than NaN. */
-static struct softmax row_softmax(struct kb *b, const struct gpu_team *team, struct gpu_row *logits)
+static struct softmax row_softmax(struct kb *b, const struct gpu_team *team, struct gpu_row *logits,
+                                  bool totals)
 {
+    kb_var total = kb_variable(b, kb_f32(b, 0));
     kb_var peak = kb_variable(b, kb_f32(b, -FLT_MAX));
     kb_var sum = kb_variable(b, kb_f32(b, 0));
     for (struct gpu_sweep sweep = gpu_sweep(b, team); gpu_next_strip(&sweep);) {
         struct gpu_strip strip = gpu_read(&sweep, logits);
+        if (totals) {
+            struct gpu_strip terms = strip;
+            for (int i = 0; i < terms.count; i++)
+                terms.v[i] = gpu_or_zero(&sweep, i, terms.v[i]);
+            gpu_add_to(b, total, gpu_fold(b, kb_add, terms));
+        }
         kb_val higher = kb_max(b, kb_get(b, peak), gpu_fold(b, kb_max, strip));
         for (int i = 0; i < strip.count; i++)
             strip.v[i] = gpu_exp(b, kb_sub(b, strip.v[i], higher));
@@ -87,7 +116,8 @@ static struct softmax row_softmax(struct kb *b, const struct gpu_team *team, str
     kb_val row_peak = gpu_reduce(b, team->threads, kb_max, kb_get(b, peak));
     kb_val share = kb_mul(b, kb_get(b, sum), gpu_exp(b, kb_sub(b, kb_get(b, peak), row_peak)));
     kb_val row_sum = gpu_reduce(b, team->threads, kb_add, share);
-    return (struct softmax){row_peak, gpu_log(b, row_sum)};
+    kb_val row_total = totals ? gpu_reduce(b, team->threads, kb_add, kb_get(b, total)) : KB_NONE;
+    return (struct softmax){row_peak, gpu_log(b, row_sum), row_total};
 }
 
 static void emit_rows(struct kb *b, const void *spec)
@@ -95,11 +125,14 @@ static void emit_rows(struct kb *b, const void *spec)
     struct gpu_tensor tensors[FORWARD_OPERANDS];
     struct gpu_team team = gpu_declare_teams(b, spec, tensors);
     struct label label = load_team_label(b, &team, tensors);
+    struct smoothing smoothing = declare_smoothing(b, spec);
     struct gpu_tensor at_label = gpu_at(b, gpu_at_row(b, tensors[LOGITS], team.row), label.column);
     kb_val chosen = gpu_load(b, kb_and(b, team.leads, label.is_counted), at_label, 0, 1, 0).v[0];
     struct gpu_row logits = gpu_row(b, &team, tensors[LOGITS]);
     logits.fill = -INFINITY;
-    struct softmax softmax = row_softmax(b, &team, &logits);
+    struct softmax softmax = row_softmax(b, &team, &logits, smoothing.spread.id);
+    if (smoothing.spread.id)
+        chosen = kb_mad(b, smoothing.spread, softmax.total, kb_mul(b, smoothing.kept, chosen));
 
     /* The two large numbers meet first, so that a small loss keeps its digits. */
     kb_val loss = kb_add(b, kb_sub(b, softmax.peak, chosen), softmax.log_sum);
@@ -115,6 +148,10 @@ static void bind_rows(struct gpu_arguments *arguments, const void *spec,
 {
     gpu_bind_teams(arguments, spec, problem, call);
     gpu_pass_i64(arguments, problem->attributes.ignore_label);
+    if (((const struct spec *)spec)->is_smoothed) {
+        gpu_pass_f32(arguments, loss_kept_share(problem));
+        gpu_pass_f32(arguments, loss_spread_share(problem));
+    }
 }
 
 static void emit_total(struct kb *b, const void *spec)
@@ -156,22 +193,25 @@ static void bind_total(struct gpu_arguments *arguments, const void *spec,
 
 void cross_entropy_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
 {
-    struct gpu_team_spec spec = {.width = problem->extents.width};
-    gpu_list_input(&spec.operands, problem, LOSS_LABELS, "labels", GPU_INDICES);
-    gpu_list_index_flag(&spec.operands);
-    gpu_list_input(&spec.operands, problem, LOSS_LOGITS, "logits", GPU_ROWS);
-    gpu_list_output(&spec.operands, problem, LOSS_LSE, "lse", GPU_FIXED);
+    struct spec spec = {{.width = problem->extents.width}, problem->attributes.label_smoothing > 0};
+    gpu_list_input(&spec.teams.operands, problem, LOSS_LABELS, "labels", GPU_INDICES);
+    gpu_list_index_flag(&spec.teams.operands);
+    gpu_list_input(&spec.teams.operands, problem, LOSS_LOGITS, "logits", GPU_ROWS);
+    gpu_list_output(&spec.teams.operands, problem, LOSS_LSE, "lse", GPU_FIXED);
     if (operand_present(&problem->outputs[LOSS_LOSSES])) {
-        gpu_list_output(&spec.operands, problem, LOSS_LOSSES, "losses", GPU_FIXED);
+        gpu_list_output(&spec.teams.operands, problem, LOSS_LOSSES, "losses", GPU_FIXED);
     } else {
         size_t offset = gpu_reserve(planner, problem->extents.rows * sizeof(float));
-        gpu_list_workspace(&spec.operands, offset, 1, "losses", GPU_FIXED);
+        gpu_list_workspace(&spec.teams.operands, offset, 1, "losses", GPU_FIXED);
     }
     struct gpu_launch rows = {
         emit_rows, bind_rows, &spec, sizeof spec, .reduction_passes = 2, .algorithm_passes = 1};
-    gpu_add_variant(planner, &rows, "cross-entropy-rows", &spec.operands, spec.width, NULL);
+    gpu_add_variant(planner, &rows,
+                    spec.is_smoothed ? "smoothed-cross-entropy-rows" : "cross-entropy-rows",
+                    &spec.teams.operands, spec.teams.width, NULL);
 
-    struct gpu_operands operands = {2, {spec.operands.at[LABELS], spec.operands.at[ROW_LOSSES]}};
+    struct gpu_operands operands = {
+        2, {spec.teams.operands.at[LABELS], spec.teams.operands.at[ROW_LOSSES]}};
     gpu_list_output(&operands, problem, LOSS_SUM, "sum", GPU_FIXED);
     gpu_list_output(&operands, problem, LOSS_COUNT, "count", GPU_FIXED);
     struct gpu_launch total = {
@@ -189,16 +229,23 @@ static kb_val load_gradient_scale(struct kb *b, const struct gpu_tensor *tensors
     return kb_mul(b, d_sum, kb_rcp(b, gpu_divisor(b, divisor)));
 }
 
-/* d_logits = scale (exp(logits - lse) - [column = label]). A row that is not counted is not read:
+/* d_logits = scale (exp(logits - lse) - target). A row that is not counted is not read:
  * it stands as logits of -infinity with a scale of 0. */
 static void emit_backward(struct kb *b, const void *spec)
 {
     struct gpu_tensor tensors[BACKWARD_OPERANDS];
     struct gpu_team team = gpu_declare_teams(b, spec, tensors);
     struct label label = load_team_label(b, &team, tensors);
+    struct smoothing smoothing = declare_smoothing(b, spec);
     kb_val lse = gpu_load(b, label.is_counted, gpu_at(b, tensors[LSE], team.row), 0, 1, 0).v[0];
     kb_val scale = load_gradient_scale(b, tensors);
     scale = kb_select(b, label.is_counted, scale, kb_f32(b, 0));
+    kb_val at_label = scale;
+    kb_val elsewhere = kb_f32(b, 0);
+    if (smoothing.spread.id) {
+        elsewhere = kb_mul(b, scale, smoothing.spread);
+        at_label = kb_mad(b, scale, smoothing.kept, elsewhere);
+    }
     struct gpu_row logits = gpu_row(b, &team, tensors[LOGITS]);
     logits.is_read = gpu_both(b, label.is_counted, team.is_live);
     logits.fill = -INFINITY;
@@ -209,7 +256,7 @@ static void emit_backward(struct kb *b, const void *spec)
         kb_val label_offset = kb_sub(b, label.column, gpu_strip_column(&sweep));
         for (int i = 0; i < strip.count; i++) {
             kb_val is_label = kb_eqi(b, label_offset, gpu_strip_offset(&sweep, i));
-            kb_val target = kb_select(b, is_label, scale, kb_f32(b, 0));
+            kb_val target = kb_select(b, is_label, at_label, elsewhere);
             kb_val probability = gpu_exp(b, kb_sub(b, strip.v[i], lse));
             strip.v[i] = kb_mad(b, probability, scale, kb_neg(b, target));
         }
@@ -222,15 +269,17 @@ void cross_entropy_backward_plan_gpu(struct gpu_planner *planner, const struct o
 {
     if (!operand_present(&problem->outputs[LOSS_D_LOGITS]))
         return;
-    struct gpu_team_spec spec = {.width = problem->extents.width};
-    gpu_list_input(&spec.operands, problem, LOSS_BACKWARD_LABELS, "labels", GPU_INDICES);
-    gpu_list_index_flag(&spec.operands);
-    gpu_list_input(&spec.operands, problem, LOSS_BACKWARD_LOGITS, "logits", GPU_ROWS);
-    gpu_list_input(&spec.operands, problem, LOSS_BACKWARD_LSE, "lse", GPU_FIXED);
-    gpu_list_input(&spec.operands, problem, LOSS_BACKWARD_D_SUM, "d_sum", GPU_FIXED);
-    gpu_list_input(&spec.operands, problem, LOSS_BACKWARD_DIVISOR, "divisor", GPU_FIXED);
-    gpu_list_output(&spec.operands, problem, LOSS_D_LOGITS, "d_logits", GPU_ROWS);
+    struct spec spec = {{.width = problem->extents.width}, problem->attributes.label_smoothing > 0};
+    gpu_list_input(&spec.teams.operands, problem, LOSS_BACKWARD_LABELS, "labels", GPU_INDICES);
+    gpu_list_index_flag(&spec.teams.operands);
+    gpu_list_input(&spec.teams.operands, problem, LOSS_BACKWARD_LOGITS, "logits", GPU_ROWS);
+    gpu_list_input(&spec.teams.operands, problem, LOSS_BACKWARD_LSE, "lse", GPU_FIXED);
+    gpu_list_input(&spec.teams.operands, problem, LOSS_BACKWARD_D_SUM, "d_sum", GPU_FIXED);
+    gpu_list_input(&spec.teams.operands, problem, LOSS_BACKWARD_DIVISOR, "divisor", GPU_FIXED);
+    gpu_list_output(&spec.teams.operands, problem, LOSS_D_LOGITS, "d_logits", GPU_ROWS);
     struct gpu_launch launch = {emit_backward, bind_rows, &spec, sizeof spec,
                                 .algorithm_passes = 1};
-    gpu_add_variant(planner, &launch, "cross-entropy-backward", &spec.operands, spec.width, NULL);
+    gpu_add_variant(planner, &launch,
+                    spec.is_smoothed ? "smoothed-cross-entropy-backward" : "cross-entropy-backward",
+                    &spec.teams.operands, spec.teams.width, NULL);
 }

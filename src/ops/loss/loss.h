@@ -27,6 +27,17 @@ enum {
     LOSS_D_LOGITS
 };
 
+/* A row's target is the spread share for every class, and the kept share more for its label. */
+static inline float loss_kept_share(const struct op_problem *problem)
+{
+    return 1 - problem->attributes.label_smoothing;
+}
+
+static inline float loss_spread_share(const struct op_problem *problem)
+{
+    return problem->attributes.label_smoothing / (float)problem->extents.width;
+}
+
 gpu_plan_function cross_entropy_plan_gpu;
 gpu_plan_function cross_entropy_backward_plan_gpu;
 CPU_DECLARE(cross_entropy_cpu);

@@ -20,7 +20,7 @@ static int64_t bytes_of(const struct op_problem *problem, const struct operand *
     int64_t bytes = operand_present(operand) && !(rule->flags & OPERAND_SHAPE_ONLY)
                         ? operand_span_bytes(operand)
                         : 0;
-    if (!bytes || !contract_follows_rows(problem->contract, rule))
+    if (!bytes || rows == problem->extents.rows || !contract_follows_rows(problem->contract, rule))
         return bytes;
     int64_t unit = sm86t_dtype_bytes(operand->dtype);
     int64_t row =

@@ -1,5 +1,5 @@
-/* The emitted kernels of softmax. */
-#include "ops/attention_parts/attention_parts.h"
+/* The emitted kernels of softmax along the last axis. */
+#include "ops/softmax/softmax.h"
 
 #include "ops/gpu/functions.h"
 #include "ops/gpu/team.h"
@@ -127,6 +127,10 @@ static void bind_softmax(struct gpu_arguments *arguments, const void *opaque,
 
 void softmax_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
 {
+    if (!softmax_is_along_rows(problem)) {
+        softmax_columns_plan_gpu(planner, problem);
+        return;
+    }
     struct spec spec = {{.width = problem->extents.keys},
                         problem->attributes.causal != SM86T_CAUSAL_NONE};
     if (spec.teams.width == 0)
@@ -142,6 +146,10 @@ void softmax_plan_gpu(struct gpu_planner *planner, const struct op_problem *prob
 
 void softmax_backward_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem)
 {
+    if (!softmax_is_along_rows(problem)) {
+        softmax_columns_plan_gpu(planner, problem);
+        return;
+    }
     struct spec spec = {{.width = problem->extents.keys}};
     struct gpu_operands *operands = &spec.teams.operands;
     if (spec.teams.width == 0 || !operand_present(&problem->outputs[SOFTMAX_RESULT]))
