@@ -27,6 +27,9 @@ enum {
      * from those. The arena is smaller, a step is slower, and every result has the same bits. */
     SM86T_GRAPH_RECOMPUTE = 8,
 
+    /* Dropout passes its input on, as it does in any graph with neither a loss nor a seed. */
+    SM86T_GRAPH_EVALUATION = 16,
+
     /* It can be described, but not run: neither an arena nor the store's memory is allocated. */
     SM86T_GRAPH_PLAN_ONLY = 32
 };

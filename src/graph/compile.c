@@ -44,6 +44,7 @@ static sm86t_status allocate_arena(sm86t_graph *graph)
  * those parts the backward phase reads. */
 static sm86t_status run_passes(sm86t_graph *graph)
 {
+    graph_switch_off_dropout(graph);
     TRY(graph_fuse(graph, true));
     TRY(graph_differentiate(graph));
     TRY(graph_prune(graph));
@@ -51,6 +52,7 @@ static sm86t_status run_passes(sm86t_graph *graph)
     TRY(graph_note_unfused(graph));
     TRY(graph_recompute(graph));
     TRY(graph_supersede(graph));
+    TRY(graph_fuse_chains(graph));
     TRY(plan_steps(graph));
     TRY(graph_lay_out_arena(graph));
     if (graph->flags & SM86T_GRAPH_PLAN_ONLY)
@@ -65,6 +67,7 @@ void graph_free_schedule(sm86t_graph *graph)
         sm86t_plan_free(graph->schedule.steps[i].plan);
     memory_free(graph->schedule.steps);
     graph->schedule = (struct schedule){0};
+    graph_free_chains(graph);
     graph_forget_fusions(graph);
     device_stage_free(graph->stage);
     graph->stage = NULL;
@@ -79,7 +82,7 @@ sm86t_status sm86t_graph_compile(sm86t_graph *graph, const sm86t_graph_options *
     TRY(SIZED_READ(ours, options));
     REQUIRE(
         !(ours.flags & ~(SM86T_GRAPH_ACCUMULATE | SM86T_GRAPH_OWN_ARENA | SM86T_GRAPH_NO_REPLAY |
-                         SM86T_GRAPH_RECOMPUTE | SM86T_GRAPH_PLAN_ONLY)),
+                         SM86T_GRAPH_EVALUATION | SM86T_GRAPH_RECOMPUTE | SM86T_GRAPH_PLAN_ONLY)),
         "the graph's options have unknown flags %#x", ours.flags);
     TRY(sized_read(&graph->policy, sizeof graph->policy, ours.policy, "policy"));
     graph->flags = ours.flags;

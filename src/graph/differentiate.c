@@ -2,6 +2,7 @@
  */
 #include "base/memory.h"
 #include "graph/gradients.h"
+#include "ops/elementwise/elementwise.h"
 
 #include <string.h>
 
@@ -113,6 +114,17 @@ static bool needs_detour(const sm86t_graph *graph, const struct node *node, int 
            graph->storages[value->storage].kind == STORAGE_PARAMETER;
 }
 
+/* What the backward op writes for an input: for one that was broadcast, the terms of a sum. */
+static struct value gradient_like(const sm86t_graph *graph, const struct node *node, int input)
+{
+    const struct value *value = &graph->values[node->inputs[input]];
+    const struct value *result = &graph->values[node->outputs[0]];
+    if (node->contract->shape_rule != elementwise_shape_rule)
+        return *value;
+    return value_like(value->dtype == result->dtype ? value->dtype : SM86T_F32, result->shape,
+                      result->rank);
+}
+
 static sm86t_status record_backward(struct gradients *gradients, const struct node *node,
                                     struct node *backward)
 {
@@ -127,9 +139,10 @@ static sm86t_status record_backward(struct gradients *gradients, const struct no
         if (slot < 0)
             return refuse_no_rule(node, "input", name);
         bool accumulate = false;
-        if (needs_detour(graph, node, i, &rules[slot])) {
-            TRY(graph_add_storage(graph, &detours[i], STORAGE_COMPUTED, 0,
-                                  graph->values[node->inputs[i]]));
+        struct value like = gradient_like(graph, node, i);
+        if (!values_have_one_shape(&like, &graph->values[node->inputs[i]]) ||
+            needs_detour(graph, node, i, &rules[slot])) {
+            TRY(graph_add_storage(graph, &detours[i], STORAGE_COMPUTED, 0, like));
             backward->outputs[slot] = detours[i];
         } else {
             TRY(gradient_target(gradients, &backward->outputs[slot], &accumulate, node->inputs[i]));

@@ -3,9 +3,6 @@
 #include "graph/parts.h"
 #include "runtime/device.h"
 
-#include <stdio.h>
-#include <string.h>
-
 enum {
     REACH = 32 /* how far from the first part the others are looked for, in nodes */
 };
@@ -40,17 +37,6 @@ static bool complete(const sm86t_graph *graph, struct match *match)
     return false;
 }
 
-static bool writes_what_it_touches(const sm86t_graph *graph, const struct node *writer,
-                                   const struct node *other)
-{
-    for (int i = 0; i < OP_MAX_OUTPUTS; i++) {
-        if (writer->outputs[i] &&
-            node_touches(graph, other, graph->values[writer->outputs[i]].storage))
-            return true;
-    }
-    return false;
-}
-
 /* Whether every part can move to this place past the nodes in between. */
 static bool can_gather_at(const sm86t_graph *graph, const struct match *match, size_t place)
 {
@@ -59,8 +45,7 @@ static bool can_gather_at(const sm86t_graph *graph, const struct match *match, s
         const struct node *moved = &graph->nodes[from];
         for (size_t i = from < place ? from : place; i < (from < place ? place : from); i++) {
             const struct node *passed = &graph->nodes[i];
-            if (!is_member(match, i) && (writes_what_it_touches(graph, moved, passed) ||
-                                         writes_what_it_touches(graph, passed, moved)))
+            if (!is_member(match, i) && nodes_conflict(graph, moved, passed))
                 return false;
         }
     }
@@ -191,9 +176,7 @@ static sm86t_status consider(sm86t_graph *graph, const struct match *match)
     char parts[FUSION_PARTS_BYTES] = "";
     for (int part = 0; part < match->count; part++) {
         struct node *member = &graph->nodes[match->members[part]];
-        size_t used = strlen(parts);
-        snprintf(parts + used, sizeof parts - used, "%s%s", part ? ", " : "",
-                 member->contract->name);
+        graph_name_part(parts, member);
         member->considered_for = match->fused;
         member->considered_by |= match->fused->fused_by;
     }

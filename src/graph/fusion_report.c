@@ -4,6 +4,7 @@
 #include "graph/graph.h"
 
 #include <stdio.h>
+#include <string.h>
 
 sm86t_status graph_note_fusion(sm86t_graph *graph, sm86t_provider provider, const char *contract,
                                const char *parts, const char *reason)
@@ -17,6 +18,13 @@ sm86t_status graph_note_fusion(sm86t_graph *graph, sm86t_provider provider, cons
     snprintf(fusion->parts, sizeof fusion->parts, "%s", parts);
     graph->fusion_count++;
     return SM86T_OK;
+}
+
+void graph_name_part(char parts[FUSION_PARTS_BYTES], const struct node *part)
+{
+    size_t used = strlen(parts);
+    snprintf(parts + used, FUSION_PARTS_BYTES - used, "%s%s", used ? ", " : "",
+             part->contract->name);
 }
 
 sm86t_status graph_note_unfused(sm86t_graph *graph)

@@ -1,48 +1,30 @@
 #include "graph/gradients.h"
 
-/* The view without its first dimension, at that index of it. */
-static struct value subview(struct value value, int64_t index)
+/* The same elements at a higher rank, as broadcasting sees them. */
+static struct value raised(struct value value, int rank)
 {
-    value.offset += index * value.strides[0];
-    value.rank--;
-    for (int i = 0; i < value.rank; i++) {
-        value.shape[i] = value.shape[i + 1];
-        value.strides[i] = value.strides[i + 1];
+    for (int axis = rank - 1, own = value.rank - 1; axis >= 0; axis--, own--) {
+        value.shape[axis] = own >= 0 ? value.shape[own] : 1;
+        value.strides[axis] = own >= 0 ? value.strides[own] : 0;
     }
+    value.rank = rank;
     return value;
-}
-
-/* The copy op takes a matrix with contiguous rows, and a slice along several axes is more. */
-static sm86t_status copy_view(sm86t_graph *graph, struct node node, struct value to,
-                              struct value from)
-{
-    int last = to.rank - 1;
-    bool is_dense = value_is_dense(&to) && value_is_dense(&from);
-    bool has_rows = is_dense || (to.strides[last] == 1 && from.strides[last] == 1);
-    if (!is_dense && to.rank > (has_rows ? 2 : 1)) {
-        for (int64_t i = 0; i < to.shape[0]; i++)
-            TRY(copy_view(graph, node, subview(to, i), subview(from, i)));
-        return SM86T_OK;
-    }
-    if (!has_rows) { /* a column, whose rows have one element each */
-        to.shape[to.rank++] = 1;
-        from.shape[from.rank++] = 1;
-    }
-    TRY(graph_add_value(graph, &node.inputs[0], from));
-    TRY(graph_add_value(graph, &node.outputs[0], to));
-    return graph_add_node(graph, &node);
 }
 
 sm86t_status gradient_record_copy(sm86t_graph *graph, sm86t_value to, sm86t_value from,
                                   bool accumulate)
 {
-    struct node node = {.accumulate = accumulate};
-    TRY(contract_find(&node.contract, "copy"));
-    struct value target = graph->values[to];
-    struct value source = graph->values[from];
-    if (!value_is_dense(&target) || !value_is_dense(&source))
-        values_coalesce(&target, &source);
-    return copy_view(graph, node, target, source);
+    const struct value *source = &graph->values[from];
+    struct value target = raised(graph->values[to], source->rank);
+    struct node node = {.inputs = {from}, .accumulate = accumulate};
+    for (int axis = 0; axis < target.rank; axis++) {
+        if (target.shape[axis] != source->shape[axis])
+            node.attributes.axes |= SM86T_AXIS(axis);
+    }
+    node.attributes.keep_axes = node.attributes.axes != 0;
+    TRY(contract_find(&node.contract, node.attributes.axes ? "sum" : "copy"));
+    TRY(graph_add_value(graph, &node.outputs[0], target));
+    return graph_add_node(graph, &node);
 }
 
 sm86t_status gradient_record_clear(sm86t_graph *graph, sm86t_value value)
@@ -125,10 +107,12 @@ sm86t_status gradient_add(struct gradients *gradients, sm86t_value value, sm86t_
     sm86t_graph *graph = gradients->graph;
     if (!gradient_is_needed(gradients, value))
         return SM86T_OK;
-    bool can_share = !gradient_exists(gradients, value) &&
-                     graph_storage_of(graph, value)->kind != STORAGE_PARAMETER &&
-                     graph->values[value].dtype == graph->values[contribution].dtype &&
-                     covers_storage(graph, value) && covers_storage(graph, contribution);
+    bool can_share =
+        !gradient_exists(gradients, value) &&
+        graph_storage_of(graph, value)->kind != STORAGE_PARAMETER &&
+        graph->values[value].dtype == graph->values[contribution].dtype &&
+        value_elements(&graph->values[value]) == value_elements(&graph->values[contribution]) &&
+        covers_storage(graph, value) && covers_storage(graph, contribution);
     if (can_share) {
         gradients->holding[graph->values[value].storage] = graph->values[contribution].storage;
         return SM86T_OK;

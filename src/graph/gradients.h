@@ -33,13 +33,15 @@ sm86t_status gradient_of(struct gradients *gradients, sm86t_value *out, sm86t_va
 sm86t_status gradient_target(struct gradients *gradients, sm86t_value *out, bool *accumulate,
                              sm86t_value value);
 
-/* Contributes a value that has been computed already. */
+/* Contributes a value that has been computed already. If `value` was broadcast, that has the larger
+ * shape. */
 sm86t_status gradient_add(struct gradients *gradients, sm86t_value value, sm86t_value contribution);
 
 /* Says that the value's gradient will not be read again. */
 void gradient_release(struct gradients *gradients, sm86t_value value);
 
-/* Each records one node. A clear covers the whole of its storage. */
+/* Each records one node. A copy sums over the axes along which `to` was broadcast. A clear covers
+ * the whole of its storage. */
 sm86t_status gradient_record_copy(sm86t_graph *graph, sm86t_value to, sm86t_value from,
                                   bool accumulate);
 sm86t_status gradient_record_clear(sm86t_graph *graph, sm86t_value value);

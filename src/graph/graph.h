@@ -53,7 +53,7 @@ struct node {
 };
 
 enum {
-    FUSION_PARTS_BYTES = 128
+    FUSION_PARTS_BYTES = 512
 };
 
 /* A candidate for fusion, as sm86t_fusion describes it. */
@@ -150,6 +150,9 @@ sm86t_status graph_add_constant(sm86t_graph *graph, sm86t_value *out, struct val
 /* Gives a node that draws, and has no salt, one that no earlier node was given. */
 void graph_give_salt(const sm86t_graph *graph, struct node *node);
 
+/* Gives a dropout node the store's random state, unless it has one. */
+sm86t_status graph_give_random(sm86t_graph *graph, struct node *node);
+
 /* Fails unless the graph has handed this value out. */
 sm86t_status graph_check_value(const sm86t_graph *graph, sm86t_value value);
 sm86t_status graph_check_recording(const sm86t_graph *graph);
@@ -178,6 +181,7 @@ static inline bool graph_has_backward(const sm86t_graph *graph)
 }
 
 struct value value_like(sm86t_dtype dtype, const int64_t *shape, int rank);
+bool values_have_one_shape(const struct value *a, const struct value *b);
 bool values_are_same_view(const struct value *a, const struct value *b);
 int64_t value_elements(const struct value *value);
 int64_t value_bytes(const struct value *value);
@@ -187,9 +191,6 @@ bool value_is_float(const struct value *value);
 /* Its `data` is only an offset, which has the alignment that the real address will have. */
 sm86t_tensor value_tensor(const struct value *value);
 
-/* Gives two values of one shape the fewest dimensions that still describe both. */
-void values_coalesce(struct value *a, struct value *b);
-
 /* The input, or none if the node does not read its memory. */
 sm86t_value node_read(const struct node *node, int input);
 
@@ -197,6 +198,9 @@ sm86t_value node_read(const struct node *node, int input);
 int node_output_in(const sm86t_graph *graph, const struct node *node, uint32_t storage);
 bool node_touches(const sm86t_graph *graph, const struct node *node, uint32_t storage);
 void node_drop_output(struct node *node, int output);
+
+/* Whether one writes a storage that the other touches, so that their order matters. */
+bool nodes_conflict(const sm86t_graph *graph, const struct node *a, const struct node *b);
 
 /* Whether the node, run again at any later time, would write the same and change nothing else. */
 bool graph_can_repeat(const sm86t_graph *graph, size_t node);
@@ -214,9 +218,13 @@ sm86t_status graph_check_node(const sm86t_graph *graph, const struct node *node,
 /* `reason` is NULL for parts that were joined. */
 sm86t_status graph_note_fusion(sm86t_graph *graph, sm86t_provider provider, const char *contract,
                                const char *parts, const char *reason);
+void graph_name_part(char parts[FUSION_PARTS_BYTES], const struct node *part);
 void graph_forget_fusions(sm86t_graph *graph);
 
 /* The passes: compile.c has their order. */
+
+/* In a graph that evaluates, makes each dropout pass its input on. */
+void graph_switch_off_dropout(sm86t_graph *graph);
 
 sm86t_status graph_fuse(sm86t_graph *graph, bool before_differentiating);
 

@@ -25,6 +25,16 @@ bool node_touches(const sm86t_graph *graph, const struct node *node, uint32_t st
     return node_output_in(graph, node, storage) >= 0;
 }
 
+bool nodes_conflict(const sm86t_graph *graph, const struct node *a, const struct node *b)
+{
+    for (int i = 0; i < OP_MAX_OUTPUTS; i++) {
+        if ((a->outputs[i] && node_touches(graph, b, graph->values[a->outputs[i]].storage)) ||
+            (b->outputs[i] && node_touches(graph, a, graph->values[b->outputs[i]].storage)))
+            return true;
+    }
+    return false;
+}
+
 void node_drop_output(struct node *node, int output)
 {
     node->outputs[output] = 0;

@@ -62,3 +62,48 @@ void graph_give_salt(const sm86t_graph *graph, struct node *node)
     for (size_t i = 0; i < graph->node_count; i++)
         node->attributes.salt -= draws(&graph->nodes[i]);
 }
+
+/* The index of its `random` input, or -1 if it is no dropout. */
+static int dropout_state(const struct node *node)
+{
+    bool drops = node->contract->attributes & ATTRIBUTE_DROPOUT;
+    return drops ? contract_input_named(node->contract, "random") : -1;
+}
+
+sm86t_status graph_give_random(sm86t_graph *graph, struct node *node)
+{
+    int input = dropout_state(node);
+    if (input < 0 || node->inputs[input] || node->attributes.dropout == 0)
+        return SM86T_OK;
+    return sm86t_graph_random(graph, &node->inputs[input]);
+}
+
+/* With nothing left to draw, the store's state stays still, so that evaluating leaves training as
+ * it would have been. */
+static void remove_unread_copy(sm86t_graph *graph, uint32_t storage)
+{
+    struct node *maker = NULL;
+    for (struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        if (node_output_in(graph, node, storage) == NEXT_RANDOM_RANDOM)
+            maker = node;
+        else if (node_touches(graph, node, storage))
+            return;
+    }
+    if (maker && storage_is_in_store(graph_storage_of(graph, maker->outputs[NEXT_RANDOM_NEXT])))
+        *maker = (struct node){0};
+}
+
+void graph_switch_off_dropout(sm86t_graph *graph)
+{
+    if (graph_has_backward(graph) && !(graph->flags & SM86T_GRAPH_EVALUATION))
+        return;
+    for (struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        int input = dropout_state(node);
+        if (input < 0 || !node->inputs[input])
+            continue;
+        uint32_t storage = graph->values[node->inputs[input]].storage;
+        node->inputs[input] = 0;
+        remove_unread_copy(graph, storage);
+    }
+    graph_remove_empty_nodes(graph);
+}

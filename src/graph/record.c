@@ -92,6 +92,7 @@ static sm86t_status read_inputs(const sm86t_graph *graph, struct node *node,
 static sm86t_status add_op(sm86t_graph *graph, struct node *node)
 {
     const struct op_contract *contract = node->contract;
+    TRY(graph_give_random(graph, node));
     graph_give_salt(graph, node);
     TRY(graph_complete_outputs(graph, node));
     if (parts_count(contract) && !contract->backward && !contract->is_backward)

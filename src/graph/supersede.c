@@ -28,19 +28,6 @@ static bool stands_in_for(const sm86t_graph *graph, const struct node *backward,
     return true;
 }
 
-static bool depends_on(const sm86t_graph *graph, const struct node *later,
-                       const struct node *earlier)
-{
-    for (int i = 0; i < OP_MAX_OUTPUTS; i++) {
-        uint32_t theirs = graph->values[earlier->outputs[i]].storage;
-        uint32_t ours = graph->values[later->outputs[i]].storage;
-        if ((theirs && node_touches(graph, later, theirs)) ||
-            (ours && node_touches(graph, earlier, ours)))
-            return true;
-    }
-    return false;
-}
-
 /* Marks the forward nodes that must wait. False if one cannot: it would give something else when
  * run a second time, or the backward phase needs it too soon. */
 static bool find_waiting(const sm86t_graph *graph, size_t forward, size_t backward, bool *waits)
@@ -49,7 +36,7 @@ static bool find_waiting(const sm86t_graph *graph, size_t forward, size_t backwa
     for (size_t i = forward + 1; i <= backward; i++) {
         const struct node *node = &graph->nodes[i];
         for (size_t earlier = forward; earlier < i && !waits[i]; earlier++)
-            waits[i] = waits[earlier] && depends_on(graph, node, &graph->nodes[earlier]);
+            waits[i] = waits[earlier] && nodes_conflict(graph, node, &graph->nodes[earlier]);
         if (waits[i] && (node->in_backward || node->is_superseded || !graph_can_repeat(graph, i)))
             return false;
     }

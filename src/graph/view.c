@@ -12,11 +12,15 @@ struct value value_like(sm86t_dtype dtype, const int64_t *shape, int rank)
     return value;
 }
 
+bool values_have_one_shape(const struct value *a, const struct value *b)
+{
+    return a->rank == b->rank && memcmp(a->shape, b->shape, a->rank * sizeof a->shape[0]) == 0;
+}
+
 bool values_are_same_view(const struct value *a, const struct value *b)
 {
-    size_t bytes = a->rank * sizeof a->shape[0];
-    return a->storage == b->storage && a->offset == b->offset && a->rank == b->rank &&
-           memcmp(a->shape, b->shape, bytes) == 0 && memcmp(a->strides, b->strides, bytes) == 0;
+    return a->storage == b->storage && a->offset == b->offset && values_have_one_shape(a, b) &&
+           memcmp(a->strides, b->strides, a->rank * sizeof a->strides[0]) == 0;
 }
 
 int64_t value_elements(const struct value *value)
@@ -34,31 +38,19 @@ bool value_is_float(const struct value *value)
     return TYPE_BIT(value->dtype) & TYPE_FLOAT;
 }
 
-void values_coalesce(struct value *a, struct value *b)
-{
-    int rank = 0;
-    for (int i = 0; i < a->rank; i++) {
-        int64_t size = a->shape[i];
-        if (size == 1)
-            continue;
-        if (rank > 0 && a->strides[rank - 1] == a->strides[i] * size &&
-            b->strides[rank - 1] == b->strides[i] * size)
-            size *= a->shape[--rank];
-        a->shape[rank] = size;
-        b->shape[rank] = size;
-        a->strides[rank] = a->strides[i];
-        b->strides[rank] = b->strides[i];
-        rank++;
-    }
-    a->rank = rank;
-    b->rank = rank;
-}
-
+/* The same elements in the fewest dimensions. */
 static struct value coalesced(const struct value *value)
 {
-    struct value runs = *value;
-    struct value same = *value;
-    values_coalesce(&runs, &same);
+    struct value runs = {0};
+    for (int i = 0; i < value->rank; i++) {
+        int64_t size = value->shape[i];
+        if (size == 1)
+            continue;
+        if (runs.rank > 0 && runs.strides[runs.rank - 1] == value->strides[i] * size)
+            size *= runs.shape[--runs.rank];
+        runs.shape[runs.rank] = size;
+        runs.strides[runs.rank++] = value->strides[i];
+    }
     return runs;
 }
 

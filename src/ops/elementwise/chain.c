@@ -62,7 +62,7 @@ static uint8_t slot_of_input(struct chain *chain, const struct op_problem *probl
         uint32_t bits = f32_bits(elementwise_constant(problem, problem->extents.rows));
         return chain_add_slot(chain, (struct chain_slot){CHAIN_CONSTANT, SM86T_F32, 0, bits});
     }
-    if (problem->contract->inputs[input].types != TYPE_I64)
+    if (!chain_input_is_state(problem->contract, input))
         return given;
     chain->slots[given].kind = CHAIN_STATE;
     return chain_add_slot(

@@ -77,6 +77,12 @@ static inline bool chain_admits(const struct op_contract *contract)
            contract->fused_by != SM86T_PROVIDER_ELEMENTWISE;
 }
 
+/* Whether an input is the random state, which is not broadcast as the others are. */
+static inline bool chain_input_is_state(const struct op_contract *contract, int input)
+{
+    return contract->inputs[input].types == TYPE_I64;
+}
+
 void chain_begin(struct chain *chain);
 
 /* Adds the op as a step, with a slot for each input that it reads and for each output. False if the

@@ -1,6 +1,5 @@
 /* The contracts of the elementwise ops. */
-#include "ops/contract.h"
-#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/chain.h"
 #include "ops/operand.h"
 #include "ops/random/random.h"
 #include "ops/reduce/reduce.h"
@@ -42,7 +41,7 @@ static sm86t_status broadcast(const struct op_problem *problem, sm86t_tensor *re
     int count = contract_input_count(problem->contract);
     bool is_tensor[OP_MAX_INPUTS] = {0};
     for (int i = 0; i < count; i++) {
-        is_tensor[i] = problem->contract->inputs[i].types != TYPE_I64;
+        is_tensor[i] = !chain_input_is_state(problem->contract, i);
         if (is_tensor[i] && inputs[i].rank > (int)result->rank)
             result->rank = inputs[i].rank;
     }

@@ -19,7 +19,7 @@ enum {
 struct spec {
     struct reduction reduction;
     struct gpu_operands operands; /* numbered as the walks' are */
-    struct layout {
+    struct threading {
         int pack;
         int team;
         int is_narrow; /* elements' numbers fit in 32 bits, with room for a step */
@@ -199,7 +199,7 @@ static void lay_out(struct spec *spec, const struct op_problem *problem, size_t 
     }
     int64_t kept = reduction_count(&reduction->kept, problem->extents.rows);
     int64_t summed = reduction_count(&reduction->summed, problem->extents.rows);
-    struct layout *layout = &spec->layout;
+    struct threading *layout = &spec->layout;
     layout->pack = gpu_pack(&spec->operands, walk_run(&packed->walk) | packed->each);
     layout->is_narrow = max_i64(kept, summed) <= INT32_MAX;
     if (reduction->sums_runs) { /* a warp at least, for as long as each lane has a pack */
