@@ -392,7 +392,8 @@ static sm86t_status chain_phase(sm86t_graph *graph, bool in_backward)
 sm86t_status graph_fuse_chains(sm86t_graph *graph)
 {
     TRY(chain_phase(graph, true));
-    TRY(graph_prune(graph));
+    if (!(graph->flags & SM86T_GRAPH_RECOMPUTE)) /* which needs its nodes left as they are */
+        TRY(graph_prune(graph));
     return chain_phase(graph, false);
 }
 

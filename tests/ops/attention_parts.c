@@ -115,32 +115,50 @@ const struct op_family head_product_family = {"BQKHGD",
                                               {2, 12, 40, 1, 2, 20},
                                               finish_random_product};
 
-static void softmax(struct trial *trial)
+/* One softmax: its elements are `step` apart, along the keys or, if `axes` says so, the queries. */
+struct line {
+    int64_t first, step, length;
+};
+
+/* False after the last. */
+static bool line_at(const struct trial *trial, int64_t number, struct line *line)
 {
     int64_t queries = trial_size(trial, 'Q');
     int64_t keys = trial_size(trial, 'K');
+    *line = (struct line){number * keys, 1, keys};
+    if (trial->declared.attributes.axes)
+        *line = (struct line){number / keys * queries * keys + number % keys, keys, queries};
+    return number < trial_size(trial, 'R') * (trial->declared.attributes.axes ? keys : queries);
+}
+
+static void softmax(struct trial *trial)
+{
+    int64_t queries = trial_size(trial, 'Q');
     uint32_t causal = trial->declared.attributes.causal;
-    for (int64_t row = 0; row < trial_size(trial, 'R') * queries; row++) {
-        const real *x = trial_values(trial, "x") + row * keys;
-        real *y = trial_values(trial, "y") + row * keys;
-        int64_t last = row % queries + (causal == SM86T_CAUSAL_END ? keys - queries : 0);
-        for (int64_t j = 0; j < keys; j++)
-            y[j] = causal && j > last ? exact(-INFINITY) : x[j];
-        real lse = log_sum_exp(y, keys);
-        for (int64_t j = 0; j < keys; j++)
-            y[j] = y[j].value == -INFINITY ? exact(0) : exponential_of_difference(y[j], lse);
+    struct line line;
+    for (int64_t number = 0; line_at(trial, number, &line); number++) {
+        const real *x = trial_values(trial, "x") + line.first;
+        real *seen = calloc((size_t)line.length + 1, sizeof *seen);
+        int64_t last = number % queries + (causal == SM86T_CAUSAL_END ? line.length - queries : 0);
+        for (int64_t j = 0; j < line.length; j++)
+            seen[j] = causal && j > last ? exact(-INFINITY) : x[j * line.step];
+        real lse = log_sum_exp(seen, line.length);
+        for (int64_t j = 0; j < line.length; j++)
+            trial_values(trial, "y")[line.first + j * line.step] =
+                seen[j].value == -INFINITY ? exact(0) : exponential_of_difference(seen[j], lse);
+        free(seen);
     }
 }
 
 static void softmax_backward(struct trial *trial)
 {
-    int64_t keys = trial_size(trial, 'K');
     const real *y = trial_values(trial, "y");
     const real *d_y = trial_values(trial, "d_y");
     real *d_x = trial_values(trial, "d_x");
-    for (int64_t first = 0; first < trial_array(trial, "y")->count; first += keys) {
-        real expected = dot(d_y + first, 1, y + first, 1, keys);
-        for (int64_t i = first; i < first + keys; i++)
+    struct line line;
+    for (int64_t number = 0; line_at(trial, number, &line); number++) {
+        real expected = dot(d_y + line.first, line.step, y + line.first, line.step, line.length);
+        for (int64_t j = 0, i = line.first; j < line.length; j++, i += line.step)
             d_x[i] = times(y[i], minus(d_y[i], expected));
     }
 }
@@ -165,6 +183,13 @@ static const struct op_case softmax_cases[] = {
     {"softmax", {2, 9, 5}, .note = "no-key", .attributes.causal = SM86T_CAUSAL_END},
     {"softmax", {2, 7, 37}, .note = "start", .attributes.causal = SM86T_CAUSAL_START},
     {"softmax", {1, 1, 1}},
+    {"softmax", {3, 5, 24}, .note = "columns", .attributes.axes = SM86T_AXIS(-2)},
+    {"softmax",
+     {2, 4, 7},
+     .note = "masked-columns",
+     .attributes.axes = SM86T_AXIS(-2),
+     .given = {{"x", sparse_and_large}},
+     .not_smooth = true},
     {"softmax", {2, 3, 0}},
     {"softmax",
      {3, 8, 6},

@@ -17,6 +17,25 @@ static int64_t counted_label(struct trial *trial, int64_t row)
     return (int64_t)label.value;
 }
 
+static real target_of(const struct trial *trial, int64_t class, int64_t label)
+{
+    real smoothing = exact(trial->declared.attributes.label_smoothing);
+    if (smoothing.value == 0)
+        return exact(class == label);
+    real spread = over(smoothing, exact((double)trial_size(trial, 'V')));
+    return class == label ? plus(minus(exact(1), smoothing), spread) : spread;
+}
+
+static real row_loss(const struct trial *trial, const real *logits, real lse, int64_t label)
+{
+    if (trial->declared.attributes.label_smoothing == 0)
+        return minus(lse, logits[label]);
+    struct sum loss = {0};
+    for (int64_t v = 0; v < trial_size(trial, 'V'); v++)
+        sum_add(&loss, times(target_of(trial, v, label), minus(lse, logits[v])));
+    return sum_total(loss);
+}
+
 static void forward(struct trial *trial)
 {
     int64_t rows = trial_size(trial, 'R');
@@ -28,7 +47,7 @@ static void forward(struct trial *trial)
     for (int64_t r = 0; r < rows; r++) {
         int64_t label = counted_label(trial, r);
         lse[r] = log_sum_exp(logits + r * width, width);
-        losses[r] = label < 0 ? exact(0) : minus(lse[r], logits[r * width + label]);
+        losses[r] = label < 0 ? exact(0) : row_loss(trial, logits + r * width, lse[r], label);
         count += label >= 0;
     }
     *trial_values(trial, "sum") = total_of(losses, 1, rows);
@@ -50,7 +69,8 @@ static void backward(struct trial *trial)
         int64_t label = counted_label(trial, r);
         for (int64_t v = 0, i = r * width; v < width; v++, i++) {
             real share = exponential_of_difference(logits[i], lse[r]);
-            d_logits[i] = label < 0 ? exact(0) : times(factor, minus(share, exact(v == label)));
+            d_logits[i] =
+                label < 0 ? exact(0) : times(factor, minus(share, target_of(trial, v, label)));
         }
     }
 }
@@ -126,6 +146,8 @@ static const struct op_case cases[] = {
     {"cross_entropy", {9, 256}, .given = {{"divisor"}}},
     {"cross_entropy", {4, 255}, .note = "zero-divisor", .given = {{"divisor", no_count}}},
     {"cross_entropy", {3, 1025}},
+    {"cross_entropy", {7, 37}, .note = "smoothed", .attributes.label_smoothing = 0.1F},
+    {"cross_entropy", {2, 13000}, LARGE, "smoothed", .attributes.label_smoothing = 0.3F},
     {"cross_entropy", {8, 4}, .note = "ignore-0", .attributes.has_ignore_label = 1},
     {"cross_entropy",
      {8, 4},

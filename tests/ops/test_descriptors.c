@@ -79,7 +79,11 @@ static const struct refusal refusals[] = {
     {INVALID, "gradient is bf16", "adamw", "bf16 8, f32"},
     /* Shapes. */
     {INVALID, "a is [2, 3] and b is [3, 2]", "add", "f32 2 3, f32 3 2"},
-    {INVALID, "b is [3]", "add", "f32 2 3, f32 3"},
+    {INVALID, "b is [2]", "add", "f32 2 3, f32 2"},
+    {INVALID, "y is [3], but the inputs give it the shape [2, 3]", "add", "f32 2 3, f32 3",
+     "f32 3"},
+    {INVALID, "d_y is [2], but", "sum_backward", "f32 2, f32 2 3"},
+    {INVALID, "d_y is [2, 4], but", "concat_backward", "f32 2 4, f32 2 3, f32 2 2"},
     {INVALID, "agree on K", "matmul_nt", "f32 2 4, f32 3 5"},
     {INVALID, "bias is [4]", "linear", "f32 2 4, f32 3 4, f32 4"},
     {INVALID, "y is [3, 3]", "matmul_nt", "f32 2 4, f32 3 4", "f32 3 3"},
@@ -103,8 +107,8 @@ static const struct refusal refusals[] = {
     /* Strides. */
     {INVALID, "negative", "relu", "f32 2 4 : -4 1"},
     {INVALID, "too large", "relu", "f32 3 4 : 0x7fffffffffffffff 1"},
-    {UNSUPPORTED, "contiguous", "relu", "f32 2 4 : 1 2"},
-    {UNSUPPORTED, "evenly spaced", "relu", "f32 2 3 4 : 16 4 1"},
+    {UNSUPPORTED, "contiguous", "argmax", "f32 2 4 : 1 2"},
+    {UNSUPPORTED, "evenly spaced", "argmax", "f32 2 3 4 : 16 4 1"},
     {UNSUPPORTED, "dense", "embedding", "f32 5 4, i32 2 3 : 4 1"},
     {UNSUPPORTED, "dense", "adamw", "f32 8 : 2, f32"},
     {INVALID, "overlaps itself", "relu", "f32 2 4", "f32 2 4 : 0 1"},

@@ -18,6 +18,8 @@ const struct op_family *const op_families[] = {
     &select_family,
     &head_product_family,
     &softmax_family,
+    &reduce_family,
+    &concat_family,
     &fused_norm_family,
     &fused_rope_family,
     &fused_group_family,
@@ -169,6 +171,11 @@ static sm86t_dtype dtype_of(const struct trial *trial, enum element_kind kind, b
     if (kind == ANY_HALF)
         return is_retyped ? SM86T_F16 : SM86T_BF16;
     return only[kind];
+}
+
+sm86t_dtype trial_plain_dtype(const struct trial *trial, enum element_kind kind)
+{
+    return dtype_of(trial, kind, false);
 }
 
 static struct given given_for(const struct trial *trial, const struct operand_rule *rule)

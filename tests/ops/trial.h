@@ -12,7 +12,7 @@
 
 enum {
     MOST_SIZES = 6,
-    MOST_OPERANDS = 14,
+    MOST_OPERANDS = 18,
     MOST_PARTS = 3,
     MOST_GIVEN = 4,
     ARRAY_RANK = 4
@@ -111,6 +111,8 @@ extern const struct op_family elementwise_family, matmul_family, norm_family, at
 extern const struct op_family random_family, grouped_family, routing_family, top_k_family,
     row_dot_family, draw_family, sampled_logits_family, permute_family, route_move_family;
 
+extern const struct op_family reduce_family, concat_family;
+
 /* Ends with NULL. */
 extern const struct op_family *const op_families[];
 
@@ -195,6 +197,9 @@ real *trial_values(struct trial *trial, const char *name);        /* also for an
 
 /* Sets an output's values to zero, and gives them. */
 real *trial_zeros(struct trial *trial, const char *name);
+
+/* The type that an operand of this kind has, unless it is retyped. */
+sm86t_dtype trial_plain_dtype(const struct trial *trial, enum element_kind kind);
 
 /* Whether an index is in range. If not, the trial must report it. */
 bool trial_index_fits(struct trial *trial, real index, int64_t limit);

@@ -47,7 +47,9 @@ static struct choices choices_of(const struct op_rule *rule, const struct op_cas
         all->repeated |=
             (array->rank == 2 || array->rank == ARRAY_RANK) && i == 0 && kind != ANY_INDEX ? bit
                                                                                            : 0;
-        all->in_place |= traits & IN_PLACE ? bit : 0;
+        bool is_as_ruled =
+            array->letters == array->rule->shape && array->dtype == trial_plain_dtype(&trial, kind);
+        all->in_place |= traits & IN_PLACE && is_as_ruled ? bit : 0;
         all->spare_rows |= array->rank > 0;
         all->split_rows |= array->letters[0] == 'R';
     }
