@@ -154,7 +154,7 @@ FORMULA(swiglu_backward)
 
 FORMULA(cast)
 {
-    e[1] = trial->arrays[0].dtype == SM86T_BOOL ? exact(e[0].value != 0) : e[0];
+    e[1] = e[0];
     if (round_to(SM86T_F32, e[0].value) != e[0].value) /* an integer with too many digits */
         e[1] = nearly(e[0].value);
 }
@@ -332,9 +332,14 @@ static double positive(struct draw draw)
     return random_uniform(draw.seed, 0.25, 4);
 }
 
+static double coin(struct draw draw)
+{
+    return (double)(random_bits(draw.seed) & 1);
+}
+
 static double probability(struct draw draw)
 {
-    return draw.index % 3 ? (double)(draw.index % 2) : random_uniform(draw.seed, 0, 1);
+    return draw.index % 3 ? coin(draw) : random_uniform(draw.seed, 0, 1);
 }
 
 static double small_count(struct draw draw)
@@ -461,7 +466,7 @@ static const struct op_case cases[] = {
     {"cast", {2, 8}, THOROUGH},
     {"cast", {3, 20}, CAST_FROM(ANY_INDEX, any_integer)},
     {"cast", {3, 21}, CAST_FROM(ONLY_U8, small_count)},
-    {"cast", {3, 8}, CAST_FROM(ONLY_BOOL, probability)},
+    {"cast", {3, 8}, CAST_FROM(ONLY_BOOL, coin)},
     {"scale", {3, 16}, THOROUGH, .attributes.scale = -0.3F},
     {"sub", {3, 16}, THOROUGH},
     {"sub", {5, 24}, BROADCAST("a", "C")},
