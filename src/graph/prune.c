@@ -26,6 +26,10 @@ sm86t_status graph_prune(sm86t_graph *graph)
         struct node *node = &graph->nodes[i];
         if (!trim(graph, node, needed))
             *node = (struct node){0};
+        for (int output = 0; output < OP_MAX_OUTPUTS; output++) {
+            if (node->accumulate >> output & 1) /* which reads it */
+                needed[graph->values[node->outputs[output]].storage] = true;
+        }
         for (int input = 0; input < OP_MAX_INPUTS; input++) {
             if (node_read(node, input))
                 needed[graph->values[node->inputs[input]].storage] = true;

@@ -14,6 +14,9 @@ sm86t_store *store_new(uint64_t seed);
 #define PARAMETER(...) (&(sm86t_parameter){sizeof(sm86t_parameter), __VA_ARGS__})
 #define OPTIMIZER(...) (&(sm86t_optimizer){sizeof(sm86t_optimizer), __VA_ARGS__})
 #define GRAPH_OPTIONS(...) (&(sm86t_graph_options){sizeof(sm86t_graph_options), __VA_ARGS__})
+#define UNFUSED                                                                                    \
+    GRAPH_OPTIONS(.policy = &(sm86t_policy){sizeof(sm86t_policy),                                  \
+                                            .forbidden_providers = ~(sm86t_provider)0})
 
 /* Returns how many values it read. */
 int64_t store_read(sm86t_store *store, const char *name, sm86t_store_part part, float *values);

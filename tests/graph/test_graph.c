@@ -67,7 +67,7 @@ static void a_chain_reuses_memory_and_skips_dead_ends(void **state)
         APPLY(graph, "gelu", y);
     }
     assert_ok(sm86t_graph_keep(graph, y));
-    assert_ok(sm86t_graph_compile(graph, NULL));
+    assert_ok(sm86t_graph_compile(graph, UNFUSED));
     sm86t_graph_info info = info_of(graph);
     assert_int_equal(info.plan_count, LINKS);
     assert_in_range(info.arena_bytes, 2 * BYTES, 4 * BYTES);
@@ -92,7 +92,7 @@ static void plans_are_listed_in_the_order_that_they_run(void **state)
     assert_ok(sm86t_graph_keep(graph, y));
     assert_ok(sm86t_graph_seed(graph, &seed, y));
     assert_ok(sm86t_graph_gradient(graph, &gradient, middle));
-    assert_ok(sm86t_graph_compile(graph, NULL));
+    assert_ok(sm86t_graph_compile(graph, UNFUSED));
     for (uint32_t i = 0; i < info_of(graph).plan_count; i++) {
         assert_ok(sm86t_graph_plan(graph, i, &plan));
         assert_ok(sm86t_plan_describe(plan, &info));
@@ -119,7 +119,7 @@ static void mistakes_in_recording_leave_the_graph_as_it_was(void **state)
     assert_refused(sm86t_graph_input(graph, out, NULL), INVALID, "NULL");
     assert_refused(sm86t_graph_constant(graph, out, view_of(graph, x)), INVALID, "data is NULL");
     assert_refused(sm86t_graph_parameter(graph, out, "w"), INVALID, "\"w\"");
-    assert_refused(sm86t_graph_op(graph, out, 1, "tanh", &x, 1, NULL), INVALID, "tanh");
+    assert_refused(sm86t_graph_op(graph, out, 1, "cosh", &x, 1, NULL), INVALID, "cosh");
     assert_refused(sm86t_graph_op(graph, out, 2, "relu", &x, 1, NULL), INVALID, "2 outputs");
     assert_refused(sm86t_graph_op(graph, out, 1, "relu", &ids, 1, NULL), INVALID, "i32");
     assert_refused(sm86t_graph_op(graph, out, 1, "relu", &x, 1, ATTRIBUTES(.causal = 1)), INVALID,

@@ -99,7 +99,7 @@ static const struct op_sample gelu_samples[] = {
     {".=768x384", {.gelu_form = SM86T_GELU_TANH}},
     {0},
 };
-static const struct op_sample broadcast_samples[] = {{".=3x8x128 b=3x1x128"}, {0}};
+static const struct op_sample broadcast_samples[] = {{".=3x8x128 b=3x1x128 -d_b"}, {0}};
 static const struct op_sample scale_samples[] = {{".=24x128", {.scale = 0.75f}}, {0}};
 static const struct op_sample cast_samples[] = {{".=24x128 x:u8"}, {0}};
 static const struct op_sample dropout_samples[] = {
