@@ -46,6 +46,7 @@ static sm86t_status backward_rule(struct op_problem *problem, sm86t_tensor *outp
         d_y->strides[axis] = is_summed ? 1 : d_y->strides[--old];
     }
     d_y->rank = x->rank;
+    problem->attributes.keep_axes = 1;
     return SM86T_OK;
 }
 
