@@ -3,11 +3,12 @@
 #define OPS_MATMUL_CPU_GEMM_H
 
 #include "ops/cpu/row.h"
+#include "ops/elementwise/cpu_formulas.h"
 
 enum {
     GEMM_MOST_TERMS = 3,
     GEMM_MOST_SUMS = 2,
-    GEMM_MOST_TOUCHED = 2, /* the inputs of an epilogue, and its outputs */
+    GEMM_EPILOGUE_OPERANDS = 2, /* the most of each kind */
 };
 
 struct gemm_matrix {
@@ -37,9 +38,13 @@ struct gemm_sum {
     bool is_transient;    /* c has only a type, and its values go only to the epilogue */
 };
 
-/* Takes a finished piece of each sum, which starts at that row and column and is still in cache. */
-typedef void gemm_epilogue(const void *context, const struct row *sums, int64_t row,
-                           int64_t column);
+/* An elementwise formula, which takes each piece of the sums while that is still in cache. Its
+ * inputs are the sums and then `inputs`. All the matrices have the sums' shape. */
+struct gemm_epilogue {
+    formula_function *formula; /* NULL if there is none */
+    struct gemm_matrix inputs[GEMM_EPILOGUE_OPERANDS];
+    struct gemm_matrix outputs[GEMM_EPILOGUE_OPERANDS];
+};
 
 /* Sums of one shape, of which a task makes the same block. */
 struct gemm {
@@ -47,14 +52,8 @@ struct gemm {
     int64_t columns;
     int sum_count;
     struct gemm_sum sums[GEMM_MOST_SUMS];
-    gemm_epilogue *epilogue; /* may be NULL */
-    const void *context;
-
-    /* Optional, for speed: the call's vector set, and the matrices of the sums' shape that the
-     * epilogue reads or writes. */
-    sm86t_vector_set vector_set;
-    struct gemm_matrix epilogue_inputs[GEMM_MOST_TOUCHED];
-    struct gemm_matrix epilogue_outputs[GEMM_MOST_TOUCHED];
+    struct gemm_epilogue epilogue;
+    sm86t_vector_set vector_set; /* the call's */
 
     /* How the sums are cut into blocks, which changes no bit of them. */
     int64_t row_parts;

@@ -80,7 +80,7 @@ static void fetch_for_finish(struct lookahead *ahead, const struct task *task,
     const struct position *now = &task->now;
     if (task->accumulators[now->sum].is_staged)
         fetch(ahead, LOOKAHEAD_WRITE, &gemm->sums[now->sum].c, band, now->block.columns);
-    if (!gemm->epilogue || now->sum + 1 < gemm->sum_count)
+    if (!gemm->epilogue.formula || now->sum + 1 < gemm->sum_count)
         return;
     for (int sum = 0; sum < now->sum; sum++) {
         if (gemm->sums[sum].is_transient)
@@ -88,9 +88,9 @@ static void fetch_for_finish(struct lookahead *ahead, const struct task *task,
         else
             fetch(ahead, LOOKAHEAD_READ, &gemm->sums[sum].c, band, now->block.columns);
     }
-    for (int i = 0; i < GEMM_MOST_TOUCHED; i++) {
-        fetch(ahead, LOOKAHEAD_READ, &gemm->epilogue_inputs[i], band, now->block.columns);
-        fetch(ahead, LOOKAHEAD_WRITE, &gemm->epilogue_outputs[i], band, now->block.columns);
+    for (int i = 0; i < GEMM_EPILOGUE_OPERANDS; i++) {
+        fetch(ahead, LOOKAHEAD_READ, &gemm->epilogue.inputs[i], band, now->block.columns);
+        fetch(ahead, LOOKAHEAD_WRITE, &gemm->epilogue.outputs[i], band, now->block.columns);
     }
 }
 
@@ -148,43 +148,91 @@ static void start_row(const struct task *task, int64_t row)
     }
 }
 
-/* Rounds a staged row into c, or where it lies if c is transient. */
-static void round_row(const struct task *task, int64_t row)
+/* Applies a formula to the rows of a band. Each matrix starts at the band's corner. Rows that touch
+ * in all of them are taken as one. */
+static void apply(formula_function *formula, const struct gemm_matrix *outputs, int output_count,
+                  const struct gemm_matrix *inputs, int input_count, int64_t rows)
 {
-    const struct gemm_sum *sum = &task->gemm->sums[task->now.sum];
-    struct row c = block_row(task, &sum->c, row);
-    float *floats = accumulator_row(task, task->now.sum, row);
-    c.accumulate = false;
-    if (!sum->is_transient && c.dtype == SM86T_BF16) {
-        row_copy(row_as(c, SM86T_BF16), row_of_floats(floats, c.width));
-    } else if (!sum->is_transient) {
-        row_copy(c, row_of_floats(floats, c.width));
-    } else if (c.dtype != SM86T_F32) {
-        FOR_EACH_VECTOR(at, c.width)
-            vec_store(floats + at, row_round(c.dtype, vec_load(floats + at)));
+    struct row to[GEMM_EPILOGUE_OPERANDS];
+    struct row from[GEMM_MOST_SUMS + GEMM_EPILOGUE_OPERANDS];
+    int64_t width = inputs[0].first.width;
+    bool as_one = true;
+    for (int i = 0; i < output_count; i++)
+        as_one &= !outputs[i].first.data || outputs[i].stride == width;
+    for (int i = 0; i < input_count; i++)
+        as_one &= !inputs[i].first.data || inputs[i].stride == width;
+    for (int64_t row = 0; row < (as_one ? 1 : rows); row++) {
+        for (int i = 0; i < output_count; i++)
+            to[i] = gemm_stored_row(&outputs[i], row, 0, as_one ? rows * width : width);
+        for (int i = 0; i < input_count; i++)
+            from[i] = gemm_stored_row(&inputs[i], row, 0, as_one ? rows * width : width);
+        formula(to, from);
     }
 }
 
-static void run_epilogue(const struct task *task, int64_t row)
+static struct gemm_matrix band_of(const struct task *task, const struct gemm_matrix *matrix,
+                                  struct gemm_span band)
+{
+    return (struct gemm_matrix){block_row(task, matrix, band.first), matrix->stride};
+}
+
+static struct gemm_matrix band_of_accumulator(const struct task *task, int sum,
+                                              struct gemm_span band)
+{
+    float *floats = accumulator_row(task, sum, band.first);
+    return (struct gemm_matrix){row_of_floats(floats, task->now.block.columns.count),
+                                task->accumulators[sum].stride};
+}
+
+/* Rounds floats where they lie, to the output's type. */
+static void round_in_place(const struct row *outputs, const struct row *inputs)
+{
+    float *floats = (float *)inputs->data;
+    sm86t_dtype dtype = outputs->dtype;
+    FOR_EACH_VECTOR(at, inputs->width)
+        vec_store(floats + at, row_round(dtype, vec_load(floats + at)));
+}
+
+static void round_into(const struct row *outputs, const struct row *inputs)
+{
+    struct row from = row_of_floats((const float *)inputs->data, outputs->width);
+    if (outputs->dtype == SM86T_BF16)
+        row_copy((struct row){outputs->data, from.width, SM86T_BF16}, from);
+    else
+        row_copy((struct row){outputs->data, from.width, outputs->dtype}, from);
+}
+
+static void round_band(const struct task *task, struct gemm_span band)
+{
+    const struct gemm_sum *sum = &task->gemm->sums[task->now.sum];
+    struct gemm_matrix floats = band_of_accumulator(task, task->now.sum, band);
+    struct gemm_matrix c = sum->is_transient ? sum->c : band_of(task, &sum->c, band);
+    if (!sum->is_transient || c.first.dtype != SM86T_F32)
+        apply(sum->is_transient ? round_in_place : round_into, &c, 1, &floats, 1, band.count);
+}
+
+static void run_epilogue(const struct task *task, struct gemm_span band)
 {
     const struct gemm *gemm = task->gemm;
-    struct gemm_span columns = task->now.block.columns;
-    struct row sums[GEMM_MOST_SUMS];
-    for (int i = 0; i < gemm->sum_count; i++)
-        sums[i] = gemm->sums[i].is_transient
-                      ? row_of_floats(accumulator_row(task, i, row), columns.count)
-                      : block_row(task, &gemm->sums[i].c, row);
-    gemm->epilogue(gemm->context, sums, row, columns.first);
+    struct gemm_matrix inputs[GEMM_MOST_SUMS + GEMM_EPILOGUE_OPERANDS];
+    struct gemm_matrix outputs[GEMM_EPILOGUE_OPERANDS];
+    int count = 0;
+    for (; count < gemm->sum_count; count++)
+        inputs[count] = gemm->sums[count].is_transient ? band_of_accumulator(task, count, band)
+                                                       : band_of(task, &gemm->sums[count].c, band);
+    for (int i = 0; i < GEMM_EPILOGUE_OPERANDS; i++) {
+        inputs[count++] = band_of(task, &gemm->epilogue.inputs[i], band);
+        outputs[i] = band_of(task, &gemm->epilogue.outputs[i], band);
+    }
+    apply(gemm->epilogue.formula, outputs, GEMM_EPILOGUE_OPERANDS, inputs, count, band.count);
 }
 
 static void finish_band(const struct task *task, struct gemm_span band)
 {
-    bool is_staged = task->accumulators[task->now.sum].is_staged;
-    bool has_epilogue = task->gemm->epilogue && task->now.sum + 1 == task->gemm->sum_count;
-    for (int64_t row = band.first; is_staged && row < band.first + band.count; row++)
-        round_row(task, row);
-    for (int64_t row = band.first; has_epilogue && row < band.first + band.count; row++)
-        run_epilogue(task, row);
+    if (task->accumulators[task->now.sum].is_staged)
+        round_band(task, band);
+    if (task->gemm->epilogue.formula && task->now.sum + 1 == task->gemm->sum_count)
+        run_epilogue(task, band);
 }
 
 static void run_pass(const struct task *task)

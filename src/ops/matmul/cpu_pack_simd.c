@@ -5,6 +5,7 @@ enum {
     /* A b whose rows lie this close together is quicker to read in place for so few rows. */
     MOST_UNPACKED_STRIDE = 384,
     MOST_UNPACKED_ROWS = 384,
+    MOST_UNPACKED_A_STRIDE = 128, /* likewise, for a transposed a */
 };
 
 /* Whether stored rows that run along the depth are already the pass's words. */
@@ -54,7 +55,7 @@ struct crossing {
     int64_t words;
 };
 
-/* Where the type is a constant and the panels are whole, no branch is left in the loop. */
+/* Where the type is a constant and the vectors and pairs are whole, little is left of the loop. */
 VEC_INLINE void copy_across(float *to, int64_t panel_width, struct crossing from, sm86t_dtype dtype,
                             bool is_paired, bool is_whole)
 {
@@ -62,13 +63,15 @@ VEC_INLINE void copy_across(float *to, int64_t panel_width, struct crossing from
     for (int64_t word = 0; word < from.words; word++) {
         int64_t step = is_paired ? 2 * word : word;
         for (int64_t start = 0; start < from.first.width; start += panel_width) {
-            int64_t width = is_whole ? panel_width : from.first.width - start;
+            int64_t width = from.first.width - start;
             struct row low = row_slice(from.first, step * from.stride + start, width);
             VEC_UNROLL
             FOR_EACH_VECTOR(at, panel_width) {
+                if (is_whole && at < width)
+                    row_assume_whole(width, at);
                 vec value = at < width ? row_load(low, at) : vec_zero();
                 if (is_paired) {
-                    bool has_high = is_whole || (at < width && step + 1 < from.depth);
+                    bool has_high = at < width && (is_whole || step + 1 < from.depth);
                     struct row high = row_slice(low, from.stride, width);
                     value = vec_pair(value, has_high ? row_load(high, at) : vec_zero());
                 }
@@ -84,7 +87,7 @@ VEC_INLINE void pack_across(float *to, int64_t panel_width, const struct gemm_ma
     struct crossing from = {gemm_stored_row(matrix, pass->depth.first, across.first, across.count),
                             matrix->stride, pass->depth.count, gemm_pass_words(pass)};
     bool is_paired = VEC_HAS_PAIRS && pass->method == GEMM_PAIRS;
-    bool is_whole = across.count % panel_width == 0;
+    bool is_whole = across.count % VEC_LANES == 0;
     if (is_whole && from.first.dtype == SM86T_F32)
         copy_across(to, panel_width, from, SM86T_F32, false, true);
     else if (is_whole && is_paired && from.depth % 2 == 0)
@@ -104,9 +107,14 @@ void gemm_pack_a(struct tile_product *product, const struct gemm_pass *pass, str
         product->a_depth_stride = 1;
         return;
     }
+    product->a_row_stride = 1;
+    if (a->first.dtype == SM86T_F32 && a->stride <= MOST_UNPACKED_A_STRIDE) {
+        product->a = (const float *)gemm_stored_row(a, pass->depth.first, band.first, 0).data;
+        product->a_depth_stride = a->stride;
+        return;
+    }
     pack_across(buffer, GEMM_BAND_ROWS, a, pass, band);
     product->a = buffer;
-    product->a_row_stride = 1;
     product->a_depth_stride = GEMM_BAND_ROWS;
 }
 

@@ -22,15 +22,14 @@ struct products {
     } biases[GEMM_MOST_TERMS];
 };
 
-/* Starts a product with the call's rows, and no sums yet. Its epilogue gets the
- * job as its context. */
+/* Starts a product with the call's rows, and no sums yet. */
 #define products_start SIMD_NAME(products_start)
-struct gemm *products_start(struct products *products, int64_t columns, gemm_epilogue *epilogue);
+struct gemm *products_start(struct products *products, int64_t columns);
 
-/* Says that the epilogue uses these neighbouring inputs, and the first outputs. */
-#define products_note_touched SIMD_NAME(products_note_touched)
-void products_note_touched(const struct job *job, struct gemm *gemm, int first_input, int inputs,
-                           int outputs);
+/* The formula takes the sums and then these neighbouring inputs, and gives the first outputs. */
+#define products_set_epilogue SIMD_NAME(products_set_epilogue)
+void products_set_epilogue(const struct job *job, struct gemm *gemm, formula_function *formula,
+                           int first_input, int inputs, int outputs);
 
 /* Adds the sum y = x weight^T + bias to a product. If y is left out, it is transient. */
 #define products_add_forward SIMD_NAME(products_add_forward)

@@ -3,6 +3,10 @@
 
 #include "ops/cpu/row_total.h"
 
+enum {
+    BIAS_BAND_ROWS = 32
+};
+
 static struct gemm_matrix output_matrix(const struct job *job, int output)
 {
     return (struct gemm_matrix){job_output_row(job, output, 0),
@@ -27,21 +31,22 @@ static struct gemm_sum *add_sum(const struct job *job, struct gemm *gemm, int ou
     return sum;
 }
 
-struct gemm *products_start(struct products *products, int64_t columns, gemm_epilogue *epilogue)
+struct gemm *products_start(struct products *products, int64_t columns)
 {
+    const struct op_call *call = products->job.call;
     struct gemm *gemm = &products->gemms[products->gemm_count++];
-    *gemm = (struct gemm){products->job.call->rows, columns, .epilogue = epilogue,
-                          .context = &products->job, .vector_set = products->job.call->vector_set};
+    *gemm = (struct gemm){call->rows, columns, .vector_set = call->vector_set};
     return gemm;
 }
 
-void products_note_touched(const struct job *job, struct gemm *gemm, int first_input, int inputs,
-                           int outputs)
+void products_set_epilogue(const struct job *job, struct gemm *gemm, formula_function *formula,
+                           int first_input, int inputs, int outputs)
 {
+    gemm->epilogue.formula = formula;
     for (int i = 0; i < inputs; i++)
-        gemm->epilogue_inputs[i] = input_matrix(job, first_input + i, false);
+        gemm->epilogue.inputs[i] = input_matrix(job, first_input + i, false);
     for (int i = 0; i < outputs; i++)
-        gemm->epilogue_outputs[i] = output_matrix(job, i);
+        gemm->epilogue.outputs[i] = output_matrix(job, i);
 }
 
 void products_add_forward(const struct job *job, struct gemm *gemm, int x, int weight, int bias,
@@ -67,7 +72,7 @@ void products_add_d_parameters(struct products *products, int d_y, int x, int d_
 {
     const struct job *job = &products->job;
     if (job_has_output(job, d_weight)) {
-        struct gemm *gemm = products_start(products, job->problem->inputs[x].width, NULL);
+        struct gemm *gemm = products_start(products, job->problem->inputs[x].width);
         gemm->rows = job->problem->inputs[d_y].width;
         add_sum(job, gemm, d_weight, x)->terms[0] = (struct gemm_term){
             job->call->rows, input_matrix(job, d_y, true), input_matrix(job, x, false)};
@@ -76,16 +81,35 @@ void products_add_d_parameters(struct products *products, int d_y, int x, int d_
         products->biases[products->bias_count++] = (struct products_bias){d_y, d_bias};
 }
 
+/* Adds up a vector of columns over some rows, in chains that run side by side. */
+VEC_INLINE vec sum_down(struct row first, int64_t stride, int64_t rows, int64_t at)
+{
+    vec sums[ROW_CHAINS] = {0};
+    int64_t i = 0;
+    for (; i + ROW_CHAINS <= rows; i += ROW_CHAINS) {
+        VEC_UNROLL
+        for (int chain = 0; chain < ROW_CHAINS; chain++)
+            sums[chain] += row_load(row_slice(first, (i + chain) * stride, first.width), at);
+    }
+    for (; i < rows; i++)
+        sums[0] += row_load(row_slice(first, i * stride, first.width), at);
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
 static void sum_columns(const struct job *job, struct products_bias bias, int64_t start)
 {
-    int64_t rows = job->call->rows;
-    int64_t width = min_i64(ROW_TOTAL_WIDTH, job->problem->inputs[bias.d_y].width - start);
+    const struct operand *d_y = &job->problem->inputs[bias.d_y];
+    int64_t width = min_i64(ROW_TOTAL_WIDTH, d_y->width - start);
     struct row_total total = {0};
-    for (int64_t i = 0; i < rows; i++) {
-        if (i + ROW_PREFETCH_DISTANCE < rows)
-            row_prefetch(
-                row_slice(job_input_row(job, bias.d_y, i + ROW_PREFETCH_DISTANCE), start, width));
-        row_total_add(&total, row_slice(job_input_row(job, bias.d_y, i), start, width));
+    for (int64_t i = 0; i < job->call->rows; i += BIAS_BAND_ROWS) {
+        struct row first = row_slice(job_input_row(job, bias.d_y, i), start, width);
+        int64_t rows = min_i64(BIAS_BAND_ROWS, job->call->rows - i);
+        float band[ROW_TOTAL_WIDTH];
+        FOR_EACH_VECTOR(at, width)
+            vec_store(band + at, first.dtype == SM86T_F32
+                                     ? sum_down(row_as(first, SM86T_F32), d_y->row_stride, rows, at)
+                                     : sum_down(first, d_y->row_stride, rows, at));
+        row_total_add(&total, row_of_floats(band, width));
     }
     row_total_store(&total, row_slice(job_output_row(job, bias.d_bias, 0), start, width));
 }

@@ -5,7 +5,7 @@
 static void forward(struct products *products)
 {
     const struct job *job = &products->job;
-    struct gemm *gemm = products_start(products, job->problem->extents.width, NULL);
+    struct gemm *gemm = products_start(products, job->problem->extents.width);
     products_add_forward(job, gemm, MATMUL_X, MATMUL_WEIGHT, MATMUL_BIAS, MATMUL_Y);
 }
 
@@ -15,7 +15,7 @@ static void backward(struct products *products)
 {
     const struct job *job = &products->job;
     if (job_has_output(job, MATMUL_D_X)) {
-        struct gemm *gemm = products_start(products, job->problem->extents.depth, NULL);
+        struct gemm *gemm = products_start(products, job->problem->extents.depth);
         products_add_d_x(job, gemm, MATMUL_BACKWARD_D_Y, MATMUL_BACKWARD_WEIGHT, 1, MATMUL_D_X);
     }
     products_add_d_parameters(products, MATMUL_BACKWARD_D_Y, MATMUL_BACKWARD_X, MATMUL_D_WEIGHT,

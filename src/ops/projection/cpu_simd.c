@@ -15,7 +15,7 @@ static void group(struct products *products)
 {
     const struct job *job = &products->job;
     for (int i = 0; i < projection_count(job->problem); i++)
-        add_projection(job, products_start(products, job->problem->outputs[i].width, NULL), i, i);
+        add_projection(job, products_start(products, job->problem->outputs[i].width), i, i);
 }
 
 PRODUCTS_DEFINE(projection_group_cpu, group);
@@ -26,7 +26,7 @@ static void group_backward(struct products *products)
     int count = projection_count(job->problem);
     int x = count; /* after the gradients, and before the weights */
     if (job_has_output(job, PROJECTION_D_X)) {
-        struct gemm *gemm = products_start(products, job->problem->extents.depth, NULL);
+        struct gemm *gemm = products_start(products, job->problem->extents.depth);
         products_add_d_x(job, gemm, 0, x + 1, count, PROJECTION_D_X);
     }
     for (int i = 0; i < count; i++) {
@@ -37,63 +37,40 @@ static void group_backward(struct products *products)
 
 PRODUCTS_DEFINE(projection_group_backward_cpu, group_backward);
 
-static void activate(const void *context, const struct row *sums, int64_t row, int64_t column)
+static formula_function *formula_of(const struct job *job)
 {
-    const struct job *job = context;
-    struct row y = row_slice(job_output_row(job, PROJECTION_Y, row), column, sums[0].width);
-    formula_functions[projection_formula(job->problem)](&y, sums);
+    return formula_functions[projection_formula(job->problem)];
 }
 
 static void activated(struct products *products)
 {
     const struct job *job = &products->job;
-    struct gemm *gemm = products_start(products, job->problem->extents.width, activate);
-    products_note_touched(job, gemm, 0, 0, PROJECTION_Y + 1);
+    struct gemm *gemm = products_start(products, job->problem->extents.width);
+    products_set_epilogue(job, gemm, formula_of(job), 0, 0, PROJECTION_Y + 1);
     for (int i = 0; i < projection_count(job->problem); i++)
         add_projection(job, gemm, i, PROJECTION_FIRST_PRE + i);
 }
 
 PRODUCTS_DEFINE(projection_activated_cpu, activated);
 
-static void add_residual(const void *context, const struct row *sums, int64_t row, int64_t column)
-{
-    const struct job *job = context;
-    struct row y = row_slice(job_output_row(job, PROJECTION_Y, row), column, sums->width);
-    struct row residual =
-        row_slice(job_input_row(job, PROJECTION_RESIDUAL, row), column, sums->width);
-    formula_functions[ELEMENTWISE_ADD](&y, (struct row[]){*sums, residual});
-}
-
 static void with_residual(struct products *products)
 {
     const struct job *job = &products->job;
-    struct gemm *gemm = products_start(products, job->problem->extents.width, add_residual);
-    products_note_touched(job, gemm, PROJECTION_RESIDUAL, 1, PROJECTION_Y + 1);
+    struct gemm *gemm = products_start(products, job->problem->extents.width);
+    products_set_epilogue(job, gemm, formula_functions[ELEMENTWISE_ADD], PROJECTION_RESIDUAL, 1,
+                          PROJECTION_Y + 1);
     add_projection(job, gemm, 0, PROJECTION_FIRST_PRE);
 }
 
 PRODUCTS_DEFINE(projection_residual_cpu, with_residual);
-
-static void differentiate(const void *context, const struct row *d_x, int64_t row, int64_t column)
-{
-    const struct job *job = context;
-    struct row inputs[FORMULA_MOST_INPUTS] = {*d_x};
-    struct row outputs[FORMULA_MOST_OUTPUTS];
-    for (int i = 0; i < projection_pre_count(job->problem); i++) {
-        inputs[1 + i] =
-            row_slice(job_input_row(job, FOLDED_FIRST_PRE + i, row), column, d_x->width);
-        outputs[i] = row_slice(job_output_row(job, i, row), column, d_x->width);
-    }
-    formula_functions[projection_formula(job->problem)](outputs, inputs);
-}
 
 static void folded(struct products *products)
 {
     const struct job *job = &products->job;
     int d_weight = projection_pre_count(job->problem); /* after the one or two other gradients */
     if (job_has_output(job, 0) || job_has_output(job, d_weight - 1)) {
-        struct gemm *gemm = products_start(products, job->problem->extents.depth, differentiate);
-        products_note_touched(job, gemm, FOLDED_FIRST_PRE, d_weight, d_weight);
+        struct gemm *gemm = products_start(products, job->problem->extents.depth);
+        products_set_epilogue(job, gemm, formula_of(job), FOLDED_FIRST_PRE, d_weight, d_weight);
         products_add_d_x(job, gemm, FOLDED_D_Y, FOLDED_WEIGHT, 1, PRODUCTS_TRANSIENT);
     }
     products_add_d_parameters(products, FOLDED_D_Y, FOLDED_X, d_weight, d_weight + 1);
