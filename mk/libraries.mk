@@ -49,7 +49,7 @@ lib/libsm86emu.so.$(ABI_MAJOR): $(EMU_OBJECTS) build/base_and_isa.a lib/sm86emu.
 $(LM_OBJECTS): INCLUDES = -Iinclude
 lib/libsm86train-lm.so.$(ABI_MAJOR): $(LM_OBJECTS) lib/libsm86train.so lib/sm86train-lm.map
 	@echo "LD $@"
-	@$(LINK_LIBRARY) -ljansson -lpcre2-8 -lutf8proc $(SYSTEM_LIBS)
+	@$(LINK_LIBRARY) -ljansson -lyaml -lpcre2-8 -lutf8proc $(SYSTEM_LIBS)
 
 build/core.a: $(CORE_OBJECTS)
 build/base_and_isa.a: $(call objects,$(call sources,src/base src/isa))

@@ -8,6 +8,7 @@
 #define SM86TRAIN_LM_H
 
 #include <sm86train/graph.h>
+#include <sm86train/lm_run.h>
 #include <sm86train/lm_text.h>
 
 #ifdef __cplusplus

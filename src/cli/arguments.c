@@ -35,8 +35,9 @@ static int count_options(const struct cli_command *command)
 
 static void print_help(const struct cli_command *command)
 {
-    printf("Usage: sm86train %s [OPTION...]%s%s\n%s\n\n", command->name,
-           command->operand ? " " : "", command->operand ? command->operand : "", command->summary);
+    printf("Usage: sm86train %s [OPTION...]%s%s%s%s\n%s\n\n", command->name,
+           command->operand ? " " : "", command->operand ? command->operand : "",
+           command->more ? " " : "", command->more ? command->more : "", command->summary);
     for (int at = 0; at < count_options(command); at++) {
         const struct cli_option *option = &command->options[at];
         char usage[32];
@@ -80,16 +81,22 @@ static char **parse_option(struct cli_arguments *arguments, char **word)
 
 struct cli_arguments cli_parse(const struct cli_command *command, char **words)
 {
-    struct cli_arguments arguments = {command};
+    /* Further operands are gathered at the front of `words`, which has been read by then. */
+    struct cli_arguments arguments = {command, .more = (const char *const *)words};
+    bool has_options = true; /* until "--" */
     for (char **word = words; *word; word++) {
-        if (strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0) {
+        if (has_options && (strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0)) {
             print_help(command);
             exit(EXIT_SUCCESS);
         }
-        if (**word == '-')
+        if (has_options && strcmp(*word, "--") == 0)
+            has_options = false;
+        else if (has_options && **word == '-')
             word = parse_option(&arguments, word);
         else if (command->operand && !arguments.operand)
             arguments.operand = *word;
+        else if (command->more)
+            words[arguments.more_count++] = *word;
         else
             cli_fail(CLI_EXIT_USAGE, "unexpected argument \"%s\": see sm86train %s --help", *word,
                      command->name);
@@ -113,4 +120,39 @@ int64_t cli_number(const struct cli_arguments *arguments, int option, int64_t le
         cli_fail(CLI_EXIT_USAGE, "--%s is \"%s\", but must be a whole number from %lld to %lld",
                  arguments->command->options[option].name, text, (long long)least, (long long)most);
     return number;
+}
+
+double cli_real(const struct cli_arguments *arguments, int option, double least, double most,
+                double otherwise)
+{
+    const char *text = arguments->values[option];
+    if (!text)
+        return otherwise;
+    char *end;
+    double number = strtod(text, &end);
+    if (*end || !(number >= least && number <= most))
+        cli_fail(CLI_EXIT_USAGE, "--%s is \"%s\", but must be a number from %g to %g",
+                 arguments->command->options[option].name, text, least, most);
+    return number;
+}
+
+sm86t_dtype cli_dtype(const struct cli_arguments *arguments, int option, sm86t_dtype otherwise)
+{
+    const char *name = arguments->values[option];
+    if (!name)
+        return otherwise;
+    for (sm86t_dtype dtype = SM86T_F32; dtype <= SM86T_BF16; dtype++) {
+        if (strcmp(name, sm86t_dtype_name(dtype)) == 0)
+            return dtype;
+    }
+    cli_fail(CLI_EXIT_USAGE, "--%s is \"%s\", but must be f32 or bf16",
+             arguments->command->options[option].name, name);
+}
+
+void *cli_allocate(size_t count, size_t bytes)
+{
+    void *memory = calloc(count + 1, bytes);
+    if (!memory)
+        cli_fail(CLI_EXIT_FAILED, "out of memory");
+    return memory;
 }

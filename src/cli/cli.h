@@ -14,7 +14,7 @@
 enum {
     CLI_EXIT_FAILED = 1,
     CLI_EXIT_USAGE = 2,
-    CLI_MOST_OPTIONS = 8
+    CLI_MOST_OPTIONS = 12
 };
 
 struct cli_option {
@@ -27,6 +27,8 @@ struct cli_option {
 struct cli_arguments {
     const struct cli_command *command;
     const char *operand;
+    const char *const *more; /* the operands after the first */
+    uint32_t more_count;
     /* In the order of the command's options: NULL if not given, and "" for one with no value. */
     const char *values[CLI_MOST_OPTIONS];
 };
@@ -37,10 +39,11 @@ struct cli_command {
     const char *summary;
     struct cli_option options[CLI_MOST_OPTIONS];
     void (*run)(const struct cli_arguments *arguments); /* it returns only if all went well */
+    const char *more; /* what help calls any further operands; NULL if it takes none */
 };
 
 extern const struct cli_command cli_devices, cli_ops, cli_emit, cli_qualify, cli_ledger,
-    cli_bench_step, cli_export;
+    cli_bench_step, cli_train, cli_eval, cli_generate, cli_export;
 
 /* Prints one line on stderr, and exits. */
 _Noreturn void cli_fail(int exit_status, const char *format, ...)
@@ -55,5 +58,15 @@ struct cli_arguments cli_parse(const struct cli_command *command, char **words);
 /* An option's value as a whole number in a range, or `otherwise` if it was not given. */
 int64_t cli_number(const struct cli_arguments *arguments, int option, int64_t least, int64_t most,
                    int64_t otherwise);
+
+/* Likewise, for any number. */
+double cli_real(const struct cli_arguments *arguments, int option, double least, double most,
+                double otherwise);
+
+/* An option's value, f32 or bf16, or `otherwise` if it was not given. */
+sm86t_dtype cli_dtype(const struct cli_arguments *arguments, int option, sm86t_dtype otherwise);
+
+/* Never NULL. The memory is zeroed. */
+void *cli_allocate(size_t count, size_t bytes);
 
 #endif

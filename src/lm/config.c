@@ -6,8 +6,6 @@
 #include <math.h>
 #include <string.h>
 
-static const char GENERATION_FILE[] = "generation_config.json";
-
 /* Keys that change what a model computes, each with the one value that we implement, as JSON. An
  * absent or null key has that value. */
 static const struct {
@@ -170,42 +168,16 @@ static sm86t_status read_model(const json_t *document, sm86t_lm_model *out)
     return lm_model_read(out, &model) == SM86T_OK ? SM86T_OK : SM86T_ERROR_FORMAT;
 }
 
-/* -1 for none. Small models often keep a default that is beyond their vocabulary. */
-static int32_t token_of(const struct lm_config *config, const json_t *value)
-{
-    json_int_t id = json_is_integer(value) ? json_integer_value(value) : -1;
-    return id >= 0 && id < config->model.vocabulary ? (int32_t)id : -1;
-}
-
-static void add_stop_tokens(struct lm_config *config, const json_t *document)
-{
-    const json_t *stops = json_object_get(document, "eos_token_id");
-    size_t count = json_is_array(stops) ? json_array_size(stops) : 1;
-    for (size_t at = 0; at < count && config->stop_count < LM_MOST_STOP_TOKENS; at++) {
-        int32_t id = token_of(config, json_is_array(stops) ? json_array_get(stops, at) : stops);
-        bool is_new = id >= 0;
-        for (size_t known = 0; known < config->stop_count; known++)
-            is_new &= config->stop_tokens[known] != id;
-        if (is_new)
-            config->stop_tokens[config->stop_count++] = id;
-    }
-}
-
 sm86t_status lm_config_read(struct lm_config *config, const char *folder)
 {
     *config = (struct lm_config){0};
     LM_TRY(lm_json_read(&config->document, folder, LM_CONFIG_FILE));
     LM_TRY(
         lm_within(read_model(config->document, &config->model), "%s/%s", folder, LM_CONFIG_FILE));
-    config->begin_token = token_of(config, json_object_get(config->document, "bos_token_id"));
-    config->padding_token = token_of(config, json_object_get(config->document, "pad_token_id"));
-    add_stop_tokens(config, config->document);
-    if (!lm_file_exists(folder, GENERATION_FILE))
-        return SM86T_OK;
-    json_t *generation;
-    LM_TRY(lm_json_read(&generation, folder, GENERATION_FILE));
-    add_stop_tokens(config, generation);
-    json_decref(generation);
+    const json_t *padding = json_object_get(config->document, "pad_token_id");
+    json_int_t id = json_is_integer(padding) ? json_integer_value(padding) : SM86T_LM_NO_TOKEN;
+    config->padding_token =
+        id >= 0 && id < config->model.vocabulary ? (int32_t)id : SM86T_LM_NO_TOKEN;
     return SM86T_OK;
 }
 

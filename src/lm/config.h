@@ -1,4 +1,4 @@
-/* config.json, with the stop tokens of generation_config.json. */
+/* config.json. */
 #ifndef LM_CONFIG_H
 #define LM_CONFIG_H
 
@@ -8,17 +8,10 @@
 
 #define LM_CONFIG_FILE "config.json"
 
-enum {
-    LM_MOST_STOP_TOKENS = 16
-};
-
 struct lm_config {
     sm86t_lm_model model;
-    int32_t begin_token;   /* -1 if there is none */
-    int32_t padding_token; /* -1, or a token whose lookups leave its embedding untrained */
-    /* Every eos_token_id, each once: config.json's first. */
-    int32_t stop_tokens[LM_MOST_STOP_TOKENS];
-    size_t stop_count;
+    /* SM86T_LM_NO_TOKEN, or one whose lookups leave its embedding untrained, as in transformers. */
+    int32_t padding_token;
     json_t *document; /* config.json as it was read */
 };
 

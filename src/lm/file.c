@@ -5,13 +5,16 @@
 
 #include <sm86train/lm.h>
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <libgen.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -186,6 +189,53 @@ sm86t_status lm_file_remove(const char *folder, const char *name)
     char path[PATH_MAX];
     LM_TRY(lm_path_join(path, folder, name));
     return unlink(path) == 0 || errno == ENOENT ? SM86T_OK : lm_cannot("remove", path, errno);
+}
+
+void lm_files_sweep(const char *folder, const char *pattern, const char *spared)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (fnmatch(pattern, entry->d_name, 0) == 0 &&
+            !(spared && strcmp(entry->d_name, spared) == 0))
+            unlinkat(dirfd(listing), entry->d_name, 0);
+    }
+    closedir(listing);
+}
+
+sm86t_status lm_folder_lock(int *lock, const char *folder)
+{
+    *lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*lock < 0)
+        return lm_cannot("open", folder, errno);
+    /* A file system that has no locks is used without one. */
+    LM_DEMAND(SM86T_ERROR_IO, flock(*lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK,
+              "another run is using %s", folder);
+    return SM86T_OK;
+}
+
+void lm_folder_unlock(int lock)
+{
+    if (lock >= 0)
+        close(lock);
+}
+
+sm86t_status lm_journal_open(FILE **journal, const char *path)
+{
+    *journal = fopen(path, "abe");
+    return *journal ? SM86T_OK : lm_cannot("write", path, errno);
+}
+
+sm86t_status lm_journal_add(FILE *journal, const char *path, const char *line)
+{
+    bool is_written = fprintf(journal, "%s\n", line) >= 0 && fflush(journal) == 0;
+    return is_written ? SM86T_OK : lm_cannot("write", path, errno);
+}
+
+sm86t_status lm_journal_flush(FILE *journal, const char *path)
+{
+    return fsync(fileno(journal)) == 0 ? SM86T_OK : lm_cannot("write", path, errno);
 }
 
 static sm86t_status make_folders(const char *folder)

@@ -50,6 +50,9 @@ struct lm_output {
     char temporary[PATH_MAX];
 };
 
+/* What follows a name in its temporary one, as an fnmatch pattern. */
+#define LM_TEMPORARY_PATTERN ".partial-[0-9]*-[0-9]*"
+
 /* Opens `name` in `folder`, or `name` itself if `folder` is NULL. */
 sm86t_status lm_output_open(struct lm_output *output, const char *folder, const char *name);
 void lm_output_write(struct lm_output *output, const void *bytes, size_t count);
@@ -58,6 +61,18 @@ void lm_output_pad(struct lm_output *output, char filler, size_t alignment);
 /* Ends a set of outputs. If `status` is SM86T_OK and all of them reach the disk, they take their
  * names; otherwise all are removed. Gives the first failure. */
 sm86t_status lm_outputs_finish(struct lm_output *outputs, size_t count, sm86t_status status);
+
+/* Removes what is in `folder` and fits an fnmatch pattern, but for `spared`, which may be NULL. */
+void lm_files_sweep(const char *folder, const char *pattern, const char *spared);
+
+/* Keeps other processes from locking the folder, until `*lock` is released or this one ends. */
+sm86t_status lm_folder_lock(int *lock, const char *folder);
+void lm_folder_unlock(int lock);
+
+/* A file that grows a line at a time. The caller closes it. */
+sm86t_status lm_journal_open(FILE **journal, const char *path);
+sm86t_status lm_journal_add(FILE *journal, const char *path, const char *line);
+sm86t_status lm_journal_flush(FILE *journal, const char *path); /* to the disk */
 
 /* It is no failure if there is no such file. */
 sm86t_status lm_file_remove(const char *folder, const char *name);

@@ -3,52 +3,7 @@
 #include "config.h"
 #include "export.h"
 #include "json.h"
-#include "safetensors.h"
-
-#include <string.h>
-
-struct store_part {
-    sm86t_store *store;
-    sm86t_store_part part;
-    sm86t_stream stream;
-};
-
-/* The next parameter that has this part of its own. */
-static bool next_parameter(void *context, uint32_t *cursor, sm86t_parameter *parameter)
-{
-    const struct store_part *from = context;
-    while (*cursor < sm86t_store_count(from->store)) {
-        sm86t_store_at(from->store, (*cursor)++, parameter);
-        bool is_frozen = parameter->flags & SM86T_PARAMETER_FROZEN;
-        if (!parameter->tied_to && (from->part == SM86T_PART_VALUE || !is_frozen))
-            return true;
-    }
-    return false;
-}
-
-static sm86t_status fetch_part(void *context, const sm86t_parameter *parameter, float *values,
-                               int64_t count)
-{
-    const struct store_part *from = context;
-    return sm86t_store_read(from->store, parameter->name, from->part, values, count, from->stream);
-}
-
-static sm86t_status write_safetensors(struct lm_output *output, sm86t_store *store,
-                                      sm86t_store_part part, sm86t_stream stream)
-{
-    struct store_part from = {store, part, stream};
-    struct lm_tensor_source source = {&from, next_parameter, fetch_part};
-    return lm_tensors_write(output, &source, SM86T_F32);
-}
-
-sm86t_status sm86t_lm_write_safetensors(const char *path, sm86t_store *store, sm86t_store_part part,
-                                        sm86t_stream stream)
-{
-    LM_REQUIRE(store, "the store is NULL");
-    struct lm_output output = {0};
-    LM_TRY(lm_output_open(&output, NULL, path));
-    return lm_outputs_finish(&output, 1, write_safetensors(&output, store, part, stream));
-}
+#include "store_tensors.h"
 
 static json_t *config_of(const struct lm_export *source)
 {
@@ -70,12 +25,13 @@ enum {
 static sm86t_status write_files(struct lm_output files[FILES], const char *folder,
                                 const struct lm_export *source)
 {
-    LM_TRY(lm_json_write(&files[CONFIG], folder, "config.json", config_of(source)));
+    LM_TRY(lm_json_write(&files[CONFIG], folder, LM_CONFIG_FILE, config_of(source)));
     if (source->tokenizer->end_of_text != LM_NO_TOKEN)
         LM_TRY(lm_json_write(&files[TOKENIZER], folder, LM_TOKENIZER_FILE,
                              lm_tokenizer_document(source->tokenizer)));
     LM_TRY(lm_output_open(&files[WEIGHTS], folder, "model.safetensors"));
-    return write_safetensors(&files[WEIGHTS], source->store, SM86T_PART_VALUE, source->stream);
+    struct lm_store_tensors weights = {source->store, SM86T_PART_VALUE, source->stream};
+    return lm_store_tensors_write(&files[WEIGHTS], weights, SM86T_F32);
 }
 
 sm86t_status sm86t_lm_write_folder(const char *path, const sm86t_lm_export *source,

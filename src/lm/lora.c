@@ -3,6 +3,7 @@
 #include "abi.h"
 #include "json.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const struct module {
@@ -63,8 +64,8 @@ sm86t_status lm_lora_add_target(uint32_t *targets, const char *module)
     return SM86T_ERROR_UNSUPPORTED;
 }
 
-void lm_lora_merge(const struct lm_lora *lora, const struct lm_weight *weight, float *values,
-                   const float *a, const float *b)
+static void add_update(const struct lm_lora *lora, const struct lm_weight *weight, float *values,
+                       const float *a, const float *b)
 {
     enum {
         BLOCK = 64
@@ -84,6 +85,23 @@ void lm_lora_merge(const struct lm_lora *lora, const struct lm_weight *weight, f
                 values[row * columns + first + at] += scale * sums[at];
         }
     }
+}
+
+sm86t_status lm_lora_merge(const struct lm_lora *lora, const struct lm_weight *weight,
+                           float *values, lm_half_reader *read_half, const void *context)
+{
+    if (!lm_lora_adapts(lora, weight->kind))
+        return SM86T_OK;
+    struct lm_weight a = lm_lora_weight(lora, weight, LM_LORA_A);
+    struct lm_weight b = lm_lora_weight(lora, weight, LM_LORA_B);
+    float *halves = malloc((a.elements + b.elements) * sizeof *halves);
+    sm86t_status status = halves ? read_half(context, &a, halves) : lm_out_of_memory();
+    if (status == SM86T_OK)
+        status = read_half(context, &b, halves + a.elements);
+    if (status == SM86T_OK)
+        add_update(lora, weight, values, halves, halves + a.elements);
+    free(halves);
+    return status;
 }
 
 static bool is_harmless(const char *key, const json_t *value)

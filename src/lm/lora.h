@@ -44,9 +44,12 @@ struct lm_weight lm_lora_weight(const struct lm_lora *lora, const struct lm_weig
 /* Adds a module, such as "q_proj", or all of them, to a set of targets. */
 sm86t_status lm_lora_add_target(uint32_t *targets, const char *module);
 
-/* Adds the update to the weight's values. */
-void lm_lora_merge(const struct lm_lora *lora, const struct lm_weight *weight, float *values,
-                   const float *a, const float *b);
+typedef sm86t_status lm_half_reader(const void *context, const struct lm_weight *half,
+                                    float *values);
+
+/* Adds its update to the weight's values, if the adapter has one. */
+sm86t_status lm_lora_merge(const struct lm_lora *lora, const struct lm_weight *weight,
+                           float *values, lm_half_reader *read_half, const void *context);
 
 /* From adapter_config.json. What we do not implement is refused by name. */
 sm86t_status lm_lora_read(struct lm_lora *lora, json_t *document);

@@ -214,38 +214,40 @@ void lm_pretrained_close(struct lm_pretrained *pretrained)
     lm_tensors_close(&pretrained->adapter);
 }
 
+sm86t_status lm_pretrained_tokenizer(const struct lm_pretrained *pretrained,
+                                     sm86t_lm_tokenizer **tokenizer)
+{
+    LM_TRY(sm86t_lm_tokenizer_read(tokenizer, pretrained->text_folder));
+    long long size = sm86t_lm_tokenizer_size(*tokenizer);
+    long long vocabulary = pretrained->config.model.vocabulary;
+    LM_DEMAND(SM86T_ERROR_FORMAT, size <= vocabulary,
+              "the tokenizer in %s has %lld tokens, but the model's vocab_size is %lld",
+              pretrained->text_folder, size, vocabulary);
+    return SM86T_OK;
+}
+
+static sm86t_status read_tensor(const void *tensors, const struct lm_weight *weight, float *values)
+{
+    return lm_tensor_read(lm_tensors_find(tensors, weight->name), 0, weight->elements, values);
+}
+
 sm86t_status lm_pretrained_read_lora(const struct lm_pretrained *pretrained,
                                      const struct lm_weight *weight, enum lm_lora_half half,
                                      float *values)
 {
     struct lm_weight part = lm_lora_weight(&pretrained->lora, weight, half);
-    return lm_tensor_read(lm_tensors_find(&pretrained->adapter, part.name), 0, part.elements,
-                          values);
+    return read_tensor(&pretrained->adapter, &part, values);
 }
 
 sm86t_status lm_pretrained_read_base(const struct lm_pretrained *pretrained,
                                      const struct lm_weight *weight, float *values)
 {
-    return lm_tensor_read(lm_tensors_find(&pretrained->weights, weight->name), 0, weight->elements,
-                          values);
+    return read_tensor(&pretrained->weights, weight, values);
 }
 
 sm86t_status lm_pretrained_read(const struct lm_pretrained *pretrained,
                                 const struct lm_weight *weight, float *values)
 {
-    const struct lm_lora *lora = &pretrained->lora;
     LM_TRY(lm_pretrained_read_base(pretrained, weight, values));
-    if (!lm_lora_adapts(lora, weight->kind))
-        return SM86T_OK;
-    float *a = malloc(lora->rank * (weight->shape[0] + weight->shape[1]) * sizeof *a);
-    if (!a)
-        return lm_out_of_memory();
-    float *b = a + lora->rank * weight->shape[1];
-    sm86t_status status = lm_pretrained_read_lora(pretrained, weight, LM_LORA_A, a);
-    if (status == SM86T_OK)
-        status = lm_pretrained_read_lora(pretrained, weight, LM_LORA_B, b);
-    if (status == SM86T_OK)
-        lm_lora_merge(lora, weight, values, a, b);
-    free(a);
-    return status;
+    return lm_lora_merge(&pretrained->lora, weight, values, read_tensor, &pretrained->adapter);
 }

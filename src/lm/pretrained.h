@@ -29,6 +29,10 @@ sm86t_status lm_pretrained_open(struct lm_pretrained *pretrained, const char *pa
                                 const char *base, enum lm_wanted wanted);
 void lm_pretrained_close(struct lm_pretrained *pretrained);
 
+/* Fails if it has a token that the model has no embedding for. Free it even after a failure. */
+sm86t_status lm_pretrained_tokenizer(const struct lm_pretrained *pretrained,
+                                     sm86t_lm_tokenizer **tokenizer);
+
 /* A weight's elements as f32, with the adapter, if there is one, merged in. */
 sm86t_status lm_pretrained_read(const struct lm_pretrained *pretrained,
                                 const struct lm_weight *weight, float *values);

@@ -254,7 +254,7 @@ sm86t_status lm_tensor_read(const struct lm_tensor *tensor, int64_t first, int64
     return SM86T_OK;
 }
 
-static int64_t elements_of(const sm86t_parameter *tensor)
+int64_t lm_elements_of(const sm86t_parameter *tensor)
 {
     int64_t elements = 1;
     for (uint32_t axis = 0; axis < tensor->rank; axis++)
@@ -269,7 +269,7 @@ static json_t *header_of(const struct lm_tensor_source *source, sm86t_dtype dtyp
     sm86t_parameter tensor = SM86T_INIT(sm86t_parameter);
     for (uint32_t cursor = 0; source->next(source->context, &cursor, &tensor);) {
         json_int_t begin = end;
-        end += elements_of(&tensor) * sm86t_dtype_bytes(dtype);
+        end += lm_elements_of(&tensor) * sm86t_dtype_bytes(dtype);
         json_t *shape = json_array();
         for (uint32_t axis = 0; axis < tensor.rank; axis++)
             shape = lm_json_and(shape, json_integer(tensor.shape[axis]));
@@ -283,7 +283,7 @@ static json_t *header_of(const struct lm_tensor_source *source, sm86t_dtype dtyp
 static sm86t_status write_values(struct lm_output *output, const struct lm_tensor_source *source,
                                  const sm86t_parameter *tensor, sm86t_dtype dtype)
 {
-    int64_t count = elements_of(tensor);
+    int64_t count = lm_elements_of(tensor);
     float *values = malloc((count + 1) * sizeof *values);
     sm86t_status status =
         values ? source->fetch(source->context, tensor, values, count) : lm_out_of_memory();

@@ -43,6 +43,8 @@ sm86t_status lm_tensor_check(const struct lm_tensor *tensor, const int64_t *shap
 sm86t_status lm_tensor_read(const struct lm_tensor *tensor, int64_t first, int64_t count,
                             float *values);
 
+int64_t lm_elements_of(const sm86t_parameter *tensor);
+
 /* What to write: tensors in order, each described once for the header and then fetched. */
 struct lm_tensor_source {
     void *context;

@@ -1,0 +1,197 @@
+#include "checkpoint.h"
+
+#include "abi.h"
+#include "hash.h"
+#include "resolutions.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define STATE_FILE "state.json"
+#define FORMAT "sm86train-checkpoint"
+
+enum {
+    FORMAT_VERSION = 1
+};
+
+struct store_name {
+    char text[48];
+};
+
+static struct store_name store_name_of(int64_t step)
+{
+    struct store_name name;
+    snprintf(name.text, sizeof name.text, "step-%lld.store", (long long)step);
+    return name;
+}
+
+static sm86t_status read_state(struct lm_checkpoint *checkpoint)
+{
+    json_t *state = checkpoint->state;
+    const json_t *version = json_object_get(state, "format_version");
+    LM_DEMAND(SM86T_ERROR_FORMAT, lm_json_is(json_object_get(state, "format"), "\"" FORMAT "\""),
+              "it is not the state of a checkpoint");
+    LM_DEMAND(SM86T_ERROR_FORMAT, json_integer_value(version) == FORMAT_VERSION,
+              "it has format version %s, and this library reads %d", lm_json_quote(version).text,
+              FORMAT_VERSION);
+    json_int_t step;
+    json_int_t time;
+    const char *weights;
+    int unread = json_unpack(state, "{sI sI ss s{} s{} s[]}", "step", &step, "time", &time,
+                             "weights", &weights, "fixed", "changeable", "resolutions");
+    LM_DEMAND(SM86T_ERROR_FORMAT, !unread && step > 0, "it is damaged: a key is missing or wrong");
+    checkpoint->step = step;
+    checkpoint->time = time;
+    return SM86T_OK;
+}
+
+sm86t_status lm_checkpoint_find(struct lm_checkpoint *checkpoint, const char *out)
+{
+    *checkpoint = (struct lm_checkpoint){.time = time(NULL)};
+    LM_TRY(lm_path_join(checkpoint->folder, out, "checkpoint"));
+    if (!lm_file_exists(checkpoint->folder, STATE_FILE))
+        return SM86T_OK;
+    LM_TRY(lm_json_read(&checkpoint->state, checkpoint->folder, STATE_FILE));
+    return lm_within(read_state(checkpoint), "%s/" STATE_FILE, checkpoint->folder);
+}
+
+void lm_checkpoint_free(struct lm_checkpoint *checkpoint)
+{
+    json_decref(checkpoint->state);
+    checkpoint->state = NULL;
+}
+
+const json_t *lm_checkpoint_resolutions(const struct lm_checkpoint *checkpoint)
+{
+    return json_object_get(checkpoint->state, "resolutions");
+}
+
+static json_t *digits_of(uint64_t fingerprint)
+{
+    return json_sprintf("%016llx", (unsigned long long)fingerprint);
+}
+
+/* What makes a run the one that it is. Paths are not, so that its files may be moved. */
+static json_t *fixed_of(const struct lm_job *job)
+{
+    const struct lm_config *config = &job->pretrained.config;
+    struct lm_lora lora = lm_job_lora(job, &job->settings);
+    char *model = lm_json_text(lm_config_of(&config->model), JSON_SORT_KEYS);
+    json_t *adapter = lm_lora_config(&lora, "");
+    json_t *fixed = lm_settings_record(&job->settings, LM_CHANGE_IS_REFUSED);
+    fixed = lm_json_with(fixed, "lora_targets",
+                         json_incref(json_object_get(adapter, "target_modules")));
+    fixed = lm_json_with(
+        fixed, "model",
+        model ? digits_of(lm_hash_bytes(config->padding_token, model, strlen(model))) : NULL);
+    json_decref(adapter);
+    free(model);
+    return lm_json_with(fixed, "data", digits_of(job->data_info.fingerprint));
+}
+
+static json_t *changeable_of(const struct lm_job *job)
+{
+    json_t *changeable = lm_settings_record(&job->settings, LM_CHANGE_IS_NOTED);
+    return lm_json_with(changeable, "library_version", json_integer(sm86t_version()));
+}
+
+static sm86t_status refuse_change(const struct lm_job *job, const char *key, const char *change)
+{
+    return lm_settings_refuse(
+        &job->settings, key,
+        "%s. Undo that to resume, or to start afresh choose another out or remove %s", change,
+        job->settings.out);
+}
+
+/* Takes over `present`. */
+static sm86t_status compare(const struct lm_job *job, const json_t *saved, json_t *present,
+                            bool may_change)
+{
+    sm86t_status status = present ? SM86T_OK : lm_out_of_memory();
+    for (void *at = json_object_iter(present); at && status == SM86T_OK;
+         at = json_object_iter_next(present, at)) {
+        const char *key = json_object_iter_key(at);
+        struct lm_quotation was = lm_json_quote(json_object_get(saved, key));
+        struct lm_quotation is = lm_json_quote(json_object_iter_value(at));
+        char change[3 * sizeof was];
+        if (strcmp(was.text, is.text) == 0)
+            continue;
+        if (strcmp(key, "model") == 0 || strcmp(key, "data") == 0)
+            snprintf(change, sizeof change, "the %s is not what the checkpoint was made with", key);
+        else
+            snprintf(change, sizeof change, "%.20s is %s, but was %s in the checkpoint", key,
+                     is.text, was.text);
+        if (may_change)
+            lm_note(job, "note: %s, so the run will not repeat an unbroken one", change);
+        else
+            status = refuse_change(job, key, change);
+    }
+    json_decref(present);
+    return status;
+}
+
+sm86t_status lm_checkpoint_check(const struct lm_checkpoint *checkpoint, const struct lm_job *job)
+{
+    const struct lm_settings *settings = &job->settings;
+    LM_TRY(compare(job, json_object_get(checkpoint->state, "fixed"), fixed_of(job), false));
+    if (checkpoint->step > settings->steps) {
+        char change[LM_NAME_BYTES * 2];
+        snprintf(change, sizeof change,
+                 "the run is now %lld steps long, but its checkpoint is at step %lld",
+                 (long long)settings->steps, (long long)checkpoint->step);
+        return refuse_change(job, settings->epochs > 0 ? "epochs" : "steps", change);
+    }
+    return compare(job, json_object_get(checkpoint->state, "changeable"), changeable_of(job), true);
+}
+
+sm86t_status lm_checkpoint_load(const struct lm_checkpoint *checkpoint, struct lm_network *network)
+{
+    const char *digits = json_string_value(json_object_get(checkpoint->state, "weights"));
+    if (strtoull(digits, NULL, 16) != checkpoint->weights)
+        return refuse_change(network->job, "model",
+                             "the model's weights are not those that the checkpoint began with");
+    char path[PATH_MAX];
+    LM_TRY(lm_path_join(path, checkpoint->folder, store_name_of(checkpoint->step).text));
+    return sm86t_store_load(network->store, path, NULL);
+}
+
+static sm86t_status write_state(const struct lm_checkpoint *checkpoint,
+                                const struct lm_network *network, int64_t step)
+{
+    json_t *resolutions;
+    sm86t_status status = lm_resolutions_of(network, &resolutions);
+    json_t *state = json_pack("{ss si sI sI}", "format", FORMAT, "format_version", FORMAT_VERSION,
+                              "step", (json_int_t)step, "time", (json_int_t)checkpoint->time);
+    state = lm_json_with(state, "weights", digits_of(checkpoint->weights));
+    state = lm_json_with(state, "fixed", fixed_of(network->job));
+    state = lm_json_with(state, "changeable", changeable_of(network->job));
+    state = lm_json_with(state, "resolutions", resolutions);
+    if (status != SM86T_OK) {
+        json_decref(state);
+        return status;
+    }
+    struct lm_output output = {0};
+    return lm_outputs_finish(&output, 1,
+                             lm_json_write(&output, checkpoint->folder, STATE_FILE, state));
+}
+
+sm86t_status lm_checkpoint_save(struct lm_checkpoint *checkpoint, struct lm_network *network,
+                                int64_t step)
+{
+    char path[PATH_MAX];
+    LM_TRY(lm_path_join(path, checkpoint->folder, store_name_of(step).text));
+    sm86t_status status = sm86t_store_save(network->store, path, NULL);
+    if (status == SM86T_OK)
+        status = write_state(checkpoint, network, step);
+    if (status == SM86T_OK)
+        checkpoint->step = step;
+    lm_checkpoint_sweep(checkpoint);
+    return status;
+}
+
+void lm_checkpoint_sweep(const struct lm_checkpoint *checkpoint)
+{
+    lm_files_sweep(checkpoint->folder, "step-[0-9]*.store*", store_name_of(checkpoint->step).text);
+    lm_files_sweep(checkpoint->folder, "*" LM_TEMPORARY_PATTERN, NULL);
+}

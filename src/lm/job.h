@@ -1,0 +1,36 @@
+/* What a run works with: its settings, model, device and data. */
+#ifndef LM_JOB_H
+#define LM_JOB_H
+
+#include "parameters.h"
+#include "settings.h"
+
+struct lm_job {
+    sm86t_lm_run run;
+    struct lm_settings settings;
+    struct lm_pretrained pretrained;
+    uint32_t lora_targets;
+    sm86t_lm_tokenizer *tokenizer;
+    sm86t_device *device;
+    sm86t_device_info device_info;
+    sm86t_lm_data *data;
+    sm86t_lm_data_info data_info;
+};
+
+/* Reads the settings. Free the job even after a failure. */
+sm86t_status lm_job_create(struct lm_job **out, const sm86t_lm_run *run);
+void lm_job_free(struct lm_job *job);
+
+/* Opens the model, its tokenizer and the device, and settles the defaults that depend on them. */
+sm86t_status lm_job_open_model(struct lm_job *job);
+
+/* `time` is the date that a chat template sees. `scratch` may be NULL. */
+sm86t_status lm_job_open_data(struct lm_job *job, int64_t time, const char *scratch);
+
+/* The adapter that these settings train; its rank is 0 if they train the whole model. */
+struct lm_lora lm_job_lora(const struct lm_job *job, const struct lm_settings *settings);
+
+void lm_note(const struct lm_job *job, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+#endif

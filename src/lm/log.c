@@ -1,0 +1,110 @@
+#include "log.h"
+
+#include "json.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    FORMAT_VERSION = 1,
+    LINE_FORM = JSON_REAL_PRECISION(9) /* enough for every bit of a float */
+};
+
+static const char *const series_keys[LM_SERIES] = {"loss", "val_loss"};
+
+static sm86t_status note_points(struct lm_log *log, const json_t *entry)
+{
+    for (int series = 0; series < LM_SERIES; series++) {
+        const json_t *loss = json_object_get(entry, series_keys[series]);
+        struct lm_point point = {json_integer_value(json_object_get(entry, "step")),
+                                 json_number_value(loss)};
+        if (json_is_number(loss))
+            lm_bytes_append(&log->points[series], &point, sizeof point);
+        LM_TRY(lm_bytes_status(&log->points[series]));
+    }
+    return SM86T_OK;
+}
+
+static sm86t_status copy_lines(struct lm_log *log, struct lm_output *output, const char *text,
+                               size_t size, int64_t steps)
+{
+    /* A line with no end was being written when the run was killed. */
+    for (const char *line = text, *end; (end = memchr(line, '\n', text + size - line));
+         line = end + 1) {
+        json_t *entry = json_loadb(line, end - line, 0, NULL);
+        const json_t *step = json_object_get(entry, "step");
+        sm86t_status status = SM86T_OK;
+        if (json_is_integer(step) && json_integer_value(step) <= steps) {
+            lm_output_write(output, line, end + 1 - line);
+            status = note_points(log, entry);
+        }
+        json_decref(entry);
+        LM_TRY(status);
+    }
+    return SM86T_OK;
+}
+
+static sm86t_status keep_lines(struct lm_log *log, struct lm_output *output, int64_t steps)
+{
+    uint8_t *text;
+    size_t size;
+    LM_TRY(lm_file_read(log->path, &text, &size));
+    sm86t_status status = copy_lines(log, output, (const char *)text, size, steps);
+    free(text);
+    return status;
+}
+
+sm86t_status lm_log_open(struct lm_log *log, const char *folder, int64_t steps)
+{
+    struct lm_output output = {0};
+    *log = (struct lm_log){0};
+    LM_TRY(lm_path_join(log->path, folder, LM_LOG_FILE));
+    LM_TRY(lm_output_open(&output, folder, LM_LOG_FILE));
+    bool has_past = steps > 0 && lm_file_exists(folder, LM_LOG_FILE);
+    LM_TRY(lm_outputs_finish(&output, 1, has_past ? keep_lines(log, &output, steps) : SM86T_OK));
+    return lm_journal_open(&log->journal, log->path);
+}
+
+void lm_log_close(struct lm_log *log)
+{
+    if (log->journal)
+        fclose(log->journal);
+    log->journal = NULL;
+    for (int series = 0; series < LM_SERIES; series++)
+        lm_bytes_free(&log->points[series]);
+}
+
+/* JSON has no infinity or NaN. */
+static json_t *with_real(json_t *entry, const char *key, double value)
+{
+    return lm_json_with(entry, key, isfinite(value) ? json_real(value) : json_null());
+}
+
+static json_t *entry_of(const sm86t_lm_progress *progress)
+{
+    json_t *entry =
+        json_pack("{si sI}", "version", FORMAT_VERSION, "step", (json_int_t)progress->step);
+    if (progress->flags & SM86T_LM_STEPPED) {
+        entry = with_real(entry, series_keys[LM_TRAINING_LOSS], progress->loss);
+        entry = with_real(entry, "lr", progress->rate);
+        entry = with_real(entry, "grad_norm", progress->gradient_norm);
+        entry = lm_json_with(entry, "tokens", json_integer(progress->tokens));
+        entry = with_real(entry, "epoch", progress->epoch);
+        entry = with_real(entry, "seconds", progress->seconds);
+    }
+    if (progress->flags & SM86T_LM_VALIDATED)
+        entry = with_real(entry, series_keys[LM_VALIDATION_LOSS], progress->validation_loss);
+    return entry;
+}
+
+sm86t_status lm_log_add(struct lm_log *log, const sm86t_lm_progress *progress)
+{
+    json_t *entry = entry_of(progress);
+    sm86t_status status = note_points(log, entry);
+    char *line = lm_json_text(entry, LINE_FORM);
+    if (status == SM86T_OK)
+        status = line ? lm_journal_add(log->journal, log->path, line) : lm_out_of_memory();
+    free(line);
+    return status;
+}
