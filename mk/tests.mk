@@ -1,6 +1,7 @@
 # tests/**/test_*.c need only cmocka, and `make test` runs them. tests/**/oracle_*.{c,py} need
-# outside tools, and `make test-oracles` runs them. Every other C file under tests/ is support
-# code, which any test may use. Tests run from the top of the tree.
+# outside tools, and `make test-oracles` runs them. tests/**/interop_*.py hold our model files and
+# training to transformers, PEFT and llama.cpp, and `make test-interop` runs them. Every other file
+# under tests/ is support code, which any test may use. Tests run from the top of the tree.
 
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sm86train/tools
 export SM86TRAIN_TOOLS := $(TOOLS)
@@ -12,6 +13,7 @@ ORACLE_SOURCES := $(call named,oracle_%,$(TEST_SOURCES))
 UNIT_TESTS := $(UNIT_SOURCES:%.c=build/%)
 ORACLE_TESTS := $(ORACLE_SOURCES:%.c=build/%)
 ORACLE_SCRIPTS := $(sort $(shell find tests -name 'oracle_*.py'))
+INTEROP_SCRIPTS := $(sort $(shell find tests -name 'interop_*.py'))
 
 build/obj/tests/%.o: INCLUDES += -Itests
 build/test_support.a: $(call objects,$(filter-out $(UNIT_SOURCES) $(ORACLE_SOURCES),$(TEST_SOURCES)))
@@ -35,9 +37,10 @@ build/tests/graph/test_allocation: private override LDFLAGS += \
 TEST_PROGRAMS := $(UNIT_TESTS) $(ORACLE_TESTS)
 $(TEST_PROGRAMS): build/%: build/obj/%.o
 
-.PHONY: test test-oracles
+.PHONY: test test-oracles test-interop
 test: $(UNIT_TESTS:%=run/%)
 test-oracles: $(ORACLE_TESTS:%=run/%) $(ORACLE_SCRIPTS:%=run/%)
+test-interop: $(INTEROP_SCRIPTS:%=run/%)
 
 run/%.py: %.py all
 	$(firstword $(wildcard $(TOOLS)/python/bin/python) python3) $<

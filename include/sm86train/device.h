@@ -128,6 +128,9 @@ SM86T_API sm86t_status sm86t_device_synchronize(sm86t_device *device, sm86t_stre
 /* "sm86", "ptx", "cublaslt", "cpu" or "caller"; NULL for anything but one backend. */
 SM86T_API const char *sm86t_backend_name(sm86t_backend backend);
 
+/* As SM86TRAIN_VECTOR spells it, such as "avx2"; NULL for a value that names none. */
+SM86T_API const char *sm86t_vector_set_name(sm86t_vector_set set);
+
 #ifdef __cplusplus
 }
 #endif

@@ -50,15 +50,6 @@ static double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
-static sm86t_dtype dtype_of(const char *name)
-{
-    if (!name || strcmp(name, "f32") == 0)
-        return SM86T_F32;
-    if (strcmp(name, "bf16") != 0)
-        cli_fail(CLI_EXIT_USAGE, "--dtype is \"%s\", but must be f32 or bf16", name);
-    return SM86T_BF16;
-}
-
 static void build_graph(struct bench *bench, const sm86t_lm_model *model, int64_t batch,
                         uint32_t flags)
 {
@@ -184,7 +175,7 @@ static void run(const struct cli_arguments *arguments)
     int64_t batch;
     if (sm86t_lm_shape(arguments->operand, &model, &batch) != SM86T_OK)
         cli_fail(CLI_EXIT_USAGE, "%s", sm86t_last_error());
-    sm86t_dtype dtype = dtype_of(arguments->values[OPTION_DTYPE]);
+    sm86t_dtype dtype = cli_dtype(arguments, OPTION_DTYPE, SM86T_F32);
     int64_t steps = cli_number(arguments, OPTION_STEPS, 1, MOST_STEPS, 0);
     sm86t_device_options options = SM86T_INIT(sm86t_device_options);
     options.threads = (uint32_t)cli_number(arguments, OPTION_THREADS, 1, MOST_THREADS, 0);

@@ -9,10 +9,6 @@ enum {
     QUOTED_HASH_BYTES = 6
 };
 
-static const char *const vector_sets[] = {[SM86T_VECTOR_PORTABLE] = "portable",
-                                          [SM86T_VECTOR_AVX2] = "avx2",
-                                          [SM86T_VECTOR_AVX512] = "avx512"};
-
 static void append_word(struct lm_bytes *line, const char *word)
 {
     lm_bytes_append_text(line, " ");
@@ -27,9 +23,7 @@ static sm86t_status describe_step(struct lm_bytes *line, const sm86t_plan *plan,
     LM_TRY(sm86t_plan_step(plan, index, &step));
     append_word(line, sm86t_backend_name(step.backend));
     if (step.backend == SM86T_BACKEND_CPU) {
-        append_word(line, target->vector_set < COUNT_OF(vector_sets)
-                              ? vector_sets[target->vector_set]
-                              : NULL);
+        append_word(line, sm86t_vector_set_name(target->vector_set));
         return SM86T_OK;
     }
     append_word(line, step.name);

@@ -183,14 +183,12 @@ static bool is_cpu(const struct subject *subject)
 
 static sm86t_status write_target(struct tree_branch map, const struct subject *subject)
 {
-    static const char *const vector_sets[CPU_VECTOR_SETS] = {"portable", "avx2", "avx512",
-                                                             "avx512bf16"};
     const sm86t_target *target = subject->device.target;
     struct tree_branch backends = tree_add_list(map, "backends", TREE_ONE_LINE);
     for (sm86t_backend left = target->backends; left; left &= left - 1)
         tree_add_text(backends, NULL, sm86t_backend_name(left & -left));
     if (is_cpu(subject)) {
-        tree_add_text(map, "vector-set", vector_sets[target->vector_set]);
+        tree_add_text(map, "vector-set", sm86t_vector_set_name(target->vector_set));
         return SM86T_OK;
     }
     tree_add_number(map, "compute-capability", target->compute_capability);

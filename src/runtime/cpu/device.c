@@ -26,6 +26,11 @@ static const struct {
     [SM86T_VECTOR_AVX512_BF16] = {"avx512bf16", "AVX-512 with bf16"},
 };
 
+const char *sm86t_vector_set_name(sm86t_vector_set set)
+{
+    return set < COUNT_OF(vector_sets) ? vector_sets[set].setting : NULL;
+}
+
 static sm86t_status allocate(sm86t_device *device, void **out, uint64_t bytes)
 {
     (void)device;
