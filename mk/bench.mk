@@ -39,3 +39,8 @@ build/bench/fusion: build/obj/bench/fusion.o | $(LIBRARIES)
 .PHONY: bench-fusion
 bench-fusion: build/bench/fusion
 	$<
+
+# The tokenizer beside the `tokenizers` library.
+.PHONY: bench-tokenizer
+bench-tokenizer: $(LIBRARIES)
+	$(BENCH_PYTHON) -B bench/tokenizer.py $(BENCH_FLAGS)

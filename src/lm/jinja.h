@@ -45,7 +45,7 @@ enum jinja_node_kind {
     JINJA_CHOICE,   /* second if first else third */
     JINJA_PRINT,    /* {{ first }} */
     JINJA_IF,       /* if first: the list from second, else that from third */
-    JINJA_FOR,      /* for name in first: the list from second */
+    JINJA_FOR,      /* for name, and perhaps third, in first: the list from second */
     JINJA_SET       /* set name = first, or set second.name = first */
 };
 

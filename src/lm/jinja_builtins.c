@@ -341,6 +341,17 @@ static json_t *end_item(call *c)
     return json_array_get(c->values[0], is_named(c, "first") ? 0 : size_of(c->values[0]) - 1);
 }
 
+static json_t *pairs(call *c)
+{
+    json_t *object = c->values[0];
+    json_t *list = jinja_keep(c->run, json_array());
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        json_t *pair = json_pack("[sO]", json_object_iter_key(at), json_object_iter_value(at));
+        append(c->run, list, jinja_keep(c->run, pair));
+    }
+    return list;
+}
+
 static json_t *make_list(call *c)
 {
     json_t *list = jinja_keep(c->run, json_array());
@@ -447,6 +458,7 @@ static const struct builtin {
     {'|', "count", "*", length},
     {'|', "first", "a", end_item},
     {'|', "last", "a", end_item},
+    {'|', "items", "o", pairs},
     {'|', "string", "*", concatenate},
     {'|', "join", "a/s", join},
     {'|', "replace", "sss", replace},
@@ -459,6 +471,7 @@ static const struct builtin {
     {'.', "endswith", "ss", has_affix},
     {'.', "split", "ss", split},
     {'.', "replace", "sss", replace},
+    {'.', "items", "o", pairs},
     {'.', "get", "os/*", get},
 };
 

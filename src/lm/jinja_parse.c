@@ -303,6 +303,8 @@ static struct jinja_node *parse_if(struct parser *p)
 static struct jinja_node *parse_for(struct parser *p)
 {
     struct jinja_node *node = NODE(JINJA_FOR, .name = expect_name(p));
+    if (accept(p, ","))
+        node->third = NODE(JINJA_VARIABLE, .name = expect_name(p));
     expect(p, "in");
     node->first = parse_level(p, OR);
     node->second = parse_block(p);

@@ -114,6 +114,19 @@ static json_t *loop_state(const json_t *items, json_int_t at)
                      json_array_get(items, at + 1));
 }
 
+static void assign_item(struct jinja_run *run, json_t *scope, const struct jinja_node *loop,
+                        json_t *item)
+{
+    if (!loop->third) {
+        assign(run, scope, loop->name, item);
+    } else if (json_array_size(item) == 2) {
+        assign(run, scope, loop->name, json_array_get(item, 0));
+        assign(run, scope, loop->third->name, json_array_get(item, 1));
+    } else {
+        jinja_fail(run, SM86T_ERROR_INVALID, "a loop with two names meets what is no pair");
+    }
+}
+
 static void run_for(struct renderer *r, json_t *scope, const struct jinja_node *node)
 {
     const json_t *items = jinja_items(&r->run, evaluate(r, scope, node->first));
@@ -121,7 +134,7 @@ static void run_for(struct renderer *r, json_t *scope, const struct jinja_node *
         json_t *inner = jinja_keep(&r->run, json_object());
         if (json_object_update(inner, scope) != 0)
             jinja_keep(&r->run, NULL);
-        assign(&r->run, inner, node->name, json_array_get(items, at));
+        assign_item(&r->run, inner, node, json_array_get(items, at));
         assign(&r->run, inner, "loop", jinja_keep(&r->run, loop_state(items, (json_int_t)at)));
         run_list(r, inner, node->second);
     }
