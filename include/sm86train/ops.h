@@ -231,6 +231,10 @@ SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t
  *   argmax(x) -> index
  *   pack_signs(x) -> mask       x [..., 8], mask u8 [...]. Bit i is set unless x[..., i] <= 0.
  *
+ * Reordering dimensions [permutation], with any strides. Its rows are the first dimension of y.
+ * Dimension i of y is dimension permutation[i] of x; by default they are reversed.
+ *   permute(x) -> y                           permute_backward(d_y) -> d_x
+ *
  * Random draws [salt]. `random`, i64 [2], is a seed and a counter. Word i of an op's draws is word
  * i % 4 of Philox4x32-10, whose 128-bit counter is i / 4 and then that counter, and whose key is
  * seed + salt * 0x9e3779b97f4a7c15. So every backend draws the same bits.

@@ -33,7 +33,7 @@ sm86t_status sm86t_graph_random(sm86t_graph *graph, sm86t_value *out)
 {
     TRY(graph_check_recording(graph));
     REQUIRE(out, "out is NULL");
-    struct node node = {0};
+    struct node node = {.attributes = SM86T_INIT(sm86t_attributes)};
     TRY(contract_find(&node.contract, "next_random"));
     if (!find_copy(graph, node.contract)) {
         struct graph_mark mark = graph_mark(graph);

@@ -17,7 +17,7 @@
     ROW(hash_route) ROW(top_k) ROW(top_k_backward) ROW(route) \
     ROW(route_gather) ROW(route_gather_backward) ROW(route_combine) ROW(route_combine_backward) \
     ROW(draw_classes) ROW(row_dot) ROW(row_dot_backward) \
-    ROW(sampled_logits) ROW(sampled_logits_backward) \
+    ROW(sampled_logits) ROW(sampled_logits_backward) ROW(permute) ROW(permute_backward) \
     ROW(sub) ROW(sub_backward) ROW(div) ROW(div_backward) \
     ROW(scale) ROW(scale_backward) ROW(exp) ROW(exp_backward) \
     ROW(log) ROW(log_backward) ROW(sqrt) ROW(sqrt_backward) \

@@ -34,6 +34,7 @@ const struct op_family *const op_families[] = {
     &row_dot_family,
     &draw_family,
     &sampled_logits_family,
+    &permute_family,
     NULL,
 };
 

@@ -14,6 +14,7 @@
 #define HEADS       "B=24 Q=256 K=256 H=16 G=16 D=64"
 #define ROTATED     "B=24 T=256 H=16 G=16 D=64 P=256"
 #define SCORES      ".=24x16 Q=256 K=256", {.causal = SM86T_CAUSAL_END}
+#define HEAD_MAJOR  "x=24x256x16x64 y=24x16x256x64", {.permutation = {0, 2, 1, 3}}
 #define EXPERTS     DENSE " E=8"
 #define ROUTED      TOKENS "K=1 C=1024"
 #define CANDIDATES  TOKENS "S=256 W=257"
@@ -44,7 +45,7 @@ const struct obligation obligations[OBLIGATION_COUNT] = {
     FORWARD(RoutedHMMAForward, {"grouped_matmul_nt"}, BF16, {EXPERTS}),
     FORWARD(QKVRoPEForward, {"rope_qk"}, BF16, {ROTATED}),
     FORWARD(CausalSoftmaxForward256, {"softmax"}, BF16, {SCORES}),
-    FORWARD(HeadMajorTokenPermutation, {NULL}, BF16, {""}), /* TODO: its op */
+    FORWARD(HeadMajorTokenPermutation, {"permute"}, BF16, {HEAD_MAJOR}),
     FORWARD(TokenHashRoute, {"hash_route"}, F32, {TOKENS "K=1", {.classes = 8}}),
     FORWARD(RoutingTelemetry, {"route"}, F32, {TOKENS "K=1 E=8", {.classes = 8}}),
     FORWARD(RoutedGather, {"route_gather"}, BF16, {ROUTED}),
@@ -75,7 +76,7 @@ const struct obligation obligations[OBLIGATION_COUNT] = {
     BACKWARD(AttentionHMMAReverse, {"attention_values_backward", "attention_scores_backward"}, BF16,
              {HEADS}),
     BACKWARD(SoftmaxBackward256, {"softmax_backward"}, BF16, {SCORES}),
-    BACKWARD(TokenHeadPermutationBackward, {NULL}, BF16, {""}), /* TODO: its op */
+    BACKWARD(TokenHeadPermutationBackward, {"permute_backward"}, BF16, {HEAD_MAJOR}),
     BACKWARD(RoutedGatherBackward, {"route_gather_backward"}, BF16, {ROUTED}),
     BACKWARD(RoutedHMMAReverse, {"grouped_matmul_nt_backward"}, BF16, {EXPERTS " d_weight:f32"}),
     BACKWARD(GELUBackward, {"gelu_backward"}, BF16, {ACTIVATIONS}),
