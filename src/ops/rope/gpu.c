@@ -1,12 +1,13 @@
 /* The emitted kernel of rotary positions, on one tensor or on queries and keys together. A thread
  * turns the same few pairs in a group of one token's heads, so that they share its cosines, its
- * sines and its addressing. */
+ * sines and its addressing: that is a unit. A batch of as many tokens as a block has threads gets a
+ * block for each unit of a token, so every lane has work, and no block has both queries and keys.
+ */
 #include "ops/rope/rope.h"
 
 #include "base/numbers.h"
 #include "ops/contract.h"
 #include "ops/gpu/operands.h"
-#include "ops/gpu/spread.h"
 #include "ops/rope/gpu.h"
 
 #include <inttypes.h>
@@ -34,8 +35,9 @@ enum {
 };
 
 enum {
+    THREADS = 128,
     MOST_HEADS = 4, /* of one thread */
-    MOST_PAIRS = 16 /* in all of those, which bounds its registers */
+    MOST_PAIRS = 24 /* in all of those, which bounds its registers */
 };
 
 struct spec {
@@ -51,9 +53,14 @@ struct spec {
     } sides[MOST_SIDES];
 };
 
+static int64_t side_units(const struct spec *spec, int side)
+{
+    return spec->sides[side].groups * (spec->half / spec->pairs);
+}
+
 static int64_t token_units(const struct spec *spec)
 {
-    return (spec->sides[0].groups + spec->sides[1].groups) * (spec->half / spec->pairs);
+    return side_units(spec, 0) + side_units(spec, 1);
 }
 
 /* A thread's elements of one head, in the order of their addresses. */
@@ -107,6 +114,10 @@ struct rotation {
     const struct spec *spec;
     struct gpu_tensor tensors[OPERANDS];
     kb_val strides[TABLE][STRIDES]; /* in bytes */
+    kb_val tokens;
+    kb_val length;
+    kb_val table_rows;
+    kb_val first_token; /* of the block's batch */
     kb_val place[STRIDES];
     kb_val element;  /* the thread's first, in a head */
     kb_val in_range; /* the position is; may be KB_NONE */
@@ -161,14 +172,13 @@ static void turn_group(struct kb *b, struct rotation *rotation, int side, kb_val
 }
 
 /* For a position out of range nothing is read, and the zeros that stand in turn to zeros. */
-static void load_angles(struct kb *b, struct rotation *rotation, kb_val token, kb_val pair,
-                        kb_val table_rows)
+static void load_angles(struct kb *b, struct rotation *rotation, kb_val token, kb_val pair)
 {
     const struct spec *spec = rotation->spec;
     kb_val position = rotation->place[TOKEN];
     if (gpu_present(rotation->tensors[POSITIONS])) {
         kb_val given = gpu_load_index(b, KB_NONE, gpu_at(b, rotation->tensors[POSITIONS], token));
-        rotation->in_range = kb_lt(b, given, table_rows);
+        rotation->in_range = kb_lt(b, given, rotation->table_rows);
         position = kb_low(b, given);
     }
     struct gpu_tensor angles = gpu_at(b, rotation->tensors[TABLE], pair);
@@ -178,37 +188,49 @@ static void load_angles(struct kb *b, struct rotation *rotation, kb_val token, k
     rotation->sines = gpu_load(b, rotation->in_range, angles, spec->half, spec->pairs, 0);
 }
 
+/* `block` counts those of the side, within the batch. */
+static void turn_side(struct kb *b, struct rotation rotation, int side, kb_val block)
+{
+    const struct spec *spec = rotation.spec;
+    int64_t head_units = spec->half / spec->pairs;
+    kb_val index = kb_madi(b, block, THREADS, kb_thread_id(b, KB_X));
+    kb_val token = kb_add(b, rotation.first_token, kb_divi(b, index, side_units(spec, side)));
+    kb_val unit = kb_remi(b, index, side_units(spec, side));
+    kb_exit_if(b, kb_ge(b, token, rotation.tokens));
+
+    kb_val pair = kb_muli(b, kb_remi(b, unit, head_units), spec->pairs);
+    rotation.place[BATCH] = kb_div(b, token, rotation.length);
+    rotation.place[TOKEN] = kb_rem(b, token, rotation.length);
+    rotation.element = kb_muli(b, pair, spec->is_adjacent ? 2 : 1);
+    load_angles(b, &rotation, token, pair);
+    turn_group(b, &rotation, side, kb_divi(b, unit, head_units));
+    if (rotation.in_range.id)
+        gpu_raise_flag(b, kb_not(b, rotation.in_range), rotation.tensors[FLAG]);
+}
+
 static void emit_rope(struct kb *b, const void *opaque)
 {
     const struct spec *spec = opaque;
     struct rotation rotation = {spec};
+    kb_block_size(b, THREADS, 1, 1);
     gpu_declare(b, &spec->operands, rotation.tensors);
     declare_strides(b, &rotation);
-    kb_val tokens = kb_param_u32(b, "tokens");
-    kb_val length = kb_param_u32(b, "length");
-    kb_val table_rows = kb_param_i64(b, "table_rows");
+    rotation.tokens = kb_param_u32(b, "tokens");
+    rotation.length = kb_param_u32(b, "length");
+    rotation.table_rows = kb_param_i64(b, "table_rows");
+    rotation.first_token = kb_muli(b, kb_divi(b, kb_block_id(b, KB_X), token_units(spec)), THREADS);
 
-    struct gpu_place work = gpu_spread_rows(b, tokens, token_units(spec));
-    int64_t head_units = spec->half / spec->pairs;
-    kb_val group = kb_divi(b, work.unit, head_units);
-    kb_val pair = kb_muli(b, kb_remi(b, work.unit, head_units), spec->pairs);
-    rotation.place[BATCH] = kb_div(b, work.row, length);
-    rotation.place[TOKEN] = kb_rem(b, work.row, length);
-    rotation.element = kb_muli(b, pair, spec->is_adjacent ? 2 : 1);
-    load_angles(b, &rotation, work.row, pair, table_rows);
-
-    int64_t first_groups = spec->sides[0].groups;
-    if (first_groups && spec->sides[1].groups) {
-        kb_if(b, kb_lti(b, group, first_groups));
-        turn_group(b, &rotation, 0, group);
+    kb_val block = kb_remi(b, kb_block_id(b, KB_X), token_units(spec));
+    int64_t first_units = side_units(spec, 0);
+    if (first_units && side_units(spec, 1)) {
+        kb_if(b, kb_lti(b, block, first_units));
+        turn_side(b, rotation, 0, block);
         kb_else(b);
-        turn_group(b, &rotation, 1, kb_addi(b, group, -first_groups));
+        turn_side(b, rotation, 1, kb_addi(b, block, -first_units));
         kb_end_if(b);
     } else {
-        turn_group(b, &rotation, first_groups ? 0 : 1, group);
+        turn_side(b, rotation, first_units ? 0 : 1, block);
     }
-    if (rotation.in_range.id)
-        gpu_raise_flag(b, kb_not(b, rotation.in_range), rotation.tensors[FLAG]);
 }
 
 static void bind_rope(struct gpu_arguments *arguments, const void *opaque,
@@ -216,7 +238,7 @@ static void bind_rope(struct gpu_arguments *arguments, const void *opaque,
 {
     const struct spec *spec = opaque;
     int64_t tokens = call->rows * problem->extents.queries;
-    arguments->grid[0] = gpu_row_blocks(tokens, token_units(spec));
+    arguments->grid[0] = divide_up(tokens, THREADS) * token_units(spec);
     gpu_pass_operands(arguments, &spec->operands, call);
     for (int t = 0; t < TABLE; t++) {
         const struct gpu_operand *listed = &spec->operands.at[t];
@@ -282,6 +304,10 @@ void rope_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem
         spec.sides[s] = group_heads(&problem->outputs[s], spec.pairs);
     if (token_units(&spec) == 0)
         return;
+    if (token_units(&spec) > UINT32_MAX / THREADS) {
+        gpu_decline(planner, "a token's heads are too many and too wide for the kernel to number");
+        return;
+    }
 
     char kernel[SM86T_VARIANT_BYTES];
     snprintf(kernel, sizeof kernel, "%s-%s", problem->contract->name,
