@@ -208,8 +208,11 @@ struct flash_streamed flash_stream(struct kb *b, struct flash *flash, struct fla
                                    kb_val head);
 struct tile flash_stream_statistics(struct kb *b, struct flash *flash, struct tile_matrix matrix);
 
-/* gpu_loop.c. A warp skips a tile that is all hidden from it. After the loop no copy is under way
- * and no thread is reading. */
+/* gpu_loop.c. Starts copying the first tiles, once the stream has all its tensors. */
+void flash_start_stream(struct kb *b, struct flash *flash);
+
+/* A warp skips a tile that is all hidden from it. After the loop no copy is under way and no thread
+ * is reading. */
 void flash_loop_begin(struct kb *b, struct flash *flash);
 void flash_loop_end(struct kb *b, struct flash *flash);
 

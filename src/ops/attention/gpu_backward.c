@@ -180,9 +180,10 @@ void flash_emit_queries(struct kb *b, const void *context)
 
     struct flash_resident *q = flash_keep(b, &flash, inputs.q, flash.head);
     struct flash_resident *d_y = flash_keep(b, &flash, inputs.d_y, flash.head);
-    make_statistics(b, &flash, &inputs, &statistics);
     struct flash_streamed k = flash_stream(b, &flash, inputs.k, flash.key_head);
     struct flash_streamed v = flash_stream(b, &flash, inputs.v, flash.key_head);
+    flash_start_stream(b, &flash);
+    make_statistics(b, &flash, &inputs, &statistics);
     struct tile_sums d_q;
     tile_sums_create(b, &d_q, flash.rows, flash.head_columns);
 
@@ -237,6 +238,7 @@ static void sum_over_queries(struct kb *b, struct keys_pass *pass)
     struct tile saved = flash_stream_statistics(
         b, flash, statistics_window(b, pass->inputs.statistics, line, flash->streamed));
 
+    flash_start_stream(b, flash);
     flash_loop_begin(b, flash);
     struct statistics statistics = {.by_column = true};
     struct tile_sums p;

@@ -193,11 +193,12 @@ void flash_pass_common(struct gpu_arguments *arguments, const struct flash_spec 
     struct flash_sides sides = flash_sides_of(spec, problem);
     int64_t head_bytes =
         2 * sides.streamed * spec->head_size * sm86t_dtype_bytes(spec->input.dtype);
-    int64_t band = spec->band_bytes / max_i64(1, head_bytes);
+    int64_t lines = call->rows * sides.heads;
+    int64_t band = max_i64(1, spec->band_bytes / max_i64(1, head_bytes));
     if (!flash_keeps_keys(spec))
         band *= sides.group;
-    tile_grid_pass(arguments, call->rows * sides.heads,
-                   divide_up(sides.residents, flash_block_tokens(spec)), band);
+    band = divide_up(lines, max_i64(1, lines / band)); /* a short last band would leave a tail */
+    tile_grid_pass(arguments, lines, divide_up(sides.residents, flash_block_tokens(spec)), band);
 
     gpu_pass_u32(arguments, (uint32_t)sides.heads);
     gpu_pass_u32(arguments, (uint32_t)sides.group);

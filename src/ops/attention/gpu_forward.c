@@ -84,13 +84,14 @@ void flash_emit_forward(struct kb *b, const void *context)
     struct flash_tensor k_tensor = flash_declare(b, &flash, spec->input, "k");
     struct flash_tensor v_tensor = flash_declare(b, &flash, spec->input, "v");
 
+    struct flash_streamed k = flash_stream(b, &flash, k_tensor, flash.key_head);
+    struct flash_streamed v = flash_stream(b, &flash, v_tensor, flash.key_head);
+    flash_start_stream(b, &flash);
     struct flash_resident *q;
     if (spec->rope.turns)
         q = flash_keep_turned(b, &flash, q_tensor, flash_declare(b, &flash, spec->input, "y_q"));
     else
         q = flash_keep(b, &flash, q_tensor, flash.head);
-    struct flash_streamed k = flash_stream(b, &flash, k_tensor, flash.key_head);
-    struct flash_streamed v = flash_stream(b, &flash, v_tensor, flash.key_head);
 
     struct softmax softmax = {0};
     struct tile_sums y;

@@ -53,7 +53,7 @@ static void await(struct kb *b)
     kb_barrier(b);
 }
 
-static void count_units(struct kb *b, struct flash *flash)
+void flash_start_stream(struct kb *b, struct flash *flash)
 {
     struct flash_stream *stream = &flash->stream;
     int step = flash->spec->step;
@@ -62,6 +62,8 @@ static void count_units(struct kb *b, struct flash *flash)
     stream->units = stream->tiles;
     if (flash_visits_group(flash->spec))
         stream->units = kb_mul(b, stream->tiles, flash->group);
+    if (flash->spec->stages > 1)
+        fetch(b, flash, unit_at(b, flash, kb_u32(b, 0)), kb_u32(b, 0));
 }
 
 /* The loop's first barrier comes between these reads and the copies that overwrite their tiles. */
@@ -83,12 +85,10 @@ void flash_loop_begin(struct kb *b, struct flash *flash)
     const struct flash_spec *spec = flash->spec;
     struct flash_stream *stream = &flash->stream;
     kb_val zero = kb_u32(b, 0);
-    count_units(b, flash);
+    kb_copy_commit(b); /* of the resident tiles */
     struct unit unit = unit_at(b, flash, zero);
     kb_var stage = kb_variable(b, zero);
     kb_var at = kb_variable(b, unit.at);
-    if (spec->stages > 1)
-        fetch(b, flash, unit, zero);
     if (spec->holds_residents)
         hold_residents(b, flash);
 
