@@ -206,8 +206,8 @@ SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t
  *
  * A model's head with its loss: cross_entropy of linear(x, weight, bias), or of matmul_nt, with the
  * operands and attributes of those. The logits have the type of x. They are made in the workspace,
- * some rows at a time [chunk_rows], in at most 512 MiB or one row. The backward op needs nothing from
- * the forward one and gives the same loss, so a training step runs it alone, and makes each logit once.
+ * some rows at a time [chunk_rows], in at most 512 MiB or one row. The backward op needs nothing
+ * from the forward one and gives the same loss, so a step runs it alone, and makes each logit once.
  *   linear_cross_entropy(x, weight, labels, bias?) -> sum+, count?+, lse?, losses?
  *   linear_cross_entropy_backward(d_sum?, x, weight, labels, bias?, divisor?)
  *       -> d_x, d_weight, d_bias, sum?+, count?+, lse?, losses?

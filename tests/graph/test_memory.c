@@ -1,4 +1,5 @@
-/* What a graph does to need less memory: a head that is joined with its loss, and recomputation. */
+/* What a graph does to hold and move fewer bytes: a head that is joined with its loss, rotary
+ * positions inside attention, and recomputation. */
 #include "graph/fixtures.h"
 
 #include <stdio.h>
@@ -7,8 +8,8 @@
 
 enum {
     TOKENS = 16,
-    WIDTH = 16,
-    HIDDEN = 32,
+    WIDTH = 32,
+    HIDDEN = 48,
     CLASSES = 24
 };
 
@@ -17,7 +18,7 @@ struct recipe {
     sm86t_dtype dtype;
     uint32_t flags;
     sm86t_provider forbidden;
-    bool doubles_loss; /* so that a forward op depends on the head's */
+    bool doubles_loss; /* twice, so that forward ops depend on the head's */
     bool runs_apart;
 };
 
@@ -25,7 +26,7 @@ struct network {
     struct recipe recipe;
     sm86t_store *store;
     sm86t_graph *graph;
-    sm86t_value tokens, labels, documents, loss;
+    sm86t_value tokens, labels, documents, angles, loss;
     int parameters;
 };
 
@@ -60,12 +61,16 @@ static sm86t_value add_layer(struct network *network, sm86t_value x)
     sm86t_value inputs[] = {0, 0, 0, 0, network->documents};
     for (int i = 0; i < 3; i++)
         inputs[i] = reshaped(network, product(network, normal, WIDTH), SHAPE(1, TOKENS, 1, WIDTH));
+    for (int i = 0; i < 2; i++)
+        inputs[i] = APPLY(graph, "rope", inputs[i], network->angles);
     sm86t_value y = apply(graph, "sdpa", inputs, LENGTH(inputs));
     x = APPLY(graph, "add", x, reshaped(network, y, SHAPE(TOKENS, WIDTH)));
     normal = APPLY(graph, "rms_norm", x, new_parameter(network, SHAPE(WIDTH)));
     sm86t_value gate = product(network, normal, HIDDEN);
     y = APPLY(graph, "swiglu", gate, product(network, normal, HIDDEN));
-    return APPLY(graph, "add", x, product(network, y, WIDTH));
+    y = APPLY(graph, "tanh", product(network, y, WIDTH));
+    assert_ok(sm86t_graph_op(graph, &y, 1, "dropout", &y, 1, ATTRIBUTES(.dropout = 0.25F)));
+    return APPLY(graph, "add", x, y);
 }
 
 static struct network network_new(struct recipe recipe)
@@ -75,14 +80,22 @@ static struct network network_new(struct recipe recipe)
     network.tokens = input_of(graph, SM86T_I32, SHAPE(TOKENS));
     network.labels = input_of(graph, SM86T_I32, SHAPE(TOKENS));
     network.documents = input_of(graph, SM86T_I32, SHAPE(1, TOKENS));
+    float angles[TOKENS * WIDTH];
+    sm86t_tensor host = tensor_shaped(SM86T_F32, SHAPE(TOKENS, WIDTH));
+    host.data = angles;
+    assert_ok(sm86t_rope_table(angles, TOKENS, WIDTH, 100));
+    assert_ok(sm86t_graph_constant(graph, &network.angles, &host));
     sm86t_value table = new_parameter(&network, SHAPE(CLASSES, WIDTH));
     sm86t_value x = APPLY(graph, "embedding", table, network.tokens);
     for (int layer = 0; layer < recipe.layers; layer++)
         x = add_layer(&network, x);
     sm86t_value inputs[] = {APPLY(graph, "matmul_nt", x, table), network.labels};
     sm86t_value loss[2];
-    assert_ok(sm86t_graph_op(graph, loss, 2, "cross_entropy", inputs, LENGTH(inputs), NULL));
-    network.loss = recipe.doubles_loss ? APPLY(graph, "add", loss[0], loss[0]) : loss[0];
+    assert_ok(sm86t_graph_op(graph, loss, 2, "cross_entropy", inputs, LENGTH(inputs),
+                             ATTRIBUTES(.label_smoothing = 0.1F)));
+    network.loss = loss[0];
+    for (int i = 0; recipe.doubles_loss && i < 2; i++)
+        network.loss = APPLY(graph, "add", network.loss, network.loss);
     assert_ok(sm86t_graph_loss(graph, network.loss, loss[1]));
     assert_ok(model_set_optimizer(network.store));
     sm86t_policy policy = {sizeof policy, .forbidden_providers = recipe.forbidden};
@@ -196,6 +209,22 @@ static void a_forward_phase_alone_leaves_the_gradients(void **state)
     network_free(&network);
 }
 
+static void rope_inside_attention_changes_no_bit(void **state)
+{
+    (void)state;
+    struct network joined = network_new((struct recipe){1, SM86T_BF16});
+    struct network parted =
+        network_new((struct recipe){1, SM86T_BF16, .forbidden = SM86T_PROVIDER_ATTENTION});
+    assert_int_equal(count_plans(&joined, "rope_sdpa_backward"), 1);
+    assert_int_equal(count_plans(&parted, "rope_qk_backward"), 1);
+    assert_near(run_batch(&joined, 0), run_batch(&parted, 0), 0);
+    assert_ok(sm86t_graph_run(joined.graph, SM86T_UPDATE, NULL));
+    assert_ok(sm86t_graph_run(parted.graph, SM86T_UPDATE, NULL));
+    assert_int_equal(store_digest(joined.store), store_digest(parted.store));
+    network_free(&joined);
+    network_free(&parted);
+}
+
 static void a_large_head_holds_512_mib_of_logits(void **state)
 {
     (void)state;
@@ -225,8 +254,9 @@ static void recomputation_saves_memory_and_changes_no_bit(void **state)
         struct network plain = network_new(recipe);
         recipe.flags |= SM86T_GRAPH_RECOMPUTE;
         struct network lean = network_new(recipe);
-        assert_in_range(count_plans(&lean, "sdpa"), recipe.layers + 1, 2 * recipe.layers);
-        assert_true(info_of(&lean).arena_bytes < info_of(&plain).arena_bytes);
+        const char *attention = recipe.forbidden ? "sdpa" : "rope_sdpa";
+        assert_in_range(count_plans(&lean, attention), recipe.layers + 1, 2 * recipe.layers);
+        assert_true(2 * info_of(&lean).arena_bytes < info_of(&plain).arena_bytes);
         for (int batch = 0; batch < 2; batch++) {
             assert_near(run_batch(&lean, batch), run_batch(&plain, batch), 0);
             assert_ok(sm86t_graph_run(lean.graph, SM86T_UPDATE, NULL));
@@ -243,6 +273,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_joined_head_trains_as_its_parts_do),
         cmocka_unit_test(a_forward_phase_alone_leaves_the_gradients),
+        cmocka_unit_test(rope_inside_attention_changes_no_bit),
         cmocka_unit_test(a_large_head_holds_512_mib_of_logits),
         cmocka_unit_test(recomputation_saves_memory_and_changes_no_bit),
     };
