@@ -44,12 +44,15 @@ static void put(struct attempt *attempt, enum isa_field field, uint64_t value)
         require(attempt, value == 0, "has a part that this opcode cannot hold");
         return;
     }
-    uint64_t shared = isa_field_get(encoding->written, field);
+    isa_all_bits covered = isa_field_place(field, UINT64_MAX);
+    isa_all_bits placed = isa_field_place(field, value);
+    isa_all_bits word = isa_bits_of(encoding->word);
+    isa_all_bits written = isa_bits_of(encoding->written);
     require(attempt, value >> isa_field_width(field) == 0, "overflows its field");
-    require(attempt, !shared || isa_field_get(encoding->word, field) == (value & shared),
+    require(attempt, !(written & covered) || (word & covered) == (placed & written),
             "differs from another that shares its field");
-    isa_field_set(&encoding->word, field, value);
-    isa_field_set(&encoding->written, field, UINT64_MAX);
+    encoding->word = isa_word_of((word & ~covered) | placed);
+    encoding->written = isa_word_of(written | covered);
     encoding->fields++;
 }
 
@@ -297,18 +300,28 @@ static void put_instruction(struct attempt *attempt)
     put_control(attempt);
 }
 
-bool isa_find_encoding(const struct isa_instruction *instruction, struct isa_encoding *out,
-                       struct isa_refusal *refusal)
+static bool is_fixed(const struct isa_operand *operand)
+{
+    return operand->kind == ISA_KIND_IMMEDIATE || operand->kind == ISA_KIND_CONSTANT;
+}
+
+/* Whether a variant has room for the instruction's immediate or constant, if it has one. */
+static bool is_likely(struct isa_variant variant, const struct isa_instruction *instruction)
+{
+    const struct isa_operand *wide = is_fixed(&instruction->b) ? &instruction->b : &instruction->c;
+    return !variant.form->layouts || !is_fixed(wide) || isa_wide_kind(variant.layout) == wide->kind;
+}
+
+static bool try_variants(const struct isa_instruction *instruction, bool only_likely,
+                         struct isa_encoding *out, struct isa_refusal *refusal)
 {
     int furthest = -1;
     *refusal = (struct isa_refusal){"the opcode", "has no encoding"};
     struct isa_form_cursor cursor = {0};
-    for (const struct isa_form *form; (form = isa_next_form(&cursor));) {
-        if (form->opcode != instruction->opcode)
-            continue;
+    for (const struct isa_form *form; (form = isa_next_form_of(&cursor, instruction->opcode));) {
         for (struct isa_variant variant = {form, 0}; variant.layout < LAYOUT_COUNT;
              variant.layout++) {
-            if (!isa_variant_exists(variant))
+            if (!isa_variant_exists(variant) || (only_likely && !is_likely(variant, instruction)))
                 continue;
             struct attempt attempt = {{variant, *instruction}, instruction->modifiers};
             put_instruction(&attempt);
@@ -323,6 +336,14 @@ bool isa_find_encoding(const struct isa_instruction *instruction, struct isa_enc
         }
     }
     return false;
+}
+
+/* The likely variants come first, to save time. It takes them all to explain a refusal. */
+bool isa_find_encoding(const struct isa_instruction *instruction, struct isa_encoding *out,
+                       struct isa_refusal *refusal)
+{
+    return try_variants(instruction, true, out, refusal) ||
+           try_variants(instruction, false, out, refusal);
 }
 
 unsigned isa_reuse_bit(const struct isa_instruction *instruction, enum isa_slot slot)

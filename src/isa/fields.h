@@ -239,13 +239,25 @@ static inline int64_t isa_field_get_signed(struct isa_word word, enum isa_field 
     return (int64_t)((isa_field_get(word, field) ^ sign) - sign);
 }
 
+/* The low bits of `value` in the field's place, and zeros elsewhere. */
+static inline isa_all_bits isa_field_place(enum isa_field field, uint64_t value)
+{
+    struct isa_run low = isa_low_run(field);
+    struct isa_run high = isa_high_run(field);
+    isa_all_bits bits = isa_run_set(0, low, value);
+    return high.width ? isa_run_set(bits, high, value >> low.width) : bits;
+}
+
+static inline struct isa_word isa_word_of(isa_all_bits bits)
+{
+    return (struct isa_word){(uint64_t)bits, (uint64_t)(bits >> 64)};
+}
+
 /* Replaces the field by the low bits of `value`. */
 static inline void isa_field_set(struct isa_word *word, enum isa_field field, uint64_t value)
 {
-    struct isa_run low = isa_low_run(field);
-    isa_all_bits bits = isa_run_set(isa_bits_of(*word), low, value);
-    bits = isa_run_set(bits, isa_high_run(field), value >> low.width);
-    *word = (struct isa_word){(uint64_t)bits, (uint64_t)(bits >> 64)};
+    isa_all_bits others = isa_bits_of(*word) & ~isa_field_place(field, UINT64_MAX);
+    *word = isa_word_of(others | isa_field_place(field, value));
 }
 
 #endif

@@ -45,12 +45,13 @@ const struct isa_choice isa_byte_selectors[] = {
     {0},
 };
 
+static const struct isa_form *const families[] = {
+    isa_integer_forms, isa_float_forms, isa_memory_forms,
+    isa_control_forms, isa_warp_forms,  isa_conversion_forms,
+};
+
 const struct isa_form *isa_next_form(struct isa_form_cursor *cursor)
 {
-    static const struct isa_form *const families[] = {
-        isa_integer_forms, isa_float_forms, isa_memory_forms,
-        isa_control_forms, isa_warp_forms,  isa_conversion_forms,
-    };
     for (; cursor->family < COUNT_OF(families); cursor->family++) {
         const struct isa_form *form = &families[cursor->family][cursor->row++];
         if (form->parts)
@@ -60,11 +61,30 @@ const struct isa_form *isa_next_form(struct isa_form_cursor *cursor)
     return NULL;
 }
 
+const struct isa_form *isa_next_form_of(struct isa_form_cursor *cursor, enum isa_opcode opcode)
+{
+    for (; cursor->family < COUNT_OF(families); cursor->family++, cursor->row = 0) {
+        const struct isa_form *rows = families[cursor->family];
+        for (size_t row = cursor->row; rows[row].parts; row++) {
+            if (rows[row].opcode == opcode) {
+                cursor->row = row + 1;
+                return &rows[row];
+            }
+        }
+    }
+    return NULL;
+}
+
 bool isa_variant_exists(struct isa_variant variant)
 {
     if (variant.form->layouts)
         return variant.form->layouts >> variant.layout & 1;
     return (int)variant.layout == variant.form->code >> isa_field_width(FIELD_OPCODE);
+}
+
+enum isa_kind isa_wide_kind(enum isa_layout layout)
+{
+    return layouts[layout].wide_kind;
 }
 
 bool isa_variant_sets_uniform_bit(struct isa_variant variant)
@@ -146,9 +166,7 @@ static bool has_reuse_cache(enum isa_opcode opcode)
 unsigned isa_reuse_bit_of(enum isa_opcode opcode, enum isa_slot slot)
 {
     struct isa_form_cursor cursor = {0};
-    const struct isa_form *form = isa_next_form(&cursor);
-    while (form && form->opcode != opcode)
-        form = isa_next_form(&cursor);
+    const struct isa_form *form = isa_next_form_of(&cursor, opcode);
     if (!form || !has_reuse_cache(opcode))
         return 0;
     for (const struct isa_part *part = form->parts; part->part; part++)

@@ -137,6 +137,7 @@ struct isa_form_cursor {
     size_t family, row;
 };
 const struct isa_form *isa_next_form(struct isa_form_cursor *cursor);
+const struct isa_form *isa_next_form_of(struct isa_form_cursor *cursor, enum isa_opcode opcode);
 
 /* A form, with its layout chosen. */
 struct isa_variant {
@@ -146,6 +147,9 @@ struct isa_variant {
 
 bool isa_variant_exists(struct isa_variant variant);
 bool isa_variant_sets_uniform_bit(struct isa_variant variant);
+
+/* Of the source that a layout puts in the 32-bit field. */
+enum isa_kind isa_wide_kind(enum isa_layout layout);
 
 /* An operand's part, with all that the variant and the modifiers decide filled in. */
 struct isa_part isa_resolve_operand(struct isa_variant variant, const struct isa_part *part,

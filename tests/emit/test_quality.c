@@ -2,6 +2,7 @@
 #include "emit/emitted.h"
 
 #include "emit/sm86/code.h"
+#include "emit/sm86/latency.h"
 
 static int first_of(const struct program *program, enum isa_opcode opcode, int skipped)
 {
@@ -233,6 +234,23 @@ static void a_fence_has_the_control_codes_of_ptxas(void **state)
     program_free(program);
 }
 
+/* The stalls pass looks no further back than this bound. */
+static void no_hazard_outreaches_its_bound(void **state)
+{
+    (void)state;
+    for (enum isa_class first = 0; first < ISA_CLASS_COUNT; first++) {
+        for (enum sm86_storage storage = 0; storage <= SM86_STEERING_PREDICATE; storage++) {
+            int bound = sm86_longest_distance_from(first, storage != SM86_REGISTER);
+            assert_in_range(bound, SM86_SCOREBOARD_DISTANCE, SM86_LONGEST_DISTANCE);
+            for (enum isa_class second = 0; second < ISA_CLASS_COUNT; second++) {
+                assert_true(sm86_read_after_write(first, second, storage) <= bound);
+                assert_true(sm86_write_after_write(first, second, storage) <= bound);
+                assert_true(sm86_write_after_read(first, second) <= bound);
+            }
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -243,6 +261,7 @@ int main(void)
         cmocka_unit_test(many_masks_are_recomputed_and_not_kept),
         cmocka_unit_test(constants_and_invariants_cost_a_loop_nothing),
         cmocka_unit_test(three_idle_loads_part_a_barrier_from_async_copies),
+        cmocka_unit_test(no_hazard_outreaches_its_bound),
         cmocka_unit_test(a_fence_has_the_control_codes_of_ptxas),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

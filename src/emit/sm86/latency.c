@@ -76,6 +76,16 @@ int sm86_write_after_read(enum isa_class reader, enum isa_class writer)
     return reader == ISA_CLASS_TENSOR ? TENSOR_READS_UNTIL : 1;
 }
 
+int sm86_longest_distance_from(enum isa_class first, bool writes_predicate)
+{
+    if (isa_has_variable_latency(first))
+        return SM86_SCOREBOARD_DISTANCE;
+    if (first == ISA_CLASS_TENSOR)
+        return SM86_LONGEST_DISTANCE;
+    return writes_predicate ? PREDICATE_TO_STEERING
+                            : register_distances[ISA_CLASS_ALU][ISA_CLASS_TENSOR];
+}
+
 int sm86_least_stall(enum isa_opcode opcode)
 {
     static const uint8_t stalls[ISA_OPCODE_COUNT] = {

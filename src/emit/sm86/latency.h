@@ -27,6 +27,9 @@ int sm86_read_after_write(enum isa_class writer, enum isa_class reader, enum sm8
 int sm86_write_after_write(enum isa_class first, enum isa_class second, enum sm86_storage storage);
 int sm86_write_after_read(enum isa_class reader, enum isa_class writer);
 
+/* No distance from such an instruction is longer. */
+int sm86_longest_distance_from(enum isa_class first, bool writes_predicate);
+
 /* The stall that an instruction needs whatever follows it. */
 int sm86_least_stall(enum isa_opcode opcode);
 

@@ -138,29 +138,37 @@ uint32_t mir_copy_target(const struct mir_instruction *instruction)
     return instruction->opcode == ISA_MOV ? instruction->d.unit : instruction->pu.unit;
 }
 
-static void list_slots(const struct mir_instruction *instruction, int first, int end, bool written,
-                       struct mir_accesses *out)
+/* Appends to a list of `count`, and returns how many it then has. Every pass spends time here. */
+static inline int list_slots(const struct mir_instruction *instruction, int first, int end,
+                             bool written, struct mir_access *restrict list, int count)
 {
+#pragma GCC unroll 16
     for (int slot = first; slot < end; slot++) {
         const struct mir_operand *operand = &instruction->operands[slot];
         for (int i = 0; operand->unit && i < operand->count; i++)
-            out->list[out->count++] = (struct mir_access){operand->unit + i, slot, written};
+            list[count++] = (struct mir_access){operand->unit + i, slot, written};
     }
+    return count;
+}
+
+static void list_after(const struct mir_instruction *instruction, struct mir_accesses *out,
+                       int count)
+{
+    count = list_slots(instruction, ISA_SLOT_A, ISA_SLOT_COUNT, false, out->list, count);
+    out->count = list_slots(instruction, ISA_SLOT_D, ISA_SLOT_A, true, out->list, count);
 }
 
 void mir_list_accesses(const struct mir_instruction *instruction, struct mir_accesses *out)
 {
-    out->count = 0;
-    list_slots(instruction, ISA_SLOT_A, ISA_SLOT_COUNT, false, out);
-    list_slots(instruction, ISA_SLOT_D, ISA_SLOT_A, true, out);
+    list_after(instruction, out, 0);
 }
 
 void mir_list_flow(const struct mir_instruction *instruction, struct mir_accesses *out)
 {
-    out->count = 0;
-    int first_read = mir_is_guarded(instruction) ? ISA_SLOT_D : ISA_SLOT_A;
-    list_slots(instruction, first_read, ISA_SLOT_COUNT, false, out);
-    list_slots(instruction, ISA_SLOT_D, ISA_SLOT_A, true, out);
+    int count = 0;
+    if (mir_is_guarded(instruction))
+        count = list_slots(instruction, ISA_SLOT_D, ISA_SLOT_A, false, out->list, count);
+    list_after(instruction, out, count);
 }
 
 struct mir_instruction *mir_branch(const struct mir_block *block)

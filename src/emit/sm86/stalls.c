@@ -10,6 +10,7 @@
 struct step {
     struct mir_instruction *instruction;
     uint64_t reads, writes; /* units modulo 64: if these do not meet, the units do not */
+    int reach;              /* the most that any later instruction may need to be from it */
     bool falls_in;          /* from the one before */
     uint32_t first_branch;  /* to this one */
     uint32_t next_branch;   /* to the same place as this one */
@@ -19,11 +20,13 @@ static int operand_distance(const struct mir_instruction *first,
                             const struct mir_instruction *second)
 {
     int distance = 0;
-    for (int slot = 0; slot < ISA_SLOT_COUNT; slot++)
-        for (int earlier = 0; second->operands[slot].unit && earlier < ISA_SLOT_COUNT; earlier++)
+    for (int slot = 0; slot < ISA_SLOT_COUNT; slot++) {
+        int end = slot < ISA_SLOT_A ? ISA_SLOT_COUNT : ISA_SLOT_A; /* two reads need no distance */
+        for (int earlier = 0; second->operands[slot].unit && earlier < end; earlier++)
             if (mir_overlap(&first->operands[earlier], &second->operands[slot]))
                 distance = max_i64(distance, hazard_distance(mir_class(first), earlier < ISA_SLOT_A,
                                                              second, slot));
+    }
     return distance;
 }
 
@@ -57,7 +60,8 @@ static int shortfall(const struct walk *walk, uint32_t id, int elapsed)
         elapsed += step->instruction->control.stall;
         if (elapsed >= SM86_LONGEST_DISTANCE)
             return lacking;
-        lacking = max_i64(lacking, distance_needed(step, walk->last) - elapsed);
+        if (elapsed < step->reach)
+            lacking = max_i64(lacking, distance_needed(step, walk->last) - elapsed);
         for (uint32_t from = step->first_branch; from; from = walk->steps[from].next_branch)
             if (from < id || walk->round_loops)
                 lacking = max_i64(lacking, shortfall(walk, from, elapsed));
@@ -81,6 +85,8 @@ static struct step describe(struct mir_instruction *instruction,
 {
     struct step step = {instruction};
     step.falls_in = before && (before->opcode != ISA_BRA || mir_is_guarded(before));
+    step.reach = sm86_longest_distance_from(mir_class(instruction),
+                                            instruction->pu.unit || instruction->pv.unit);
     struct mir_accesses accesses;
     mir_list_accesses(instruction, &accesses);
     for (int i = 0; i < accesses.count; i++)
