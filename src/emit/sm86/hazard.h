@@ -5,16 +5,9 @@
 #include "emit/sm86/latency.h"
 #include "emit/sm86/mir.h"
 
-static inline int hazard_words(const struct mir_instruction *instruction)
-{
-    if (instruction->opcode == ISA_LDGSTS)
-        return instruction->modifiers.type == ISA_TYPE_B128 ? MIR_MOST_WORDS : 1;
-    return instruction->d.count ? instruction->d.count : instruction->b.count;
-}
-
 static inline struct sm86_cost hazard_cost(const struct mir_instruction *instruction)
 {
-    return sm86_cost_of(instruction->opcode, mir_class(instruction), hazard_words(instruction));
+    return sm86_cost_of(instruction->opcode, mir_class(instruction));
 }
 
 static inline enum sm86_storage hazard_storage(const struct mir_instruction *instruction, int slot)

@@ -94,7 +94,7 @@ int sm86_least_stall(enum isa_opcode opcode)
     return stalls[opcode] ? stalls[opcode] : 1;
 }
 
-struct sm86_cost sm86_cost_of(enum isa_opcode opcode, enum isa_class class, int words)
+struct sm86_cost sm86_cost_of(enum isa_opcode opcode, enum isa_class class)
 {
     /* The tensor pipe is that of the fastest cards, where order matters most. */
     static const struct sm86_cost by_class[ISA_CLASS_COUNT] = {
@@ -114,11 +114,5 @@ struct sm86_cost sm86_cost_of(enum isa_opcode opcode, enum isa_class class, int 
         cost = by_class[ISA_CLASS_WIDE];
     if (opcode == ISA_S2R)
         cost.busy = 2;
-    /* The four partitions share the banks, and an async copy visits both them and L1. At this pace
-     * a burst of accesses never fills the queue, and holds up no arithmetic behind it. */
-    if (opcode == ISA_LDGSTS)
-        cost.busy *= 2 * words;
-    else if (class == ISA_CLASS_SHARED && words > 1)
-        cost.busy *= words;
     return cost;
 }

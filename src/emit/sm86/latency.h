@@ -41,7 +41,6 @@ struct sm86_cost {
     int busy;
 };
 
-/* `words` is how many a lane moves, if the instruction accesses memory. */
-struct sm86_cost sm86_cost_of(enum isa_opcode opcode, enum isa_class class, int words);
+struct sm86_cost sm86_cost_of(enum isa_opcode opcode, enum isa_class class);
 
 #endif

@@ -60,6 +60,7 @@ struct scheduler {
     uint32_t edge_count, read_count, value_count, first_value;
     const struct node *last; /* to be issued */
     int live, limit, now;
+    bool is_in_loop;
     int pipe_free[ISA_CLASS_COUNT];
 };
 
@@ -125,13 +126,26 @@ static void note_write(struct scheduler *s, uint32_t id, uint32_t unit, int slot
     new_value(s, unit, id);
 }
 
+/* The four partitions all use the shared banks, a word at a time, and an async copy visits L1 too.
+ * Accesses that are spread out by this factor never fill their queue, and so hold up no arithmetic
+ * behind them. Plain ones outside a loop are mostly a reduction's, where latency matters more. */
+static int pace_of(const struct scheduler *s, const struct mir_instruction *instruction)
+{
+    if (instruction->opcode == ISA_LDGSTS)
+        return 2 * (instruction->modifiers.type == ISA_TYPE_B128 ? MIR_MOST_WORDS : 1);
+    bool is_paced = instruction->opcode == ISA_LDSM ||
+                    (mir_class(instruction) == ISA_CLASS_SHARED && s->is_in_loop);
+    int words = instruction->d.count ? instruction->d.count : instruction->b.count;
+    return is_paced && words > 1 ? words : 1;
+}
+
 static void add_node(struct scheduler *s, uint32_t id)
 {
     const struct mir_instruction *instruction = &s->source[id];
     struct sm86_cost cost = hazard_cost(instruction);
     s->nodes[id] = (struct node){.first_read = s->read_count + 1,
                                  .pipe = cost.pipe,
-                                 .busy = cost.busy,
+                                 .busy = cost.busy * pace_of(s, instruction),
                                  .place = instruction->place};
     for (int i = 0; i < 2 && instruction->opcode == ISA_FFMA; i++)
         s->nodes[id].factors[i] = instruction->operands[ISA_SLOT_A + i].unit;
@@ -287,6 +301,7 @@ static void schedule_block(struct scheduler *s, struct mir_block *block, const u
     s->first_value = s->value_count;
     s->edge_count = s->read_count = 0;
     s->now = 0;
+    s->is_in_loop = block->loop_depth > 0;
     s->last = &s->nodes[0];
     memset(s->pipe_free, 0, sizeof s->pipe_free);
     memcpy(s->source + 1, block->instructions, block->count * sizeof *s->source);
