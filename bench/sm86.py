@@ -1,7 +1,7 @@
 """Runs each hot kernel beside its peers in the emulator, and ends with a row for each target.
 
-Nothing here runs on a GPU. A figure is counted by the emulator, modelled by its cycle model, or, for
-the time to emit, measured on this host.
+Nothing here runs on a GPU. A figure is counted by the emulator, modelled by its cycle model, or,
+for the time to emit, measured on this host.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import resource
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from statistics import geometric_mean
@@ -187,10 +187,13 @@ def tile_of(launch: Launch) -> Tile:
     return Tile(m, n, k, stages, launch.block[0] * launch.block[1] // 32)
 
 
-def loop_costs(run: Run) -> tuple[float, ...]:
-    loop = run.longest.main_loop
-    costs = loop.instructions - loop.hmmas, loop.shared_bytes, loop.global_bytes
-    return tuple(cost / loop.hmmas for cost in costs)
+def loop_costs(short: Run, long: Run) -> list[float]:
+    """What a longer K adds, which leaves out the last turns, where nothing is left to fetch."""
+    hmmas, instructions, shared_bytes, global_bytes = (
+        getattr(long.longest.main_loop, name) - getattr(short.longest.main_loop, name)
+        for name in ("hmmas", "instructions", "shared_bytes", "global_bytes")
+    )
+    return [cost / hmmas for cost in (instructions - hmmas, shared_bytes, global_bytes)]
 
 
 def loop(bench: Bench) -> None:
@@ -204,8 +207,12 @@ def loop(bench: Bench) -> None:
             # Part tiles and a split K would load less for each HMMA, whatever the loop is like.
             if name in ratios or product.m % tile.m or product.n % tile.n or ours.launches[1:]:
                 continue
-            theirs = run_cutlass(bench.emulator, product, tile, card)
-            pairs = list(zip(loop_costs(ours), loop_costs(theirs), strict=True))
+            longer = replace(product, k=product.k + 8 * tile.k * tile.stages)
+            ours_longer = bench.ours(cases.call_of(longer), card)
+            if ours_longer.longest.name != ours.longest.name:
+                continue
+            theirs = [run_cutlass(bench.emulator, each, tile, card) for each in (product, longer)]
+            pairs = list(zip(loop_costs(ours, ours_longer), loop_costs(*theirs), strict=True))
             ratios[name] = max(round(a / b, 3) for a, b in pairs)
             rows.append((name, label, *(cost for pair in pairs for cost in pair)))
     header = "other instructions", "CUTLASS", "shared bytes", "CUTLASS", "global bytes", "CUTLASS"

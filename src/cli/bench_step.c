@@ -40,7 +40,7 @@ struct bench {
     int32_t *text;  /* tokens + 1 of them: the labels are the ids, moved on by one */
     unsigned short random_state[3];
     sm86t_store_report report;
-    double compile_seconds;
+    double compile_seconds; /* of the processor's time */
 };
 
 static double now(void)
@@ -64,12 +64,12 @@ static void build_graph(struct bench *bench, const sm86t_lm_model *model, int64_
     cli_check(sm86t_graph_op(bench->graph, sum_and_count, 2, "cross_entropy",
                              (sm86t_value[]){logits, bench->labels}, 2, NULL));
     cli_check(sm86t_graph_loss(bench->graph, sum_and_count[0], sum_and_count[1]));
-    double start = now();
+    clock_t start = clock();
     cli_check(sm86t_graph_compile(bench->graph, &options));
 
     sm86t_optimizer adamw = {sizeof adamw, .beta2 = 0.99F, .weight_decay = 0.1F, .max_norm = 1};
     cli_check(sm86t_store_set_optimizer(bench->store, &adamw));
-    bench->compile_seconds = now() - start;
+    bench->compile_seconds = (double)(clock() - start) / CLOCKS_PER_SEC;
 }
 
 /* Each batch is new, so that the model cannot learn one and leave only tiny gradients. */
