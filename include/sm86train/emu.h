@@ -96,6 +96,7 @@ enum sm86emu_setting {
     SM86EMU_CARD,              /* an SM86EMU_CARD_*, which it poses as and models */
     SM86EMU_RUN,               /* an SM86EMU_RUN_* */
     SM86EMU_REPORT,            /* an SM86EMU_REPORT_*, which is printed on stderr */
+    SM86EMU_ALLOW_UNWRITTEN,   /* 1 lets unwritten shared memory be read, as all ones */
     SM86EMU_SETTING_COUNT
 };
 

@@ -172,6 +172,37 @@ static void bench_step_ends_with_tokens_per_second(void **state)
     free(output);
 }
 
+static void a_modelled_step_has_shares_that_add_up(void **state)
+{
+    (void)state;
+    char *output = program_output("sm86train bench step tiny --dtype bf16 --model a6000", 0);
+    assert_contains(output, "modelled, not measured");
+    assert_contains(output, "GiB allocated, of the card's 48 GiB");
+    assert_contains(output, "sm86_adamw");
+    double shares = 0, milliseconds = 0;
+    for (char *line = output; (line = strchr(line, '\n')); line++) {
+        char *end;
+        double share = strtod(line, &end);
+        double part = *end == '%' ? strtod(end + 1, NULL) : 0;
+        shares += part ? share : 0;
+        milliseconds += part;
+    }
+    assert_true(fabs(shares - 100) < 1);
+    assert_true(fabs(last_line_number(output, "") * milliseconds / (12 * 64 * 1000) - 1) < 0.03);
+    free(output);
+}
+
+static void the_emulator_reports_on_any_program(void **state)
+{
+    (void)state;
+    assert_prints(
+        "SM86EMU_REPORT=launches SM86EMU_CARD=rtx3060 sm86train devices --device emu 2>&1",
+        "  modelled on rtx3060: ");
+    assert_prints("SM86EMU_REPORT=instructions sm86train devices --device emu 2>&1", "] EXIT\n");
+    assert_prints("SM86EMU_CARD=h100 sm86train devices --device emu 2>&1",
+                  "ignoring SM86EMU_CARD=h100, which is not rtx3090, rtx3060 or a6000");
+}
+
 static void devices_gives_each_verdict(void **state)
 {
     (void)state;
@@ -209,6 +240,9 @@ static void bad_input_gives_one_line(void **state)
     assert_program_refuses("sm86train bench step tiny --steps", 2, "--steps needs a value");
     assert_program_refuses("sm86train bench step tiny --steps 2.5", 2, "--steps is \"2.5\"");
     assert_program_refuses("sm86train bench step tiny --threads 0", 2, "from 1 to 1024");
+    assert_program_refuses("sm86train bench step tiny --model h100", 2, "rtx3060 or a6000");
+    assert_program_refuses("sm86train bench step tiny --model a6000 --device cpu", 2,
+                           "must be emu");
     assert_program_refuses("sm86train bench step tiny --dtype f64", 2, "must be f32 or bf16");
     assert_program_refuses("sm86train bench step tiny --device cuda:0", 1, "cannot open cuda:0");
 }
@@ -220,6 +254,8 @@ int main(void)
         cmocka_unit_test(ops_lists_the_role_table),
         cmocka_unit_test(emit_writes_the_whole_catalogue),
         cmocka_unit_test(bench_step_ends_with_tokens_per_second),
+        cmocka_unit_test(a_modelled_step_has_shares_that_add_up),
+        cmocka_unit_test(the_emulator_reports_on_any_program),
         cmocka_unit_test(devices_gives_each_verdict),
         cmocka_unit_test(bad_input_gives_one_line),
     };

@@ -61,6 +61,15 @@ static void optimised_code_runs_in_any_order_and_on_any_processor(void **state)
     assert_checks_pass("SM86EMU_BLOCK_ORDER=2 SM86EMU_PORTABLE=1", "");
 }
 
+/* The model may decline a kernel, but must leave every result as it was. */
+static void the_cycle_model_disturbs_nothing(void **state)
+{
+    (void)state;
+    write_ptx("");
+    assemble(false, "-O3");
+    assert_checks_pass("SM86EMU_REPORT=instructions 2>/dev/null", "");
+}
+
 static void code_from_cuda_12_runs(void **state)
 {
     (void)state;
@@ -91,6 +100,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(optimised_code_runs_in_any_order_and_on_any_processor),
+        cmocka_unit_test(the_cycle_model_disturbs_nothing),
         cmocka_unit_test(code_from_cuda_12_runs),
         cmocka_unit_test(less_optimised_code_runs),
         cmocka_unit_test(fast_math_runs),

@@ -29,7 +29,8 @@ static struct isa_instruction scheduled(const struct sass_line *line)
     unsigned waits = ((1U << ISA_SCOREBOARD_BARRIERS) - 1) & ~(1U << SASS_COPIES) & ~line->ignores;
     instruction.control = (struct isa_control){
         .stall = line->stall ? line->stall : ISA_LONGEST_STALL,
-        .yield = true,
+        .yield = !line->stays,
+        .reuse = line->reuse,
         .write_barrier = is_commit ? SASS_COPIES : ISA_NO_BARRIER,
         .read_barrier = is_variable && !is_commit ? SASS_READ : ISA_NO_BARRIER,
         .wait_mask = waits,

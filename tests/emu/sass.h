@@ -30,7 +30,9 @@ enum {
 
 struct sass_line {
     struct isa_instruction instruction;
-    uint8_t stall;         /* if not zero */
+    uint8_t stall; /* if not zero */
+    bool stays;    /* it does not yield */
+    uint8_t reuse;
     uint8_t ignores;       /* a mask of the barriers that it does not wait on */
     uint8_t write_barrier; /* in place of SASS_WRITTEN, if not zero */
     struct isa_word flip;  /* bits to spoil */

@@ -68,6 +68,22 @@ static void what_an_earlier_block_wrote_is_unwritten(void **state)
                   "unwritten", 2);
 }
 
+static void unwritten_memory_reads_as_ones_where_that_is_allowed(void **state)
+{
+    (void)state;
+    const struct sass_line lines[] = {
+        {SASS(LDS, .d = R(9), SHARED(0))},
+        {SASS(STS, SHARED(0), .b = R(0))},
+        {SASS(STG, GLOBAL(0), .b = R(9))},
+    };
+    uint32_t data[SASS_DATA_WORDS] = {0};
+    sm86emu_set(SM86EMU_ALLOW_UNWRITTEN, true);
+    CUresult result = sass_run(SASS_KERNEL(lines, .blocks = 9, .shared_bytes = 128), data);
+    sm86emu_set(SM86EMU_ALLOW_UNWRITTEN, false);
+    assert_driver(result);
+    assert_int_equal(data[5], UINT32_MAX);
+}
+
 static void two_lanes_may_write_one_place_only_alike(void **state)
 {
     (void)state;
@@ -197,6 +213,7 @@ int main(void)
         cmocka_unit_test(each_kind_of_conflict_needs_a_barrier),
         cmocka_unit_test(a_write_waits_for_every_reader),
         cmocka_unit_test(what_an_earlier_block_wrote_is_unwritten),
+        cmocka_unit_test(unwritten_memory_reads_as_ones_where_that_is_allowed),
         cmocka_unit_test(two_lanes_may_write_one_place_only_alike),
         cmocka_unit_test(an_async_copy_needs_its_wait_and_then_a_barrier),
         cmocka_unit_test(random_accesses_fault_exactly_when_they_race),

@@ -38,6 +38,7 @@ static const struct {
     [SM86EMU_CARD] = {"SM86EMU_CARD", 0, {"rtx3090", "rtx3060", "a6000"}},
     [SM86EMU_RUN] = {"SM86EMU_RUN", 0, {"all", "count", "sample"}},
     [SM86EMU_REPORT] = {"SM86EMU_REPORT", 0, {"none", "launches", "instructions"}},
+    [SM86EMU_ALLOW_UNWRITTEN] = {"SM86EMU_ALLOW_UNWRITTEN", 0},
 };
 
 const char *sm86emu_setting_word(enum sm86emu_setting setting, uint64_t value)

@@ -156,6 +156,8 @@ void block_run(struct worker *worker)
     memset(worker->barriers, 0, sizeof worker->barriers);
     for (uint32_t i = 0; i < worker->warp_count; i++)
         start_warp(worker, &worker->warps[i], block[0] * block[1] * block[2] - i * WARP_LANES);
+    if (allows_unwritten(worker))
+        memset(worker->shared, (uint8_t)POISON, worker->shared_bytes);
     races_start_block(worker);
     while (worker->ready_warps) {
         for (uint32_t turn = 0; turn < worker->warp_count; turn++) {

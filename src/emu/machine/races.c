@@ -130,10 +130,10 @@ static void check_cell(struct warp *warp, int lane, uint32_t offset, enum shared
             "shared-memory race: lane %d %s offset %u, where an async copy of warp %u has not "
             "been waited for",
             lane, verbs[use], offset, written & STAMP_WARP);
-    if (use != SHARED_WRITE && written < races->block_start)
+    if (use != SHARED_WRITE && written < races->block_start && !allows_unwritten(worker))
         warp_fail(warp, CUDA_ERROR_LAUNCH_FAILED,
                   "lane %d %s unwritten shared memory at offset %u (or its writer has no barrier "
-                  "after it)",
+                  "after it; see SM86EMU_ALLOW_UNWRITTEN)",
                   lane, verbs[use], offset);
     bool polls = worker->kernel->polls_shared;
     bool both_atomic =

@@ -152,6 +152,11 @@ static inline bool allows_early_exit(const struct worker *worker)
     return worker->machine->settings[SM86EMU_ALLOW_EARLY_EXIT] || worker->tracer;
 }
 
+static inline bool allows_unwritten(const struct worker *worker)
+{
+    return worker->machine->settings[SM86EMU_ALLOW_UNWRITTEN] || worker->tracer;
+}
+
 static inline int first_lane(uint32_t lanes)
 {
     return __builtin_ctz(lanes);
