@@ -157,7 +157,7 @@ struct memory_times memory_path_issue(struct memory_path *path, int partition, i
     path->l1_free = max_i64(path->l1_free, now) + cycles;
     path->l1_cycles += cycles;
 
-    int64_t rows = what.bytes ? timing->result_rows : 0;
+    int64_t rows = what.has_lanes ? timing->result_rows : 0;
     queue->results_free = max_i64(queue->results_free, start) + rows * RESULT_ROW_CYCLES;
     int64_t served = max_i64(start + cycles, queue->results_free);
     struct memory_times times = {start + SOURCE_LATENCY, served + SHARED_LATENCY};

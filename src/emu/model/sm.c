@@ -242,7 +242,7 @@ static int64_t read_registers(struct partition *partition, const struct timed_wa
 static void use_memory(struct sm *sm, struct timed_warp *warp, int64_t now)
 {
     /* An exchange between lanes has nothing on the tape, and makes one pass. */
-    static const union tape_word exchange = {.access = {1, 0, WARP_LANES * WORD_BYTES}};
+    static const union tape_word exchange = {.access = {1, 0, true}};
     const struct timing *timing = warp->timing;
     const union tape_word *access = timing->effects & USES_MEMORY ? warp->tape : &exchange;
     if (timing->effects & USES_MEMORY)

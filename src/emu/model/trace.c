@@ -36,7 +36,7 @@ static void record(struct warp *warp, union tape_word word)
 static void find_touches(struct access *access, const struct addresses *addresses, uint32_t lanes)
 {
     int count = 0, at = 0;
-    uint64_t highest = 0;
+    uint64_t highest = 0; /* a line above this is new, with no search */
     FOR_EACH_BIT(l, lanes) {
         uint64_t address = address_at(addresses, l), line = address / LINE_BYTES;
         if (count == 0 || touch_line(access->touches[at]) != line) {
@@ -74,8 +74,7 @@ static void watch_shared(struct warp *warp, struct access *access, const struct 
     const struct pattern *pattern = count_shared(warp, span, bytes);
     bool may_merge = !(effects_of(warp->op) & WRITES_SHARED) && !warp->op->modifiers.matrices;
     access->header.shared_cycles = may_merge ? pattern->merged_passes : pattern->passes;
-    access->header.bytes = bytes * count_lanes(span->lanes);
-    tally->shared_bytes += access->header.bytes;
+    tally->shared_bytes += bytes * count_lanes(span->lanes);
     tally->shared_passes += pattern->passes;
     tally->bank_conflicts += pattern->conflicts;
 }
@@ -107,46 +106,57 @@ static const union row *base_of(const struct warp *warp, int source)
     return &warp->rows[warp->op->sources[source]];
 }
 
-/* A generic access is taken to go where its first lane does. */
-static enum space space_used(struct warp *warp)
+static struct addresses addresses_of(struct warp *warp)
 {
-    const struct op *op = warp->op;
-    if (op->is_generic) {
-        struct addresses addresses = long_addresses(warp, op, 0, base_of(warp, 0));
-        return space_of(address_at(&addresses, first_lane(warp->lanes)));
-    }
-    return op->is_local ? SPACE_LOCAL : effects_of(op) & USES_GLOBAL ? SPACE_GLOBAL : SPACE_SHARED;
+    bool is_copy = warp->op->instruction->opcode == ISA_LDGSTS;
+    return long_addresses(warp, warp->op, is_copy, base_of(warp, is_copy));
 }
 
-static void watch_lanes(struct warp *warp, struct access *access)
+/* The running lanes whose address is in this space. For a copy, that is the source. */
+static uint32_t lanes_in(struct warp *warp, enum space space, unsigned effects)
+{
+    if (!warp->op->is_generic) {
+        enum space used = warp->op->is_local      ? SPACE_LOCAL
+                          : effects & USES_GLOBAL ? SPACE_GLOBAL
+                                                  : SPACE_SHARED;
+        return used == space ? warp->lanes : 0;
+    }
+    struct addresses addresses = addresses_of(warp);
+    uint32_t lanes = 0;
+    FOR_EACH_BIT(l, warp->lanes)
+        lanes |= (uint32_t)(space_of(address_at(&addresses, l)) == space) << l;
+    return lanes;
+}
+
+static void watch_lanes(struct warp *warp, struct access *access, unsigned effects)
 {
     const struct op *op = warp->op;
     bool is_copy = op->instruction->opcode == ISA_LDGSTS;
-    struct addresses addresses = long_addresses(warp, op, is_copy, base_of(warp, is_copy));
-    enum space space = space_used(warp);
-    access->header.bytes = op->bytes * count_lanes(warp->lanes);
-    if (space == SPACE_GLOBAL) {
-        uint32_t lanes = warp->lanes & (is_copy ? predicate(warp, op->pp) : ALL_LANES);
-        watch_global(warp, access, &addresses, lanes);
-        if (is_copy && warp->worker->tracer->slice->depth == DEPTH_ALL)
-            watch_shared_operand(warp, access, base_of(warp, 0));
-    } else if (space == SPACE_LOCAL) {
-        watch_local(warp, access, address_at(&addresses, first_lane(warp->lanes)));
-    } else if (op->is_generic) {
+    bool watches_all = warp->worker->tracer->slice->depth == DEPTH_ALL;
+    struct addresses addresses = addresses_of(warp);
+    uint32_t global = lanes_in(warp, SPACE_GLOBAL, effects);
+    uint32_t shared = lanes_in(warp, SPACE_SHARED, effects),
+             local = warp->lanes & ~global & ~shared;
+    access->header.has_lanes = true;
+    if (global)
+        watch_global(warp, access, &addresses, is_copy ? global & predicate(warp, op->pp) : global);
+    else if (local)
+        watch_local(warp, access, address_at(&addresses, first_lane(local)));
+    if (shared && op->is_generic) {
         struct span span;
-        resolve_generic(warp, &span, &addresses, warp->lanes, op->bytes);
+        resolve_generic(warp, &span, &addresses, shared, op->bytes);
         watch_shared(warp, access, &span, op->bytes);
-    } else {
+    } else if (shared || (is_copy && watches_all)) {
         watch_shared_operand(warp, access, base_of(warp, 0));
     }
 }
 
-static void watch(struct warp *warp)
+static void watch(struct warp *warp, unsigned effects)
 {
     struct access access;
     access.header = (struct tape_access){0};
     if (warp->lanes)
-        watch_lanes(warp, &access);
+        watch_lanes(warp, &access, effects);
     warp->worker->tracer->effort += ACCESS_EFFORT;
     record(warp, (union tape_word){.access = access.header});
     for (int i = 0; warp->worker->tracer->tapes && i < access.header.touches; i++)
@@ -157,7 +167,7 @@ static void watch(struct warp *warp)
 static void refuse_to_poll(struct warp *warp)
 {
     struct poll *poll = &warp->worker->tracer->polls[warp->index];
-    struct addresses addresses = long_addresses(warp, warp->op, 0, base_of(warp, 0));
+    struct addresses addresses = addresses_of(warp);
     uint64_t address = address_at(&addresses, first_lane(warp->lanes));
     if (poll->op != warp->op || poll->address != address)
         *poll = (struct poll){warp->op, address, 0};
@@ -166,51 +176,74 @@ static void refuse_to_poll(struct warp *warp)
                   "it waits for another block, which the model cannot follow");
 }
 
-static void replace_unwritten_rows(struct warp *warp, uint32_t stand_in)
+/* The lanes that are about to load what the kernels before this one would have written, had they
+ * run. All ones is no float that a program means, but -1 is a likely integer, so for an integer the
+ * whole sector must hold them. */
+static uint32_t lanes_finding_nothing(struct warp *warp, bool are_integers)
 {
-    const struct op *op = warp->op;
-    union row *rows = warp->rows + op->result;
-    uint32_t ones = op->bytes < WORD_BYTES ? (1U << 8 * op->bytes) - 1 : UINT32_MAX;
-    FOR_EACH_BIT(l, warp->lanes) {
-        uint32_t all = ones;
-        for (int row = 0; row < op->merged_rows; row++)
-            all &= rows[row].u[l];
-        for (int row = 0; all == ones && row < op->merged_rows; row++)
-            rows[row].u[l] = stand_in & ones;
+    static const uint8_t untouched[SECTOR_BYTES] = {0};
+    const struct machine *machine = warp->worker->machine;
+    if (machine->settings[SM86EMU_RUN] == SM86EMU_RUN_ALL)
+        return 0;
+    struct addresses addresses = addresses_of(warp);
+    uint32_t granule = are_integers ? SECTOR_BYTES : warp->op->bytes, lanes = 0;
+    FOR_EACH_BIT(l, warp->lanes & predicate(warp, warp->op->pp)) {
+        uint64_t address = address_at(&addresses, l) & ~(uint64_t)(granule - 1);
+        const struct region *region = address_space_find(&machine->memory, address);
+        /* Device memory is in whole pages, so the sector is there even if the allocation ends. */
+        if (region && region->flip && memcmp(region_at(region, address), untouched, granule) == 0)
+            lanes |= 1U << l;
     }
+    return lanes;
 }
 
 /* The waits are not in the slice, so a copy lands at once. */
-static void land_copy(struct warp *warp, uint32_t stand_in)
+static void land_copy(struct warp *warp, uint32_t lanes, uint32_t stand_in)
 {
     const struct async_copy *copy = &warp->copies.items[warp->copies.count - 1];
-    FOR_EACH_BIT(l, warp->lanes) {
-        uint8_t *place = warp->worker->shared + copy->offsets[l];
+    FOR_EACH_BIT(l, lanes)
         for (uint32_t at = 0; at < copy->bytes; at += WORD_BYTES)
-            if (memcmp(place + at, &(uint32_t){POISON}, WORD_BYTES) == 0)
-                memcpy(place + at, &stand_in, WORD_BYTES);
-    }
+            memcpy(warp->worker->shared + copy->offsets[l] + at, &stand_in, WORD_BYTES);
     warp->copies.commits++;
     async_wait(warp, 0);
 }
 
-static void run_global(struct warp *warp, const struct slice_step *step, unsigned effects)
+static void set_result(struct warp *warp, uint32_t lanes, uint32_t word)
+{
+    FOR_EACH_BIT(l, lanes)
+        for (int row = 0; row < warp->op->merged_rows; row++)
+            warp->rows[warp->op->result + row].u[l] = word;
+}
+
+static void run_global(struct warp *warp, const struct slice_step *step)
 {
     const struct op *op = warp->op;
-    if (op->modifiers.order >= ISA_ORDER_STRONG && effects & READS_GLOBAL)
+    if (op->modifiers.order >= ISA_ORDER_STRONG && step->effects & READS_GLOBAL)
         refuse_to_poll(warp);
-    if (effects & WRITES_GLOBAL) { /* an atomic is taken to find zero */
-        for (int row = 0; row < op->merged_rows; row++)
-            merge_rows(warp->rows + op->result + row, warp->rows + ROW_ZEROS, 1, warp->lanes);
+    if (step->effects & WRITES_GLOBAL) { /* an atomic is taken to find zero */
+        set_result(warp, warp->lanes, 0);
         set_predicate(warp, op->pu, ALL_LANES);
         return;
     }
-    warp->worker->kernel->units->execute(warp, op);
+    uint32_t lanes = lanes_finding_nothing(warp, step->gives_integers);
     uint32_t stand_in = step->gives_integers ? 0 : ORDINARY_FLOATS;
+    warp->worker->kernel->units->execute(warp, op);
     if (op->instruction->opcode == ISA_LDGSTS)
-        land_copy(warp, stand_in);
+        land_copy(warp, lanes, stand_in);
     else
-        replace_unwritten_rows(warp, stand_in);
+        set_result(warp, lanes, op->bytes < WORD_BYTES ? stand_in & UINT16_MAX : stand_in);
+}
+
+static void run(struct warp *warp, const struct slice_step *step)
+{
+    uint32_t lanes = warp->lanes;
+    uint32_t global = step->effects & USES_GLOBAL ? lanes_in(warp, SPACE_GLOBAL, step->effects) : 0;
+    warp->lanes = global;
+    if (global)
+        run_global(warp, step);
+    warp->lanes = lanes & ~global;
+    if (warp->lanes)
+        warp->worker->kernel->units->execute(warp, warp->op);
 }
 
 static void record_barrier(struct warp *warp)
@@ -233,14 +266,11 @@ static void record_next(struct warp *warp)
 static void visit(struct warp *warp, const struct slice_step *step)
 {
     if (step->is_watched)
-        watch(warp);
+        watch(warp, step->effects);
     if (!step->runs)
         return;
     unsigned effects = step->effects;
-    if (warp->lanes && effects & USES_GLOBAL && space_used(warp) == SPACE_GLOBAL)
-        run_global(warp, step, effects);
-    else if (warp->lanes)
-        warp->worker->kernel->units->execute(warp, warp->op);
+    run(warp, step);
     if (effects & MEETS)
         record_barrier(warp);
     if (effects & (MEETS | MOVES_ON))

@@ -44,7 +44,7 @@ union tape_word {
     struct tape_access {
         uint16_t shared_cycles;
         uint16_t touches;
-        uint16_t bytes; /* of all its lanes */
+        bool has_lanes;
     } access;
 };
 
