@@ -324,7 +324,8 @@ static void a_block_that_waits_for_another_runs_but_is_not_modelled(void **state
     const struct sass_line lines[] = {
         {SASS(STG, .modifiers = strong, GLOBAL(0), .b = R(SASS_POINTER + 1))},
         {SASS(LDG, .modifiers = strong, .d = R(8), GLOBAL(0))},
-        {SASS(ISETP, .modifiers.compare = ISA_COMPARE_EQ, .pu = P(0), .a = R(8), .b = IMM(0))},
+        {SASS(ISETP, .modifiers.compare = ISA_COMPARE_NE, .pu = P(0), .a = R(8),
+              .b = R(SASS_POINTER + 1))},
         {SASS(BRA, .guard = P(0), .a = LINES_ON(-2))},
     };
     assert_faults(SASS_KERNEL(lines), CUDA_ERROR_NOT_SUPPORTED, "waits for another block", 1);
