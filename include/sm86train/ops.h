@@ -193,7 +193,7 @@ SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t
  *
  * Lookup. table [V, C], ids i32 or i64 [...], y [..., C]. An id out of range gives a row of zeros.
  * The backward op uses only the shape of `table`, and gives no gradient to the row that is named by
- * [ignore_label], as with PyTorch's padding_idx.
+ * [ignore_label], as with PyTorch's padding_idx. If that is set and names no row, it is no error.
  *   embedding(table, ids) -> y                embedding_backward(d_y, table, ids) -> d_table
  *
  * Loss [ignore_label]. logits [..., V], labels i32 or i64 [...]. sum, an f32 scalar, adds up

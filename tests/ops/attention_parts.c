@@ -100,6 +100,7 @@ static const struct op_case product_cases[] = {
     {"attention_values", {1, 1, 1, 1, 1, 1}},
     {"attention_values", {2, 0, 3, 2, 1, 8}},
     {"attention_values", {1, 33, 67, 2, 1, 66}, LARGE},
+    {"attention_values", {1, 130, 131, 2, 1, 4}, LARGE},
 };
 
 static void finish_random_product(struct op_case *drawn, uint64_t *seed)

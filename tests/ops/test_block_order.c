@@ -13,7 +13,8 @@
 
 enum {
     MOST_BYTES = 540000, /* of an op's operands */
-    ORDERS = SM86EMU_ORDER_SCATTERED + 2
+    SCORE_BYTES = 16,
+    ORDERS = SM86EMU_ORDER_SCATTERED + 1
 };
 
 /* A test of these would prove nothing if they had shrunk to one block. */
@@ -39,9 +40,12 @@ static struct {
     {"top_k_backward"},
 };
 
+/* With attention's scores, which take time even where they take no memory. */
 static int64_t bytes_of(const struct op_request *request)
 {
-    return bench_bytes(&request->problem, request->problem.extents.rows);
+    const sm86t_extents *extents = &request->problem.extents;
+    int64_t scores = extents->rows * extents->heads * extents->queries * extents->keys;
+    return bench_bytes(&request->problem, extents->rows) + scores * SCORE_BYTES;
 }
 
 /* Halves each size in turn. False if the op will not become small enough. */

@@ -1,82 +1,103 @@
-/* Attention's parts on the CPU. They are plain, since a graph joins them into sdpa. */
+/* Attention's products on the CPU. A task makes a band of one head's result: the GEMM adds it up in
+ * FP32, over the query heads of a group if need be, and it is then scaled and rounded once. */
 #include "ops/attention_parts/attention_parts.h"
 #include "ops/cpu/job.h"
-#include "ops/cpu/row_dot.h"
+#include "ops/matmul/cpu_gemm.h"
 
-/* ---- The products ---- */
+enum {
+    BAND_ROWS = 128
+};
 
-struct product_job {
+struct work {
     struct job job;
     struct head_product product;
+    int64_t worker_floats; /* the band's sums, and then the GEMM's scratch */
 };
 
-/* A row of the result. */
-struct place {
+struct band {
     int64_t batch;
     int64_t head;
-    int64_t token;
+    int64_t first;
+    int64_t rows;
 };
 
-static struct row row_at(const struct product_job *work, int which, struct place place)
+static struct gemm_matrix matrix_of(const struct work *work, int which, int64_t batch, int64_t head)
 {
     const struct head_operand *at = &work->product.operands[which];
-    int64_t offset = place.batch * at->batch_stride + place.head * at->head_stride +
-                     place.token * at->token_stride;
-    struct row first = which == HEAD_RESULT ? job_output_row(&work->job, at->index, 0)
+    struct row whole = which == HEAD_RESULT ? job_output_row(&work->job, at->index, 0)
                                             : job_input_row(&work->job, at->index, 0);
-    return row_slice(first, offset, first.width);
+    int64_t offset = batch * at->batch_stride + head * at->head_stride;
+    return (struct gemm_matrix){row_slice(whole, offset, whole.width), at->token_stride};
 }
 
-/* Each of these gives a vector of the result's row, from column `at`. */
-typedef vec form_function(const struct product_job *work, struct place place, int64_t at);
-
-static vec make_squares(const struct product_job *work, struct place place, int64_t at)
+/* `member` counts the query heads that add up to one key head. */
+static struct gemm gemm_of(const struct work *work, struct band band, int64_t member, float *sums)
 {
-    struct row query = row_at(work, HEAD_LEFT, place);
-    vec sums = vec_zero();
-    for (int lane = 0; lane < VEC_LANES && at + lane < work->product.columns; lane++) {
-        struct place key = {place.batch, place.head / work->product.group, at + lane};
-        sums[lane] = row_dot(query, row_at(work, HEAD_RIGHT, key));
-    }
-    return sums;
-}
-
-static vec make_queries(const struct product_job *work, struct place place, int64_t at)
-{
-    struct row weights = row_at(work, HEAD_LEFT, place);
-    vec sums = vec_zero();
-    for (struct place key = {place.batch, place.head / work->product.group};
-         key.token < work->product.depth; key.token++)
-        sums += row_element(weights, key.token) * row_load(row_at(work, HEAD_RIGHT, key), at);
-    return sums;
-}
-
-static vec make_keys(const struct product_job *work, struct place place, int64_t at)
-{
-    vec sums = vec_zero();
-    for (int64_t member = 0; member < work->product.group; member++) {
-        struct place query = {place.batch, place.head * work->product.group + member};
-        for (; query.token < work->product.depth; query.token++) {
-            float weight = row_element(row_at(work, HEAD_LEFT, query), place.token);
-            sums += weight * row_load(row_at(work, HEAD_RIGHT, query), at);
-        }
-    }
-    return sums;
-}
-
-static void product_rows(const void *context, int64_t begin, int64_t end)
-{
-    static form_function *const forms[] = {
-        [HEAD_SQUARES] = make_squares, [HEAD_QUERIES] = make_queries, [HEAD_KEYS] = make_keys};
-    const struct product_job *work = context;
     const struct head_product *product = &work->product;
-    for (int64_t index = begin; index < end; index++) {
-        int64_t head = index / product->rows;
-        struct place place = {head / product->heads, head % product->heads, index % product->rows};
-        struct row result = row_at(work, HEAD_RESULT, place);
-        FOR_EACH_VECTOR(at, product->columns)
-            row_store(result, at, product->scale * forms[product->form](work, place, at));
+    bool makes_keys = product->form == HEAD_KEYS;
+    int64_t left_head = makes_keys ? band.head * product->group + member : band.head;
+    int64_t right_head = makes_keys ? left_head : band.head / product->group;
+    struct gemm_term term = {product->depth, matrix_of(work, HEAD_LEFT, band.batch, left_head),
+                             matrix_of(work, HEAD_RIGHT, band.batch, right_head)};
+    term.a.first = row_slice(term.a.first, band.first * (makes_keys ? 1 : term.a.stride), 0);
+    term.a.is_transposed = makes_keys;
+    term.b.is_transposed = product->form == HEAD_SQUARES;
+    struct gemm_matrix c = {row_of_floats(sums, product->columns), product->columns};
+    c.first.accumulate = member > 0;
+    return (struct gemm){.rows = band.rows,
+                         .columns = product->columns,
+                         .sum_count = 1,
+                         .sums = {{.terms = {term}, .c = c}},
+                         .vector_set = work->job.call->vector_set};
+}
+
+static int64_t band_floats(const struct head_product *product)
+{
+    return round_up(min_i64(product->rows, BAND_ROWS) * product->columns, CPU_LINE_ELEMENTS);
+}
+
+static struct work work_of(struct job job, const struct head_product *product)
+{
+    struct work work = {job, *product};
+    struct gemm largest =
+        gemm_of(&work, (struct band){.rows = min_i64(product->rows, BAND_ROWS)}, 1, NULL);
+    work.worker_floats = band_floats(product) + gemm_scratch_floats(&largest);
+    return work;
+}
+
+static void make_band(void *context, int64_t task, int worker)
+{
+    const struct work *work = context;
+    const struct head_product *product = &work->product;
+    int64_t bands = divide_up(product->rows, BAND_ROWS);
+    struct band band = {task / bands / product->heads, task / bands % product->heads,
+                        task % bands * BAND_ROWS};
+    band.rows = min_i64(BAND_ROWS, product->rows - band.first);
+    float *sums = (float *)work->job.call->workspace + worker * work->worker_floats;
+    for (int64_t member = 0; member < (product->form == HEAD_KEYS ? product->group : 1); member++) {
+        struct gemm gemm = gemm_of(work, band, member, sums);
+        int64_t blocks = gemm_cut(&gemm, 1);
+        for (int64_t block = 0; block < blocks; block++)
+            gemm_run_task(&gemm, block, sums + band_floats(product));
     }
+
+    struct gemm_matrix result = matrix_of(work, HEAD_RESULT, band.batch, band.head);
+    for (int64_t row = 0; row < band.rows; row++) {
+        struct row from = row_of_floats(sums + row * product->columns, product->columns);
+        struct row to = gemm_stored_row(&result, band.first + row, 0, product->columns);
+        FOR_EACH_VECTOR(at, to.width)
+            row_store(to, at, product->scale * row_load(from, at));
+    }
+}
+
+static size_t products_workspace(const struct op_problem *problem, int threads)
+{
+    struct head_product products[HEAD_PRODUCTS_MOST];
+    struct job job = {problem, &(struct op_call){.rows = 0}};
+    int64_t floats = 0;
+    for (int i = head_products(problem, products) - 1; i >= 0; i--)
+        floats = max_i64(floats, work_of(job, &products[i]).worker_floats);
+    return floats * threads * sizeof(float);
 }
 
 static void products_run(const struct op_problem *problem, const struct op_call *call,
@@ -85,10 +106,13 @@ static void products_run(const struct op_problem *problem, const struct op_call 
     struct head_product products[HEAD_PRODUCTS_MOST];
     int count = head_products(problem, products);
     for (const struct head_product *product = products; product < products + count; product++) {
-        cpu_run_ranges(pool, call->rows * product->heads * product->rows,
-                       product->columns * (product->depth + 1), product_rows,
-                       &(struct product_job){{problem, call}, *product});
+        struct work work = work_of((struct job){problem, call}, product);
+        int64_t heads = call->rows * product->heads;
+        double elements = (double)heads * (double)product->rows * (double)product->columns;
+        cpu_run_tasks(pool, heads * divide_up(product->rows, BAND_ROWS),
+                      elements * (1 + (double)product->depth / CPU_PRODUCTS_PER_ELEMENT), make_band,
+                      &work);
     }
 }
 
-CPU_DEFINE(head_products_cpu, NULL, products_run);
+CPU_DEFINE(head_products_cpu, products_workspace, products_run);

@@ -8,13 +8,23 @@ enum {
     NO_USE = -1
 };
 
+/* Any other id is reported, unless it is the one that the caller has said to ignore. */
+static bool is_row(const struct job *job, int64_t id)
+{
+    const sm86t_attributes *attributes = &job->problem->attributes;
+    int64_t rows = job->problem->extents.depth;
+    if (attributes->has_ignore_label && id == attributes->ignore_label)
+        return id >= 0 && id < rows;
+    return job_check_index(job, id, rows);
+}
+
 static void forward_rows(const void *context, int64_t begin, int64_t end)
 {
     const struct job *job = context;
     for (int64_t index = begin; index < end; index++) {
         struct row y = job_output_row(job, EMBEDDING_Y, index);
         int64_t id = job_integer(job, EMBEDDING_IDS, index);
-        if (job_check_index(job, id, job->problem->extents.depth))
+        if (is_row(job, id))
             row_copy(y, job_input_row(job, EMBEDDING_TABLE, id));
         else
             row_clear(y);
@@ -77,7 +87,7 @@ static void backward_run(const struct op_problem *problem, const struct op_call 
         uses.first[id] = NO_USE;
     for (int64_t index = call->rows - 1; index >= 0; index--) {
         int64_t id = job_integer(&uses.job, EMBEDDING_BACKWARD_IDS, index);
-        if (job_check_index(&uses.job, id, ids) && id != problem->attributes.ignore_label) {
+        if (is_row(&uses.job, id) && id != problem->attributes.ignore_label) {
             uses.next[index] = uses.first[id];
             uses.first[id] = (int32_t)index;
         }

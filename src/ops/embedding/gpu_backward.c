@@ -7,7 +7,7 @@
  * With a large table that search would cost more than the sums. The ids are then cut into at
  * most 32 segments, and a launch first gives each table row a word that marks the segments that
  * hold its id. It uses an atomic OR, whose result does not depend on order. */
-#include "ops/embedding/embedding.h"
+#include "ops/embedding/gpu.h"
 
 #include "base/numbers.h"
 #include "ops/gpu/functions.h"
@@ -56,7 +56,7 @@ static int segment_shift(int64_t ids)
 struct sizes {
     kb_val ids;
     kb_val segment_shift;
-    kb_val table_rows; /* I64 */
+    struct embedding_bounds bounds;
 };
 
 static struct sizes declare_sizes(struct kb *b)
@@ -64,7 +64,7 @@ static struct sizes declare_sizes(struct kb *b)
     struct sizes sizes;
     sizes.ids = kb_param_u32(b, "rows");
     sizes.segment_shift = kb_param_u32(b, "segment_shift");
-    sizes.table_rows = kb_param_i64(b, "table_rows");
+    sizes.bounds = embedding_declare_bounds(b);
     return sizes;
 }
 
@@ -73,7 +73,7 @@ static void pass_sizes(struct gpu_arguments *arguments, const struct op_problem 
 {
     gpu_pass_u32(arguments, call->rows);
     gpu_pass_u32(arguments, segment_shift(call->rows));
-    gpu_pass_i64(arguments, problem->extents.depth);
+    embedding_pass_bounds(arguments, problem);
 }
 
 /* A block clears the marks of its own table rows, and then looks through all the ids for them. */
@@ -86,7 +86,8 @@ static void emit_mark(struct kb *b, const void *operands)
     kb_val thread = kb_thread_id(b, KB_X);
     kb_val threads = kb_u32(b, MARK_THREADS);
     kb_val first = kb_muli(b, kb_block_id(b, KB_X), MARK_ROWS);
-    kb_val owned = kb_min(b, kb_sub(b, kb_low(b, sizes.table_rows), first), kb_u32(b, MARK_ROWS));
+    kb_val owned =
+        kb_min(b, kb_sub(b, kb_low(b, sizes.bounds.table_rows), first), kb_u32(b, MARK_ROWS));
     struct gpu_tensor marks = gpu_at(b, tensors[MARKS], first);
     kb_val cleared = kb_for(b, thread, owned, threads);
     kb_store(b, KB_MEM_I32, gpu_at(b, marks, cleared).address, 0, kb_u32(b, 0));
@@ -95,12 +96,12 @@ static void emit_mark(struct kb *b, const void *operands)
 
     kb_val row = kb_for(b, thread, sizes.ids, threads);
     kb_val id = gpu_load_index(b, KB_NONE, gpu_at(b, tensors[IDS], row));
-    kb_val in_range = kb_lt(b, id, sizes.table_rows);
+    kb_val in_range = kb_lt(b, id, sizes.bounds.table_rows);
     kb_val place = kb_sub(b, kb_low(b, id), first);
     kb_val mark = kb_shl(b, kb_u32(b, 1), kb_shr(b, row, sizes.segment_shift));
     kb_val is_owned = kb_and(b, in_range, kb_lt(b, place, owned));
     kb_atomic_if(b, is_owned, KB_ATOMIC_OR, gpu_at(b, marks, place).address, 0, mark);
-    gpu_raise_flag(b, kb_not(b, in_range), tensors[FLAG]);
+    gpu_raise_flag(b, embedding_is_stray(b, &sizes.bounds, id), tensors[FLAG]);
     kb_end_for(b);
 }
 
@@ -204,7 +205,8 @@ static void search(struct kb *b, const struct scatter *scatter, kb_val from, kb_
     kb_val exists = kb_lt(b, row, to);
     kb_val id = gpu_load_index(b, exists, gpu_at(b, scatter->tensors[IDS], row));
     if (!gpu_present(scatter->tensors[MARKS]))
-        gpu_raise_flag(b, kb_ge(b, id, scatter->sizes.table_rows), scatter->tensors[FLAG]);
+        gpu_raise_flag(b, embedding_is_stray(b, &scatter->sizes.bounds, id),
+                       scatter->tensors[FLAG]);
     kb_val counts = gpu_both(b, exists, scatter->is_trained);
     kb_val found = kb_ballot(b, kb_and(b, counts, kb_eq(b, id, kb_widen(b, scatter->id))));
     kb_var matches = begin_bits(b, found);
@@ -235,11 +237,11 @@ static void emit_scatter(struct kb *b, const void *opaque)
     kb_block_size(b, BLOCK_WARPS * KB_WARP, 1, 1);
     gpu_declare(b, &spec->operands, tensors);
     scatter.sizes = declare_sizes(b);
-    kb_val ignored = spec->has_ignored ? kb_param_u32(b, "ignore_label") : KB_NONE;
+    kb_val ignored = kb_low(b, scatter.sizes.bounds.ignored);
 
     kb_val block = kb_block_id(b, KB_X);
     scatter.id = kb_madi(b, kb_divi(b, block, spec->tiles), BLOCK_WARPS, kb_warp(b));
-    kb_exit_if(b, kb_ge(b, scatter.id, kb_low(b, scatter.sizes.table_rows)));
+    kb_exit_if(b, kb_ge(b, scatter.id, kb_low(b, scatter.sizes.bounds.table_rows)));
     scatter.is_trained = spec->has_ignored ? kb_ne(b, scatter.id, ignored) : KB_NONE;
     int tile_columns = pack_offset(spec, spec->lane_packs);
     kb_val column = kb_madi(b, kb_remi(b, block, spec->tiles), tile_columns,
@@ -276,8 +278,6 @@ static void bind_scatter(struct gpu_arguments *arguments, const void *opaque,
     arguments->grid[0] = is_idle ? 0 : divide_up(problem->extents.depth, BLOCK_WARPS) * spec->tiles;
     gpu_pass_operands(arguments, &spec->operands, call);
     pass_sizes(arguments, problem, call);
-    if (spec->has_ignored)
-        gpu_pass_u32(arguments, problem->attributes.ignore_label);
 }
 
 /* Gives the scatter its marks, and adds the launch that makes them. */

@@ -12,7 +12,7 @@
 #define PARAMETERS  "N=4194304 "
 #define DENSE       TOKENS "N=1024 K=1024"
 #define HEADS       "B=24 Q=256 K=256 H=16 G=16 D=64"
-#define ROTATED     "B=24 T=256 H=16 G=16 D=64 P=256"
+#define ROTATED     "B=24 T=256 H=32 D=64 P=256" /* the heads of q, and then of k */
 #define SCORES      ".=24x16 Q=256 K=256", {.causal = SM86T_CAUSAL_END}
 #define HEAD_MAJOR  "x=24x256x16x64 y=24x16x256x64", {.permutation = {0, 2, 1, 3}}
 #define EXPERTS     DENSE " E=8"
@@ -43,7 +43,7 @@ const struct obligation obligations[OBLIGATION_COUNT] = {
     FORWARD(DenseHMMAForward, {"matmul_nt"}, BF16, {DENSE}),
     FORWARD(AttentionHMMAForward, {"attention_scores", "attention_values"}, BF16, {HEADS}),
     FORWARD(RoutedHMMAForward, {"grouped_matmul_nt"}, BF16, {EXPERTS}),
-    FORWARD(QKVRoPEForward, {"rope_qk"}, BF16, {ROTATED}),
+    FORWARD(QKVRoPEForward, {"rope"}, BF16, {ROTATED}),
     FORWARD(CausalSoftmaxForward256, {"softmax"}, BF16, {SCORES}),
     FORWARD(HeadMajorTokenPermutation, {"permute"}, BF16, {HEAD_MAJOR}),
     FORWARD(TokenHashRoute, {"hash_route"}, F32, {TOKENS "K=1", {.classes = 8}}),
@@ -72,7 +72,7 @@ const struct obligation obligations[OBLIGATION_COUNT] = {
     BACKWARD(LayerNormParameterGradient1024, {"layer_norm_backward"}, F32, {NORM(1024) "-d_x"}),
     BACKWARD(LayerNormParameterGradient64, {"layer_norm_backward"}, F32, {NORM(64) "-d_x"}),
     BACKWARD(LayerNormParameterGradient256, {"layer_norm_backward"}, F32, {NORM(256) "-d_x"}),
-    BACKWARD(QKVRoPEBackward, {"rope_qk_backward"}, BF16, {ROTATED}),
+    BACKWARD(QKVRoPEBackward, {"rope_backward"}, BF16, {ROTATED}),
     BACKWARD(AttentionHMMAReverse, {"attention_values_backward", "attention_scores_backward"}, BF16,
              {HEADS}),
     BACKWARD(SoftmaxBackward256, {"softmax_backward"}, BF16, {SCORES}),
