@@ -57,7 +57,7 @@ bool graph_can_repeat(const sm86t_graph *graph, size_t node)
                 return false;
         }
     }
-    return repeated->contract && !repeated->accumulate;
+    return !repeated->accumulate;
 }
 
 void graph_remove_empty_nodes(sm86t_graph *graph)

@@ -91,7 +91,7 @@ sm86t_status graph_supersede(sm86t_graph *graph)
 {
     for (size_t i = 0; i < graph->node_count && !graph->nodes[i].in_backward; i++) {
         const struct node *node = &graph->nodes[i];
-        if (node->contract && node->contract->backward && !node->is_superseded)
+        if (node->contract->backward && !node->is_superseded)
             TRY(supersede(graph, i));
     }
     return SM86T_OK;
