@@ -7,8 +7,8 @@ enum {
     SIGN = 0x8000,
     BF16_QUIET_BIT = 0x40,
     F16_FRACTION_BITS = 10,
-    F16_INFINITY = 0x7c00,
-    F16_NAN = 0x7e00,
+    HALF_INFINITY = 0x7c00,
+    HALF_NAN = 0x7e00,
     FRACTION_GAP = 23 - F16_FRACTION_BITS,
     BIAS_GAP = 127 - 15
 };
@@ -38,8 +38,8 @@ static float widen_f16(uint16_t half)
     float magnitude = float_of((rest << FRACTION_GAP) + (BIAS_GAP << 23));
     if (rest >> F16_FRACTION_BITS == 0)
         magnitude = (float)rest * 0x1p-24F;
-    else if (rest >= F16_INFINITY)
-        magnitude = rest == F16_INFINITY ? INFINITY : NAN;
+    else if (rest >= HALF_INFINITY)
+        magnitude = rest == HALF_INFINITY ? INFINITY : NAN;
     return half & SIGN ? -magnitude : magnitude;
 }
 
@@ -48,9 +48,9 @@ static uint16_t narrow_f16(float value)
     uint32_t sign = bits_of(value) >> 16 & SIGN;
     float magnitude = fabsf(value);
     if (isnan(value))
-        return sign | F16_NAN;
+        return sign | HALF_NAN;
     if (magnitude >= 0x1p16F)
-        return sign | F16_INFINITY;
+        return sign | HALF_INFINITY;
     if (magnitude < 0x1p-14F)
         return sign | (uint32_t)lrintf(magnitude * 0x1p24F);
     return sign | shift_to_even(bits_of(magnitude) - (BIAS_GAP << 23), FRACTION_GAP);

@@ -93,15 +93,16 @@ static sm86t_status refuse_syntax(const yaml_parser_t *parser, const char *path,
 {
     if (parser->error == YAML_MEMORY_ERROR || !parser->problem)
         return lm_out_of_memory();
-    /* The scanner may find a fault lines after the token that has it. */
-    bool has_start = parser->error == YAML_SCANNER_ERROR && parser->context;
+    /* The scanner may find a fault, other than a tab, lines after the token that has it. */
+    bool is_tab = strstr(parser->problem, " tab ");
+    bool has_start = parser->error == YAML_SCANNER_ERROR && parser->context && !is_tab;
     size_t line = has_start ? parser->context_mark.line : parser->problem_mark.line;
     for (size_t at = 0; parser->error == YAML_READER_ERROR && at < parser->problem_offset; at++)
         line += text[at] == '\n';
     return lm_fail(SM86T_ERROR_FORMAT, "%s:%zu: this is not YAML: %s%s%s%s", path, line + 1,
                    parser->problem, parser->context ? ", " : "",
                    parser->context ? parser->context : "",
-                   text[strcspn(text, "\t")] ? " (indent with spaces, not tabs)" : "");
+                   strstr(text, "\n\t") ? " (indent with spaces, not tabs)" : "");
 }
 
 static sm86t_status read_documents(yaml_parser_t *parser, const char *path, const char *text,
@@ -128,11 +129,22 @@ static sm86t_status read_documents(yaml_parser_t *parser, const char *path, cons
     }
 }
 
+/* YAML allows a tab on a line that is blank or a comment, and libyaml does not. */
+static void untab_empty_lines(char *text)
+{
+    for (char *line = text; *line; line += strcspn(line, "\r\n"), line += *line != '\0') {
+        size_t indent = strspn(line, " \t");
+        if (strchr("#\r\n", line[indent]))
+            memset(line, ' ', indent);
+    }
+}
+
 sm86t_status lm_run_file_read(const char *path, lm_entry_visitor *visit, void *context)
 {
     char *text;
     size_t size;
     LM_TRY(lm_text_read(path, &text, &size));
+    untab_empty_lines(text);
     yaml_parser_t parser;
     sm86t_status status = yaml_parser_initialize(&parser) ? SM86T_OK : lm_out_of_memory();
     if (status == SM86T_OK) {

@@ -18,7 +18,7 @@ sm86t_status lm_scratch_open(struct lm_scratch *scratch, const char *folder)
         folder = getenv("TMPDIR");
     LM_TRY(lm_path_join(scratch->folder, NULL, folder && *folder ? folder : "/var/tmp"));
     char path[PATH_MAX];
-    LM_TRY(lm_path_join(path, scratch->folder, ".sm86train-XXXXXX"));
+    LM_TRY(lm_path_join(path, scratch->folder, LM_SCRATCH_STEM "XXXXXX"));
     int descriptor = mkostemp(path, O_CLOEXEC);
     if (descriptor < 0)
         return cannot_write(scratch);

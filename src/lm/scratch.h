@@ -5,6 +5,9 @@
 
 #include "file.h"
 
+/* Starts the name that one has for a moment, and keeps if the process is killed just then. */
+#define LM_SCRATCH_STEM ".sm86train-"
+
 struct lm_scratch {
     FILE *stream;
     uint64_t size;

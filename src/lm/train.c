@@ -6,6 +6,7 @@
 #include "resolutions.h"
 #include "result.h"
 #include "schedule.h"
+#include "scratch.h"
 #include "trace.h"
 
 #include <math.h>
@@ -60,6 +61,7 @@ static sm86t_status take_out(struct trainer *trainer)
     LM_TRY(lm_checkpoint_find(&trainer->checkpoint, settings->out));
     lm_checkpoint_sweep(&trainer->checkpoint);
     lm_files_sweep(settings->out, "*" LM_TEMPORARY_PATTERN, NULL);
+    lm_files_sweep(settings->out, LM_SCRATCH_STEM "??????", NULL);
     return settings->trace ? sm86t_lm_prepare_folder(settings->trace) : SM86T_OK;
 }
 

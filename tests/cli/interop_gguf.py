@@ -10,7 +10,8 @@ import unittest
 from contextlib import suppress
 from pathlib import Path
 
-from text_tools import END, mixed_text, published, write_tokenizer
+from small_models import CHATML, randomize, write_model
+from text_tools import END, mixed_text, published
 from trainer import TOOLS, TOP, require, require_modules, run
 
 with suppress(ImportError):  # setUpModule reports it
@@ -22,20 +23,6 @@ with suppress(ImportError):  # setUpModule reports it
     import transformers
 
 CONTEXT = 32
-CHATML = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
-LLAMA_3_ROPE = {
-    "rope_type": "llama3",
-    "rope_theta": 500.0,
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 32,
-}
-FAMILIES = {
-    "qwen2": {"tie_word_embeddings": True},
-    "qwen3": {"head_dim": 32},
-    "llama": {"head_dim": 8, "rope_parameters": LLAMA_3_ROPE},
-}
 
 
 def setUpModule() -> None:
@@ -54,14 +41,6 @@ def export(folder: Path, *options: object, name: str = "model.gguf") -> Path:
     return folder / name
 
 
-def randomize(model: "torch.nn.Module", part: str = "") -> None:
-    """Large weights, since small ones hide mistakes."""
-    with torch.no_grad():
-        for name, weight in model.named_parameters():
-            if part in name:
-                weight.normal_(1 if "norm" in name else 0, 0.2)
-
-
 class Exported(unittest.TestCase):
     def setUp(self) -> None:
         scratch = tempfile.TemporaryDirectory()
@@ -69,18 +48,8 @@ class Exported(unittest.TestCase):
         self.scratch = Path(scratch.name)
 
     def make(self, family: str, **changes: object) -> tuple[Path, "transformers.PreTrainedModel"]:
-        """Its vocabulary has rows that no token uses, as Qwen's has."""
-        style = "llama" if family == "llama" else "qwen"
-        folder = write_tokenizer(self.scratch / f"a {family}", style, CHATML, size=600)
-        sizes = {"vocab_size": 640, "hidden_size": 64, "intermediate_size": 96}
-        counts = {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
-        settings = {**sizes, **counts, "bos_token_id": None, "eos_token_id": None}
-        config = transformers.AutoConfig.for_model(family, **settings | FAMILIES[family] | changes)
-        torch.manual_seed(0)
-        model = transformers.AutoModelForCausalLM.from_config(config).eval()
-        randomize(model)
-        model.save_pretrained(folder, max_shard_size="200KB")
-        return folder, model
+        folder = self.scratch / f"a {family}"
+        return folder, write_model(folder, family, **changes)
 
     def assert_same_scores(
         self, model: "torch.nn.Module", begin: int | None, *files: object
