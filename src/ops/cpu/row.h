@@ -18,6 +18,7 @@ struct row {
     int64_t width;
     sm86t_dtype dtype;
     bool accumulate;
+    bool has_no_tail; /* a hint from row_as_plain, which a slice does not keep */
 };
 
 /* `at` counts from the row's start, and is below its width in all that follows. */
@@ -51,6 +52,20 @@ VEC_INLINE struct row row_as(struct row row, sm86t_dtype dtype)
 {
     row.dtype = dtype;
     return row;
+}
+
+/* A plain row is whole vectors of floats, or was left out. Most are, so a hot loop is built twice,
+ * once with its rows marked as plain, which leaves it no branch. */
+VEC_INLINE bool row_is_plain(struct row row)
+{
+    return !row.data || (row.dtype == SM86T_F32 && row.width % VEC_LANES == 0);
+}
+
+/* `is_plain` should be a constant. */
+VEC_INLINE struct row row_as_plain(struct row row, bool is_plain)
+{
+    return (struct row){row.data, row.width, is_plain ? SM86T_F32 : row.dtype, row.accumulate,
+                        is_plain};
 }
 
 /* The `width` elements of an operand that start at element `offset`. */
@@ -95,7 +110,7 @@ VEC_INLINE bool row_is_tail(int64_t width, int64_t at)
 /* Lanes past the end are zero. */
 VEC_INLINE vec row_load(struct row row, int64_t at)
 {
-    if (row_is_tail(row.width, at))
+    if (!row.has_no_tail && row_is_tail(row.width, at))
         return row_load_tail(row_address(row, at), row.width - at, row.dtype);
     if (row.dtype == SM86T_F32)
         return vec_load((const float *)row.data + at);
@@ -108,7 +123,7 @@ VEC_INLINE void row_store(struct row row, int64_t at, vec value)
 {
     if (row.accumulate)
         value += row_load(row, at);
-    if (row_is_tail(row.width, at))
+    if (!row.has_no_tail && row_is_tail(row.width, at))
         row_store_tail(row_address(row, at), row.width - at, row.dtype, value);
     else if (row.dtype == SM86T_F32)
         vec_store((float *)row.data + at, value);
@@ -135,11 +150,9 @@ VEC_INLINE vec row_pad(int64_t width, int64_t at, vec value, float padding)
     return value;
 }
 
-VEC_INLINE void row_copy(struct row to, struct row from)
-{
-    FOR_EACH_VECTOR(at, to.width)
-        row_store(to, at, row_load(from, at));
-}
+/* As row_store(to, at, row_load(from, at)) over the width of `to`. */
+#define row_copy SIMD_NAME(row_copy)
+void row_copy(struct row to, struct row from);
 
 /* Writes the row as floats, then zeros up to `padded`, which is a whole number of vectors. */
 VEC_INLINE void row_unpack(float *to, int64_t padded, struct row from)

@@ -1,4 +1,5 @@
-/* The rows of formulas.h on the CPU: one loop over rows, built once around each formula. */
+/* The rows of formulas.h on the CPU: a loop over floats for each formula, and one way to bring any
+ * other row to it. */
 #include "ops/elementwise/cpu_formulas.h"
 
 #include "runtime/cpu/vector_math.h"
@@ -42,33 +43,85 @@ VEC_INLINE vec normal_cdf(vec x)
 #define NORMAL_CDF(x) normal_cdf(x)
 #define NORMAL_PDF(x) (gaussian(x) * INVERSE_SQRT_2_PI)
 
+enum {
+    STAGED_ELEMENTS = 256 /* at a time */
+};
+
+/* `count` is whole vectors. It reads all of a vector's inputs before it writes an output, which
+ * makes it safe in place. */
+typedef void float_loop(float *const *to, const float *const *from, int64_t count);
+
+static bool is_in_floats(struct row row)
+{
+    return row.data && row.dtype == SM86T_F32 && !row.accumulate && row.width % VEC_LANES == 0;
+}
+
+/* Rows of another type, short ends, and outputs that accumulate or were left out go by a buffer. */
+static void apply_staged(float_loop *loop, int inputs, int outputs, const struct row *output_rows,
+                         const struct row *input_rows, int64_t start)
+{
+    _Alignas(ROW_LINE_BYTES) float staged_inputs[FORMULA_MOST_INPUTS][STAGED_ELEMENTS];
+    _Alignas(ROW_LINE_BYTES) float staged_outputs[FORMULA_MOST_OUTPUTS][STAGED_ELEMENTS];
+    const float *from[FORMULA_MOST_INPUTS];
+    float *to[FORMULA_MOST_OUTPUTS];
+    int64_t count = min_i64(STAGED_ELEMENTS, input_rows[0].width - start);
+    int64_t padded = round_up(count, VEC_LANES);
+    for (int i = 0; i < inputs; i++) {
+        struct row row = row_slice(input_rows[i], start, count);
+        from[i] = is_in_floats(row) ? (const float *)row.data : staged_inputs[i];
+        if (from[i] == staged_inputs[i]) {
+            vec_store(&staged_inputs[i][padded - VEC_LANES], vec_zero());
+            row_copy(row_of_floats(staged_inputs[i], count), row);
+        }
+    }
+    for (int i = 0; i < outputs; i++) {
+        struct row row = row_slice(output_rows[i], start, count);
+        to[i] = output_rows[i].data && is_in_floats(row) ? (float *)row.data : staged_outputs[i];
+    }
+    loop(to, from, padded);
+    for (int i = 0; i < outputs; i++) {
+        if (output_rows[i].data && to[i] == staged_outputs[i])
+            row_copy(row_slice(output_rows[i], start, count), row_of_floats(to[i], count));
+    }
+}
+
+static __attribute__((noinline)) void apply(float_loop *loop, int inputs, int outputs,
+                                            const struct row *output_rows,
+                                            const struct row *input_rows)
+{
+    const float *from[FORMULA_MOST_INPUTS];
+    float *to[FORMULA_MOST_OUTPUTS];
+    int64_t width = input_rows[0].width;
+    bool is_direct = true;
+    for (int i = 0; i < inputs; i++) {
+        from[i] = (const float *)input_rows[i].data;
+        is_direct &= is_in_floats(row_slice(input_rows[i], 0, width));
+    }
+    for (int i = 0; i < outputs; i++) {
+        to[i] = (float *)output_rows[i].data;
+        is_direct &= is_in_floats(row_slice(output_rows[i], 0, width));
+    }
+    if (is_direct)
+        loop(to, from, width);
+    for (int64_t start = 0; !is_direct && start < width; start += STAGED_ELEMENTS)
+        apply_staged(loop, inputs, outputs, output_rows, input_rows, start);
+}
+
 typedef void formula(vec *out, const vec *in);
 
-/* Reads all of a vector's inputs before it writes an output, which makes it safe in place. */
-VEC_INLINE void apply(formula *compute, int inputs, int outputs, const struct row *output_rows,
-                      const struct row *input_rows)
+VEC_INLINE void loop_over(formula *compute, int inputs, int outputs, float *const *restrict to,
+                          const float *const *restrict from, int64_t count)
 {
-    int64_t width = input_rows[0].width;
-    struct row from[FORMULA_MOST_INPUTS];
-    struct row to[FORMULA_MOST_OUTPUTS];
-    VEC_UNROLL
-    for (int i = 0; i < inputs; i++)
-        from[i] = row_slice(input_rows[i], 0, width);
-    VEC_UNROLL
-    for (int i = 0; i < outputs; i++)
-        to[i] = row_slice(output_rows[i], 0, width);
-    FOR_EACH_VECTOR(at, width) {
+    FOR_EACH_VECTOR(at, count) {
         vec in[FORMULA_MOST_INPUTS];
         vec out[FORMULA_MOST_OUTPUTS];
         VEC_UNROLL
         for (int i = 0; i < inputs; i++)
-            in[i] = row_load(from[i], at);
+            in[i] = vec_load(from[i] + at);
         compute(out, in);
         VEC_UNROLL
-        for (int i = 0; i < outputs; i++) {
-            if (to[i].data)
-                row_store(to[i], at, out[i]);
-        }
+        for (int i = 0; i < outputs; i++)
+            vec_store(to[i] + at, out[i]);
     }
 }
 
@@ -77,9 +130,13 @@ VEC_INLINE void apply(formula *compute, int inputs, int outputs, const struct ro
     {                                                                                              \
         FORMULA_BODY(vec, inputs, __VA_ARGS__)                                                     \
     }                                                                                              \
+    static void loop_##name(float *const *to, const float *const *from, int64_t count)             \
+    {                                                                                              \
+        loop_over(compute_##name, LIST_COUNT inputs, LIST_COUNT(__VA_ARGS__), to, from, count);    \
+    }                                                                                              \
     static void apply_##name(const struct row *to, const struct row *from)                         \
     {                                                                                              \
-        apply(compute_##name, LIST_COUNT inputs, LIST_COUNT(__VA_ARGS__), to, from);               \
+        apply(loop_##name, LIST_COUNT inputs, LIST_COUNT(__VA_ARGS__), to, from);                  \
     }
 EACH_FORMULA
 #undef FORMULA

@@ -188,18 +188,15 @@ static struct gemm_matrix band_of_accumulator(const struct task *task, int sum,
 static void round_in_place(const struct row *outputs, const struct row *inputs)
 {
     float *floats = (float *)inputs->data;
+    int64_t width = inputs->width;
     sm86t_dtype dtype = outputs->dtype;
-    FOR_EACH_VECTOR(at, inputs->width)
+    FOR_EACH_VECTOR(at, width)
         vec_store(floats + at, row_round(dtype, vec_load(floats + at)));
 }
 
 static void round_into(const struct row *outputs, const struct row *inputs)
 {
-    struct row from = row_of_floats((const float *)inputs->data, outputs->width);
-    if (outputs->dtype == SM86T_BF16)
-        row_copy((struct row){outputs->data, from.width, SM86T_BF16}, from);
-    else
-        row_copy((struct row){outputs->data, from.width, outputs->dtype}, from);
+    row_copy((struct row){outputs->data, outputs->width, outputs->dtype}, *inputs);
 }
 
 static void round_band(const struct task *task, struct gemm_span band)

@@ -1,7 +1,6 @@
 /* RMSNorm and LayerNorm on the CPU. RMSNorm is LayerNorm with a mean of zero. */
 #include "ops/contract.h"
 #include "ops/cpu/job.h"
-#include "ops/elementwise/cpu_formulas.h"
 #include "ops/norm/norm.h"
 
 enum {
@@ -55,36 +54,66 @@ ROW_DEFINE_SUM(sum_of_squared_deviation, squared_deviation)
 ROW_DEFINE_SUM(sum_of_d_normalised, d_normalised)
 ROW_DEFINE_SUM(sum_of_d_times_normalised, d_times_normalised)
 
-/* Adds the residual. `shift` is 1 if there is one, and moves on the operands that follow x and y.
- */
-VEC_INLINE struct norm_row forward_row(const struct job *job, int64_t index, int shift)
+/* A row of an operand, with the width as the compiler knows it. */
+VEC_INLINE struct row input_row(const struct job *job, int input, int64_t index, bool is_plain)
 {
-    int64_t width = job->problem->extents.width;
-    struct row x = job_input_row(job, NORM_X, index);
-    struct row addend = {0};
-    if (shift)
-        addend = job_input_row(job, NORM_X + shift, index);
-    if (shift && job_has_output(job, NORM_Y + shift)) {
-        struct row sum = job_output_row(job, NORM_Y + shift, index);
-        formula_functions[ELEMENTWISE_ADD](&sum, (struct row[]){x, addend});
-        x = sum;
-        addend.data = NULL;
-    }
-    return (struct norm_row){row_slice(x, 0, width), row_slice(addend, 0, width),
-                             row_slice(job_input_row(job, NORM_WEIGHT + shift, 0), 0, width)};
+    const struct operand *operand = &job->problem->inputs[input];
+    struct row first = {(char *)job->call->inputs[input], 0, is_plain ? SM86T_F32 : operand->dtype};
+    return row_as_plain(row_slice(first, index * operand->row_stride, job->problem->extents.width),
+                        is_plain);
 }
 
-static void forward_rows(const void *context, int64_t begin, int64_t end)
+VEC_INLINE struct row output_row(const struct job *job, int output, int64_t index, bool is_plain)
 {
-    const struct job *job = context;
+    struct row row = job_output_row(job, output, index);
+    return row_as_plain(row_slice(row, 0, job->problem->extents.width), is_plain);
+}
+
+/* Whether the first inputs and outputs are. */
+static bool are_plain(const struct job *job, int inputs, int outputs)
+{
+    bool all = true;
+    for (int i = 0; i < inputs; i++)
+        all &= row_is_plain(job_input_row(job, i, 0));
+    for (int i = 0; i < outputs; i++)
+        all &= row_is_plain(job_output_row(job, i, 0));
+    return all;
+}
+
+/* Adds the residual. `shift` is 1 if there is one, and moves on the operands that follow x and y.
+ */
+VEC_INLINE struct norm_row forward_row(const struct job *job, int64_t index, int shift,
+                                       bool is_plain)
+{
+    struct norm_row row = {input_row(job, NORM_X, index, is_plain),
+                           input_row(job, NORM_X + shift, index, is_plain),
+                           input_row(job, NORM_WEIGHT + shift, 0, is_plain)};
+    if (shift && job_has_output(job, NORM_Y + shift)) {
+        struct row sum = output_row(job, NORM_Y + shift, index, is_plain);
+        FOR_EACH_VECTOR(at, sum.width)
+            row_store(sum, at, row_load(row.x, at) + row_load(row.addend, at));
+        row.x = sum;
+    }
+    if (!shift || job_has_output(job, NORM_Y + shift))
+        row.addend.data = NULL;
+    return row;
+}
+
+static int shift_of(const struct op_problem *problem)
+{
+    return problem->contract->fused_by == SM86T_PROVIDER_RESIDUAL_NORM;
+}
+
+VEC_INLINE void normalise_rows(const struct job *job, int64_t begin, int64_t end, bool is_plain)
+{
     const struct op_problem *problem = job->problem;
-    int shift = problem->contract->fused_by == SM86T_PROVIDER_RESIDUAL_NORM;
+    int shift = shift_of(problem);
     bool is_centred = norm_is_centred(problem);
     int64_t width = problem->extents.width;
-    struct row bias = row_slice(job_input_row(job, NORM_BIAS + shift, 0), 0, width);
+    struct row bias = input_row(job, NORM_BIAS + shift, 0, is_plain);
     for (int64_t index = begin; index < end; index++) {
-        struct row y = row_slice(job_output_row(job, NORM_Y, index), 0, width);
-        struct norm_row row = forward_row(job, index, shift);
+        struct row y = output_row(job, NORM_Y, index, is_plain);
+        struct norm_row row = forward_row(job, index, shift, is_plain);
         if (is_centred) {
             /* The second pass wins back the digits that a large mean costs the first. */
             for (int pass = 0; pass < 2; pass++)
@@ -99,6 +128,16 @@ static void forward_rows(const void *context, int64_t begin, int64_t end)
             row_store(y, at, vec_fma(normalised(&row, at), row_load(row.weight, at), offset));
         }
     }
+}
+
+static void forward_rows(const void *context, int64_t begin, int64_t end)
+{
+    const struct job *job = context;
+    int shift = shift_of(job->problem);
+    if (VEC_IS_WIDE && are_plain(job, NORM_BIAS + shift + 1, NORM_Y + shift + 1))
+        normalise_rows(job, begin, end, true);
+    else
+        normalise_rows(job, begin, end, false);
 }
 
 static void forward_run(const struct op_problem *problem, const struct op_call *call,
@@ -134,18 +173,18 @@ static float *slab_sums(const struct job *job, int64_t slab, int output)
     return (float *)job->call->workspace + index * sums_width(job->problem);
 }
 
-static void backward_row(const struct job *job, int64_t index, float *weight_sums, float *bias_sums)
+VEC_INLINE void backward_row(const struct job *job, int64_t index, float *weight_sums,
+                             float *bias_sums, bool is_centred, bool is_plain)
 {
     const void *const *inputs = job->call->inputs;
-    bool is_centred = norm_is_centred(job->problem);
     int64_t width = job->problem->extents.width;
-    struct row d_x = row_slice(job_output_row(job, NORM_D_X, index), 0, width);
+    struct row d_x = output_row(job, NORM_D_X, index, is_plain);
     const struct norm_row row = {
-        .x = row_slice(job_input_row(job, NORM_BACKWARD_X, index), 0, width),
-        .weight = row_slice(job_input_row(job, NORM_BACKWARD_WEIGHT, 0), 0, width),
-        .d_y = row_slice(job_input_row(job, NORM_BACKWARD_D_Y, index), 0, width),
+        .x = input_row(job, NORM_BACKWARD_X, index, is_plain),
+        .weight = input_row(job, NORM_BACKWARD_WEIGHT, 0, is_plain),
+        .d_y = input_row(job, NORM_BACKWARD_D_Y, index, is_plain),
         .mean = is_centred ? ((const float *)inputs[NORM_BACKWARD_MEAN])[index] : 0.0f,
-        .rstd = ((const float *)inputs[norm_rstd_input(job->problem)])[index],
+        .rstd = ((const float *)inputs[NORM_BACKWARD_MEAN + is_centred])[index],
     };
     float through_mean =
         d_x.data && is_centred ? sum_of_d_normalised(width, &row) / (float)width : 0.0f;
@@ -171,9 +210,15 @@ static void backward_slab(void *context, int64_t slab, int worker)
     float *weight_sums = slab_sums(job, slab, NORM_D_WEIGHT);
     float *bias_sums = slab_sums(job, slab, NORM_D_BIAS);
     row_clear(row_of_floats(weight_sums, 2 * sums_width(job->problem)));
+    bool is_centred = norm_is_centred(job->problem);
+    bool is_plain = VEC_IS_WIDE && are_plain(job, NORM_BACKWARD_WEIGHT + 1, NORM_D_X + 1);
     int64_t end = cpu_part_start(rows, slabs, slab + 1);
-    for (int64_t index = cpu_part_start(rows, slabs, slab); index < end; index++)
-        backward_row(job, index, weight_sums, bias_sums);
+    for (int64_t index = cpu_part_start(rows, slabs, slab); index < end; index++) {
+        if (is_plain)
+            backward_row(job, index, weight_sums, bias_sums, is_centred, true);
+        else
+            backward_row(job, index, weight_sums, bias_sums, is_centred, false);
+    }
 }
 
 /* The range counts vectors. */

@@ -21,19 +21,25 @@ struct token {
     float direction;
 };
 
-static void turn_halves(const struct token *token)
+VEC_INLINE struct row half_of(struct row row, int64_t at, int64_t half, bool is_plain)
+{
+    return row_as_plain(row_slice(row_as_plain(row, is_plain), at, half), is_plain);
+}
+
+VEC_INLINE void turn_halves(const struct token *token, bool is_plain)
 {
     int64_t half = token->cosines.width;
     FOR_EACH_VECTOR(at, half) {
-        vec cosine = row_load(token->cosines, at);
-        vec sine = row_load(token->sines, at) * token->direction;
+        vec cosine = row_load(row_as_plain(token->cosines, is_plain), at);
+        vec sine = row_load(row_as_plain(token->sines, is_plain), at) * token->direction;
         for (int64_t head = 0; head < token->heads; head++) {
             int64_t from = head * token->x_head_stride;
             int64_t to = head * token->y_head_stride;
-            vec a = row_load(row_slice(token->x, from, half), at);
-            vec b = row_load(row_slice(token->x, from + half, half), at);
-            row_store(row_slice(token->y, to, half), at, vec_fma(a, cosine, -(b * sine)));
-            row_store(row_slice(token->y, to + half, half), at, vec_fma(b, cosine, a * sine));
+            vec a = row_load(half_of(token->x, from, half, is_plain), at);
+            vec b = row_load(half_of(token->x, from + half, half, is_plain), at);
+            row_store(half_of(token->y, to, half, is_plain), at, vec_fma(a, cosine, -(b * sine)));
+            row_store(half_of(token->y, to + half, half, is_plain), at,
+                      vec_fma(b, cosine, a * sine));
         }
     }
 }
@@ -72,8 +78,8 @@ struct rope {
 };
 
 /* No angles means a position out of range. */
-static void turn_token(const struct rope *rope, int tensor, int64_t batch, int64_t time,
-                       struct row angles)
+VEC_INLINE void turn_token(const struct rope *rope, int tensor, int64_t batch, int64_t time,
+                           const float *angles, bool is_plain)
 {
     const struct op_problem *problem = rope->job.problem;
     const struct operand *x = &problem->inputs[tensor];
@@ -85,36 +91,60 @@ static void turn_token(const struct rope *rope, int tensor, int64_t batch, int64
         .x_head_stride = x->strides[HEAD],
         .y_head_stride = y->strides[HEAD],
         .heads = x->shape[HEAD],
-        .cosines = row_slice(angles, 0, width / 2),
-        .sines = row_slice(angles, width / 2, width / 2),
         .direction = rope->direction,
     };
-    if (!angles.data) {
+    if (!angles) {
         for (int64_t head = 0; head < token.heads; head++)
             row_clear(row_slice(token.y, head * token.y_head_stride, width));
-    } else if (problem->attributes.rope_pairing == SM86T_ROPE_ADJACENT) {
+        return;
+    }
+    token.cosines = row_of_floats(angles, width / 2);
+    token.sines = row_of_floats(angles + width / 2, width / 2);
+    if (!is_plain && problem->attributes.rope_pairing == SM86T_ROPE_ADJACENT)
         turn_adjacent(&token);
-    } else {
-        turn_halves(&token);
+    else
+        turn_halves(&token, is_plain);
+}
+
+/* Whether a tensor is turned by halves that are plain rows. */
+static bool has_plain_halves(const struct op_problem *problem, int tensor)
+{
+    return problem->attributes.rope_pairing != SM86T_ROPE_ADJACENT &&
+           problem->extents.depth % (2 * VEC_LANES) == 0 &&
+           problem->inputs[tensor].dtype == SM86T_F32 &&
+           problem->outputs[tensor].dtype == SM86T_F32;
+}
+
+VEC_INLINE void turn_tensor(const struct rope *rope, int tensor, int64_t begin, int64_t end,
+                            bool is_plain)
+{
+    const struct job *job = &rope->job;
+    int64_t length = job->problem->extents.queries;
+    int64_t batch = begin / length;
+    int64_t time = begin % length;
+    for (int64_t index = begin; index < end; index++) {
+        int64_t position =
+            job->call->inputs[rope->positions] ? job_integer(job, rope->positions, index) : time;
+        const float *angles = NULL;
+        if (job_check_index(job, position, job->problem->inputs[rope->table].rows))
+            angles = (const float *)job_input_row(job, rope->table, position).data;
+        if (job_has_output(job, tensor))
+            turn_token(rope, tensor, batch, time, angles, is_plain);
+        if (++time == length) {
+            time = 0;
+            batch++;
+        }
     }
 }
 
 static void turn_tokens(const void *context, int64_t begin, int64_t end)
 {
     const struct rope *rope = context;
-    const struct job *job = &rope->job;
-    int64_t length = job->problem->extents.queries;
-    for (int64_t index = begin; index < end; index++) {
-        int64_t time = index % length;
-        int64_t position =
-            job->call->inputs[rope->positions] ? job_integer(job, rope->positions, index) : time;
-        struct row angles = {0};
-        if (job_check_index(job, position, job->problem->inputs[rope->table].rows))
-            angles = job_input_row(job, rope->table, position);
-        for (int tensor = 0; tensor < rope->tensors; tensor++) {
-            if (job_has_output(job, tensor))
-                turn_token(rope, tensor, index / length, time, angles);
-        }
+    for (int tensor = 0; tensor < rope->tensors; tensor++) {
+        if (VEC_IS_WIDE && has_plain_halves(rope->job.problem, tensor))
+            turn_tensor(rope, tensor, begin, end, true);
+        else
+            turn_tensor(rope, tensor, begin, end, false);
     }
 }
 

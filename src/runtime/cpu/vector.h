@@ -10,7 +10,8 @@
 
 enum {
     VEC_QUAD = 4,
-    VEC_HAS_PAIRS = VEC_LANES == 16, /* whether vec_dot_pairs may be an instruction */
+    VEC_IS_WIDE = VEC_LANES > VEC_QUAD, /* and so worth loops for special cases */
+    VEC_HAS_PAIRS = VEC_LANES == 16,    /* whether vec_dot_pairs may be an instruction */
     VEC_BF16_SHIFT = 16,
     VEC_BF16_NAN = 0x7fff,
     VEC_INFINITY_BITS = 0x7f800000,
