@@ -113,7 +113,8 @@ def compare_steps(shape: Shape, options: Options) -> None:
     )
     print(
         f"  FMA peak: {peak / 1e9:.0f} GFLOP/s, of which its own loop kept up {steadiness:.0%}\n"
-        f"  our share of it: {share:.0%};"
+        f"  our share of what the loop kept up: {share / steadiness:.0%}\n"
+        f"  our share of the peak: {share:.0%};"
         f" at least {target.share:.0%}: {verdict(share >= target.share)}\n"
         f"  ratio to the best PyTorch: {ratio:.2f}; at least {target.ratio}: {outcome}\n"
         f"  peak memory: at most {target.mebibytes} MiB: {verdict(memory <= target.mebibytes)}"

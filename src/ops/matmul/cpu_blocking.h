@@ -21,9 +21,11 @@ struct gemm_span {
     int64_t count;
 };
 
+/* A block, or a slice of one. */
 struct gemm_block {
     struct gemm_span rows;
     struct gemm_span columns;
+    int64_t whole_rows; /* of the block */
 };
 
 enum gemm_method {

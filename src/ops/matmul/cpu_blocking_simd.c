@@ -9,6 +9,7 @@ enum {
     DEPTH_UNIT = 32,             /* passes start at whole cache lines of any type */
     MOST_COLUMNS = 512,          /* of one block */
     MOST_STAGED_ROWS = 768,
+    SLICE_ROWS = 2 * GEMM_BAND_ROWS,
 
     /* 3/8 of the second-level cache that processors with vectors this wide mostly have. */
     PACKED_B_FLOATS = VEC_LANES > 8 ? 98304 : 49152,
@@ -65,6 +66,7 @@ struct depths {
     int64_t total;
     int64_t of_a_term;
     int64_t words_of_a_pass;
+    int64_t words; /* of all the passes */
 };
 
 static struct depths depths_of(const struct gemm *gemm)
@@ -78,6 +80,7 @@ static struct depths depths_of(const struct gemm *gemm)
             enum gemm_method method = method_of(gemm, term);
             if (term->depth == 0 || method == GEMM_THIN)
                 continue;
+            depths.words += method == GEMM_PAIRS ? (term->depth + 1) / 2 : term->depth;
             int64_t longest =
                 cpu_aligned_part_start(term->depth, DEPTH_UNIT, pass_count(term, method), 1);
             depths.words_of_a_pass =
@@ -90,10 +93,11 @@ static struct depths depths_of(const struct gemm *gemm)
 
 struct gemm_buffers gemm_buffers_of(const struct gemm *gemm)
 {
-    int64_t words = min_i64(depths_of(gemm).of_a_term, MOST_WORDS);
+    struct depths depths = depths_of(gemm);
+    int64_t words = min_i64(depths.of_a_term, MOST_WORDS);
     int64_t columns = round_up(min_i64(gemm->columns, MOST_COLUMNS), CPU_LINE_ELEMENTS);
     struct gemm_buffers buffers = {GEMM_BAND_ROWS * round_up(words, CPU_LINE_ELEMENTS),
-                                   min_i64(PACKED_B_FLOATS, words * columns), columns};
+                                   min_i64(PACKED_B_FLOATS, depths.total * columns), columns};
     for (int i = 0; i < gemm->sum_count; i++) {
         int64_t most_rows = gemm_is_done_by_band(gemm, i) ? GEMM_BAND_ROWS : MOST_STAGED_ROWS;
         if (gemm_is_staged(&gemm->sums[i], gemm->columns))
@@ -141,6 +145,8 @@ static double cut_cost(const struct gemm *gemm, int64_t row_parts, int64_t colum
  * threads' last round. */
 int64_t gemm_cut(struct gemm *gemm, int threads)
 {
+    gemm->row_parts = gemm->column_parts = 0;
+    gemm->slices = 1;
     if (gemm->rows == 0 || gemm->columns == 0)
         return 0;
     int64_t most_columns = min_i64(MOST_COLUMNS, PACKED_B_FLOATS / depths_of(gemm).words_of_a_pass);
@@ -173,8 +179,23 @@ static struct gemm_span span_of(int64_t count, int64_t unit, int64_t parts, int6
 
 struct gemm_block gemm_block_of(const struct gemm *gemm, int64_t task)
 {
+    int64_t block = task / gemm->slices;
+    struct gemm_span rows =
+        span_of(gemm->rows, TILE_ROWS, gemm->row_parts, block / gemm->column_parts);
+    struct gemm_span slice = span_of(rows.count, TILE_ROWS, gemm->slices, task % gemm->slices);
     return (struct gemm_block){
-        span_of(gemm->rows, TILE_ROWS, gemm->row_parts, task / gemm->column_parts),
-        span_of(gemm->columns, TILE_COLUMNS, gemm->column_parts, task % gemm->column_parts),
+        {rows.first + slice.first, slice.count},
+        span_of(gemm->columns, TILE_COLUMNS, gemm->column_parts, block % gemm->column_parts),
+        rows.count,
     };
+}
+
+int64_t gemm_slice(struct gemm *gemm)
+{
+    if (gemm->row_parts == 0)
+        return 0;
+    int64_t widest = round_up(gemm_block_of(gemm, 0).columns.count, TILE_COLUMNS);
+    if (depths_of(gemm).words * widest <= PACKED_B_FLOATS)
+        gemm->slices = max_i64(gemm->rows / gemm->row_parts / SLICE_ROWS, 1);
+    return gemm->row_parts * gemm->column_parts * gemm->slices;
 }

@@ -58,6 +58,7 @@ struct gemm {
     /* How the sums are cut into blocks, which changes no bit of them. */
     int64_t row_parts;
     int64_t column_parts;
+    int64_t slices; /* of a block's rows, each a task */
 };
 
 /* The floats that a task needs. It reads only the sizes and types, and does not fall as the rows or
@@ -72,6 +73,15 @@ double gemm_cost(const struct gemm *gemm);
 /* Cuts the sums into blocks for this many threads, and counts the tasks. */
 #define gemm_cut SIMD_NAME(gemm_cut)
 int64_t gemm_cut(struct gemm *gemm, int threads);
+
+/* After gemm_cut: cuts the blocks into slices, if a task's scratch can hold all of a block's b, and
+ * counts the tasks again. A thread that is ahead can then take a little from one that is behind. */
+#define gemm_slice SIMD_NAME(gemm_slice)
+int64_t gemm_slice(struct gemm *gemm);
+
+/* For a task whose scratch last served another slice of its block, and so holds the packed b. */
+#define gemm_run_next_slice SIMD_NAME(gemm_run_next_slice)
+void gemm_run_next_slice(const struct gemm *gemm, int64_t task, float *scratch);
 
 #define gemm_run_task SIMD_NAME(gemm_run_task)
 void gemm_run_task(const struct gemm *gemm, int64_t task, float *scratch);

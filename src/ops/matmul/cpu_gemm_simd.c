@@ -24,7 +24,9 @@ struct position {
 struct task {
     const struct gemm *gemm;
     float *packed_a;
-    float *packed_b;
+    float *packed_b; /* of this pass */
+    bool is_packed;
+    bool next_is_packed;
     float *bias;
     struct accumulator accumulators[GEMM_MOST_SUMS];
     struct position now;
@@ -122,7 +124,8 @@ static void plan_fetches(struct lookahead *ahead, const struct task *task, struc
     }
     if (next->pass.depth.count == 0)
         return;
-    fetch_next_b(ahead, task, band);
+    if (!task->next_is_packed)
+        fetch_next_b(ahead, task, band);
     if (following.count > 0)
         return;
     struct gemm_span first = band_at(next->block, next->block.rows.first);
@@ -130,7 +133,8 @@ static void plan_fetches(struct lookahead *ahead, const struct task *task, struc
     fetch(ahead, LOOKAHEAD_READ, &next->pass.term->a, first, next->pass.depth);
     if (!next->pass.is_first)
         fetch_accumulator(ahead, LOOKAHEAD_WRITE, task, next->sum, first);
-    else if (next->block.rows.first == now->block.rows.first) /* else it may be another thread's */
+    else if (task->next_is_packed ||
+             next->block.rows.first == now->block.rows.first) /* else it may be another thread's */
         fetch(ahead, LOOKAHEAD_WRITE, &sum->c, first, next->block.columns);
 }
 
@@ -257,7 +261,7 @@ static void run_pass(const struct task *task)
     bool tiles_can_start = !sum->c.first.accumulate || (!sum->bias.data && !accumulator->is_staged);
     bool must_start = pass->is_first && !(is_tiled && tiles_can_start);
     if (is_tiled)
-        gemm_pack_b(&product, pass, block, task->packed_b, task->packed_a);
+        gemm_pack_b(&product, pass, block, task->packed_b, task->is_packed ? NULL : task->packed_a);
     for (struct gemm_span band = band_at(block, block.rows.first); band.count > 0;
          band = band_at(block, band.first + band.count)) {
         for (int64_t i = 0; must_start && i < band.count; i++)
@@ -301,24 +305,47 @@ static void take_buffers(struct task *task, struct gemm_block block, float *scra
 }
 
 /* A thread mostly takes tasks in order, so the last pass of one fetches for the next. */
-void gemm_run_task(const struct gemm *gemm, int64_t number, float *scratch)
+static void find_next(struct task *task, int64_t number, int64_t pass)
+{
+    const struct gemm *gemm = task->gemm;
+    const struct position *now = &task->now;
+    task->next_is_packed = task->is_packed;
+    if (!now->pass.is_last) {
+        task->next.pass = gemm_pass_of(gemm, now->sum, pass + 1);
+    } else if (now->sum + 1 < gemm->sum_count) {
+        task->next = start_of(gemm, now->block, now->sum + 1);
+    } else if (number + 1 < gemm->row_parts * gemm->column_parts * gemm->slices) {
+        task->next = start_of(gemm, gemm_block_of(gemm, number + 1), 0);
+        task->next_is_packed = (number + 1) % gemm->slices != 0;
+    } else {
+        task->next.pass.depth.count = 0;
+    }
+}
+
+static void run_task(const struct gemm *gemm, int64_t number, float *scratch, bool is_packed)
 {
     struct gemm_block block = gemm_block_of(gemm, number);
-    struct task task = {gemm, .next = start_of(gemm, block, 0)};
+    struct task task = {gemm, .is_packed = is_packed, .next = start_of(gemm, block, 0)};
     take_buffers(&task, block, scratch);
     for (int sum = 0; sum < gemm->sum_count; sum++) {
-        int64_t passes = 0;
+        int64_t pass = 0;
         do {
             task.now = task.next;
-            if (!task.now.pass.is_last)
-                task.next.pass = gemm_pass_of(gemm, sum, ++passes);
-            else if (sum + 1 < gemm->sum_count)
-                task.next = start_of(gemm, block, sum + 1);
-            else if (number + 1 < gemm->row_parts * gemm->column_parts)
-                task.next = start_of(gemm, gemm_block_of(gemm, number + 1), 0);
-            else
-                task.next.pass.depth.count = 0;
+            find_next(&task, number, pass++);
             run_pass(&task);
+            if (gemm->slices > 1) /* then each pass keeps a b of its own */
+                task.packed_b +=
+                    gemm_pass_words(&task.now.pass) * round_up(block.columns.count, TILE_COLUMNS);
         } while (!task.now.pass.is_last);
     }
+}
+
+void gemm_run_task(const struct gemm *gemm, int64_t task, float *scratch)
+{
+    run_task(gemm, task, scratch, false);
+}
+
+void gemm_run_next_slice(const struct gemm *gemm, int64_t task, float *scratch)
+{
+    run_task(gemm, task, scratch, true);
 }

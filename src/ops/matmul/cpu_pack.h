@@ -10,7 +10,7 @@
 void gemm_pack_a(struct tile_product *product, const struct gemm_pass *pass, struct gemm_span band,
                  float *buffer);
 
-/* It may overwrite `spare`, which is as large as a's buffer. */
+/* It may overwrite `spare`, which is as large as a's buffer. With no spare, b is packed already. */
 #define gemm_pack_b SIMD_NAME(gemm_pack_b)
 void gemm_pack_b(struct tile_product *product, const struct gemm_pass *pass,
                  struct gemm_block block, float *buffer, float *spare);

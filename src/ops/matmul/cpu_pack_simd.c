@@ -125,7 +125,7 @@ void gemm_pack_b(struct tile_product *product, const struct gemm_pass *pass,
     struct gemm_span columns = block.columns;
     int64_t words = gemm_pass_words(pass);
     if (!b->is_transposed && b->first.dtype == SM86T_F32 && columns.count % TILE_COLUMNS == 0 &&
-        b->stride <= MOST_UNPACKED_STRIDE && block.rows.count <= MOST_UNPACKED_ROWS) {
+        b->stride <= MOST_UNPACKED_STRIDE && block.whole_rows <= MOST_UNPACKED_ROWS) {
         product->b = (const float *)gemm_stored_row(b, pass->depth.first, columns.first, 0).data;
         product->b_depth_stride = b->stride;
         product->b_panel_stride = TILE_COLUMNS;
@@ -134,6 +134,8 @@ void gemm_pack_b(struct tile_product *product, const struct gemm_pass *pass,
     product->b = buffer;
     product->b_depth_stride = TILE_COLUMNS;
     product->b_panel_stride = words * TILE_COLUMNS;
+    if (!spare)
+        return;
     if (!b->is_transposed) {
         pack_across(buffer, TILE_COLUMNS, b, pass, columns);
         return;

@@ -114,12 +114,18 @@ static void sum_columns(const struct job *job, struct products_bias bias, int64_
     row_total_store(&total, row_slice(job_output_row(job, bias.d_bias, 0), start, width));
 }
 
+/* The start of a worker's scratch, which says what the rest last served. */
+struct scratch_label {
+    const struct gemm *gemm;
+    int64_t block;
+};
+
 static int64_t scratch_floats(const struct products *products)
 {
     int64_t floats = 0;
     for (int i = 0; i < products->gemm_count; i++)
         floats = max_i64(floats, gemm_scratch_floats(&products->gemms[i]));
-    return floats;
+    return products->gemm_count ? CPU_LINE_ELEMENTS + floats : 0;
 }
 
 size_t products_workspace(products_function *describe, const struct op_problem *problem,
@@ -131,7 +137,8 @@ size_t products_workspace(products_function *describe, const struct op_problem *
     return scratch_floats(&products) * threads * sizeof(float);
 }
 
-/* The pieces of work are the products, and then the biases. */
+/* The pieces of work are the biases, and then the products from the last to the first, which is the
+ * one that has the call's rows and the smallest tasks. */
 struct batch {
     struct products products;
     int64_t scratch_floats;
@@ -140,16 +147,24 @@ struct batch {
     int64_t tasks[PRODUCTS_MOST_GEMMS + GEMM_MOST_TERMS];
 };
 
+static float *scratch_of(const struct batch *batch, int worker)
+{
+    return (float *)batch->products.job.call->workspace + worker * batch->scratch_floats;
+}
+
 static void run_piece(const struct batch *batch, int piece, int64_t task, int worker)
 {
     const struct products *products = &batch->products;
-    if (piece >= products->gemm_count) {
-        sum_columns(&products->job, products->biases[piece - products->gemm_count],
-                    task * ROW_TOTAL_WIDTH);
+    if (piece < products->bias_count) {
+        sum_columns(&products->job, products->biases[piece], task * ROW_TOTAL_WIDTH);
         return;
     }
-    float *scratch = (float *)products->job.call->workspace + worker * batch->scratch_floats;
-    gemm_run_task(&products->gemms[piece], task, scratch);
+    const struct gemm *gemm = &products->gemms[batch->pieces - 1 - piece];
+    float *scratch = scratch_of(batch, worker);
+    struct scratch_label *label = (struct scratch_label *)cpu_take(&scratch, CPU_LINE_ELEMENTS);
+    bool is_next_slice = label->gemm == gemm && label->block == task / gemm->slices;
+    *label = (struct scratch_label){gemm, task / gemm->slices};
+    (is_next_slice ? gemm_run_next_slice : gemm_run_task)(gemm, task, scratch);
 }
 
 /* Tasks are in the order of the threads that they are meant for, and each thread is meant to have
@@ -178,17 +193,20 @@ void products_run(products_function *describe, const struct op_problem *problem,
     describe(products);
     batch.scratch_floats = scratch_floats(products);
     double cost = 0;
-    for (struct gemm *gemm = products->gemms; gemm < products->gemms + products->gemm_count;
-         gemm++) {
-        double worthwhile = fmax(1.0, fmin(batch.threads, gemm_cost(gemm) / CPU_TASK_ELEMENTS));
-        batch.tasks[batch.pieces++] = gemm_cut(gemm, (int)worthwhile);
-        cost += gemm_cost(gemm);
-    }
     for (int i = 0; i < products->bias_count; i++) {
         int64_t width = problem->inputs[products->biases[i].d_y].width;
         batch.tasks[batch.pieces++] = divide_up(width, ROW_TOTAL_WIDTH);
         cost += (double)call->rows * (double)width;
     }
+    for (int i = products->gemm_count - 1; i >= 0; i--) {
+        struct gemm *gemm = &products->gemms[i];
+        int threads = (int)fmax(1.0, fmin(batch.threads, gemm_cost(gemm) / CPU_TASK_ELEMENTS));
+        int64_t blocks = gemm_cut(gemm, threads);
+        batch.tasks[batch.pieces++] = threads > 1 ? gemm_slice(gemm) : blocks;
+        cost += gemm_cost(gemm);
+    }
+    for (int worker = 0; products->gemm_count > 0 && worker < batch.threads; worker++)
+        *(struct scratch_label *)scratch_of(&batch, worker) = (struct scratch_label){0};
     int64_t tasks = 0;
     for (int piece = 0; piece < batch.pieces; piece++)
         tasks += batch.tasks[piece];
