@@ -46,7 +46,7 @@ lib/libsm86emu.so.$(ABI_MAJOR): $(EMU_OBJECTS) build/base_and_isa.a lib/sm86emu.
 	@$(LINK_LIBRARY) $(SYSTEM_LIBS)
 
 # The model library sees only the public headers, which shows that they are enough for a trainer.
-$(LM_OBJECTS): INCLUDES = -Iinclude
+$(LM_OBJECTS): INCLUDES = -Iinclude -iquote src/lm
 lib/libsm86train-lm.so.$(ABI_MAJOR): $(LM_OBJECTS) lib/libsm86train.so lib/sm86train-lm.map
 	@echo "LD $@"
 	@$(LINK_LIBRARY) -ljansson -lyaml -lpcre2-8 -lutf8proc $(SYSTEM_LIBS)

@@ -42,7 +42,7 @@ build/lint/shell: $(LINT_SHELL)
 	@$(SHELLCHECK) $^
 	$(STAMP)
 
-TIDY_CFLAGS := -std=c11 -D_GNU_SOURCE -Iinclude -Isrc -Itests
+TIDY_CFLAGS := -std=c11 -D_GNU_SOURCE -Iinclude -Isrc -Itests -iquote src/lm
 # The paths that the analyser explores in one function. Its default takes ten times as long.
 TIDY_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=25000
 

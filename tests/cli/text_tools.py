@@ -97,7 +97,7 @@ class Ours:
 def mixed_text(size: int, seed: int = 0) -> str:
     """Prose and code, among CJK, emoji, accents in both normal forms, digits and white space."""
     draw = random.Random(seed)
-    sources = [TOP / "LICENSE", *sorted((TOP / "src/lm").glob("*.c"))]
+    sources = [TOP / "LICENSE", *sorted((TOP / "src/lm").rglob("*.c"))]
     lines = [line for path in sources for line in path.read_text().splitlines(keepends=True)]
 
     def run_of(first: int, last: int, most: int) -> str:

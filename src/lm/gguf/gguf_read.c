@@ -3,7 +3,7 @@
 #include "file.h"
 #include "gguf.h"
 #include "gguf_tensors.h"
-#include "tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 #include <stdlib.h>
 #include <string.h>

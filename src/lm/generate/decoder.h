@@ -6,7 +6,7 @@
 #ifndef LM_DECODER_H
 #define LM_DECODER_H
 
-#include "record.h"
+#include "model/record.h"
 
 struct lm_decoder {
     /* The owner sets these, and zeroes the rest. */

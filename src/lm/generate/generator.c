@@ -1,7 +1,7 @@
 /* Generating text a token at a time, over a cache of keys and values. */
 #include "abi.h"
 #include "decoder.h"
-#include "parameters.h"
+#include "model/parameters.h"
 #include "sample.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "trace.h"
 
 #include "abi.h"
-#include "store_tensors.h"
+#include "model/store_tensors.h"
 
 #include <stdlib.h>
 

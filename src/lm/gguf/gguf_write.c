@@ -1,9 +1,9 @@
 /* Lists a GGUF file's tensors and writes them, from a store or from a Hugging Face folder. */
 #include "gguf_write.h"
 
-#include "export.h"
 #include "gguf.h"
-#include "pretrained.h"
+#include "model/export.h"
+#include "model/pretrained.h"
 
 #include <math.h>
 #include <stdlib.h>

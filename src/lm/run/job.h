@@ -2,7 +2,7 @@
 #ifndef LM_JOB_H
 #define LM_JOB_H
 
-#include "parameters.h"
+#include "model/parameters.h"
 #include "settings.h"
 
 struct lm_job {

@@ -149,6 +149,7 @@ sm86t_status lm_lora_read(struct lm_lora *lora, json_t *document)
               LM_LORA_MOST_RANK);
     LM_DEMAND(SM86T_ERROR_FORMAT, lora->alpha > 0, "lora_alpha is %s, but must be a number above 0",
               lm_json_quote(alpha).text);
+    lora->asks_for_dropout = json_number_value(json_object_get(document, "lora_dropout")) > 0;
 
     const json_t *targets = json_object_get(document, "target_modules");
     if (json_is_string(targets))

@@ -4,8 +4,8 @@
 
 #include "file.h"
 #include "gguf_tensors.h"
-#include "lora.h"
-#include "tokenizer.h"
+#include "model/lora.h"
+#include "tokenizer/tokenizer.h"
 
 enum gguf_content {
     GGUF_LORA_A = LM_LORA_A,

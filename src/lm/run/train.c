@@ -1,12 +1,12 @@
 /* A training run, from its settings to its result. */
 #include "abi.h"
 #include "checkpoint.h"
+#include "data/scratch.h"
 #include "fit.h"
 #include "log.h"
 #include "resolutions.h"
 #include "result.h"
 #include "schedule.h"
-#include "scratch.h"
 #include "trace.h"
 
 #include <math.h>
@@ -75,6 +75,9 @@ static sm86t_status prepare(struct trainer *trainer, const sm86t_lm_run *run, bo
     LM_TRY(lm_checkpoint_find(&trainer->checkpoint, job->settings.out));
     LM_TRY(check_out(trainer));
     LM_TRY(lm_job_open_model(job));
+    if (job->settings.lora_rank && job->pretrained.lora.asks_for_dropout)
+        lm_note(job,
+                "note: the adapter's lora_dropout is not supported, so it trains on without it");
     if (!is_dry)
         LM_TRY(take_out(trainer));
     LM_TRY(lm_job_open_data(job, trainer->checkpoint.time, is_dry ? NULL : job->settings.out));

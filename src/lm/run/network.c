@@ -1,7 +1,7 @@
 #include "network.h"
 
 #include "abi.h"
-#include "record.h"
+#include "model/record.h"
 
 #include <stdlib.h>
 

@@ -11,6 +11,12 @@ enum {
     PLACE_BYTES = 512
 };
 
+/* What looks like a space in an editor, and is none to YAML. */
+static const struct {
+    const char *bytes;
+    const char *name;
+} unseen_faults[] = {{"\n\t", "a tab: indent with spaces"}, {"\xc2\xa0", "a no-break space"}};
+
 static const char *text_of(const yaml_node_t *node)
 {
     return node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : NULL;
@@ -89,6 +95,15 @@ static sm86t_status read_document(yaml_document_t *document, const char *path,
     return SM86T_OK;
 }
 
+/* From 0, as libyaml counts. */
+static size_t line_at(const char *text, const char *place)
+{
+    size_t line = 0;
+    for (; text < place; text++)
+        line += *text == '\n';
+    return line;
+}
+
 static sm86t_status refuse_syntax(const yaml_parser_t *parser, const char *path, const char *text)
 {
     if (parser->error == YAML_MEMORY_ERROR || !parser->problem)
@@ -97,12 +112,17 @@ static sm86t_status refuse_syntax(const yaml_parser_t *parser, const char *path,
     bool is_tab = strstr(parser->problem, " tab ");
     bool has_start = parser->error == YAML_SCANNER_ERROR && parser->context && !is_tab;
     size_t line = has_start ? parser->context_mark.line : parser->problem_mark.line;
-    for (size_t at = 0; parser->error == YAML_READER_ERROR && at < parser->problem_offset; at++)
-        line += text[at] == '\n';
-    return lm_fail(SM86T_ERROR_FORMAT, "%s:%zu: this is not YAML: %s%s%s%s", path, line + 1,
-                   parser->problem, parser->context ? ", " : "",
-                   parser->context ? parser->context : "",
-                   strstr(text, "\n\t") ? " (indent with spaces, not tabs)" : "");
+    if (parser->error == YAML_READER_ERROR)
+        line = line_at(text, text + parser->problem_offset);
+    lm_set_message("%s:%zu: this is not YAML: %s%s%s", path, line + 1, parser->problem,
+                   parser->context ? ", " : "", parser->context ? parser->context : "");
+    for (size_t at = 0; at < COUNT_OF(unseen_faults); at++) {
+        const char *found = strstr(text, unseen_faults[at].bytes);
+        if (found)
+            lm_set_message("%s (line %zu has %s)", sm86t_last_error(), line_at(text, found + 1) + 1,
+                           unseen_faults[at].name);
+    }
+    return SM86T_ERROR_FORMAT;
 }
 
 static sm86t_status read_documents(yaml_parser_t *parser, const char *path, const char *text,

@@ -3,7 +3,7 @@
 #ifndef LM_EXAMPLES_H
 #define LM_EXAMPLES_H
 
-#include "tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 struct lm_examples {
     const sm86t_lm_data_options *options;

@@ -18,7 +18,8 @@ enum {
 struct lm_lora {
     int64_t rank; /* 0 for no adapter */
     double alpha;
-    uint32_t targets; /* a bit for each enum lm_weight_kind */
+    uint32_t targets;      /* a bit for each enum lm_weight_kind */
+    bool asks_for_dropout; /* in training, which we do not apply */
 };
 
 enum lm_lora_half {

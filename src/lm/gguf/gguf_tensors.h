@@ -2,7 +2,7 @@
 #ifndef LM_GGUF_TENSORS_H
 #define LM_GGUF_TENSORS_H
 
-#include "model.h"
+#include "model/model.h"
 
 #define GGUF_ROPE_DIVISORS "rope_freqs.weight"
 

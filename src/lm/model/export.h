@@ -4,7 +4,7 @@
 
 #include "file.h"
 #include "model.h"
-#include "tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 /* A store, model and tokenizer that have been found to fit one another. */
 struct lm_export {
