@@ -97,7 +97,8 @@ SM86T_API sm86t_status sm86t_graph_op(sm86t_graph *graph, sm86t_value *outputs,
                                       const sm86t_value *inputs, uint32_t input_count,
                                       const sm86t_attributes *attributes);
 
-/* Views, which copy nothing. One dimension of a new shape may be -1, for whatever is left. */
+/* Views. One dimension of a new shape may be -1, for whatever is left. They copy nothing, unless a
+ * slice's strides suit neither its new shape nor the op that reads it. */
 SM86T_API sm86t_status sm86t_graph_reshape(sm86t_graph *graph, sm86t_value *out, sm86t_value value,
                                            const int64_t *shape, uint32_t rank);
 SM86T_API sm86t_status sm86t_graph_slice(sm86t_graph *graph, sm86t_value *out, sm86t_value value,

@@ -147,6 +147,9 @@ sm86t_status graph_add_storage(sm86t_graph *graph, sm86t_value *out, enum storag
 sm86t_status graph_add_constant(sm86t_graph *graph, sm86t_value *out, struct value like,
                                 const void *host);
 
+/* Records a copy of a float value, and puts that in its place. */
+sm86t_status graph_record_dense_copy(sm86t_graph *graph, sm86t_value *value);
+
 /* Gives a node that draws, and has no salt, one that no earlier node was given. */
 void graph_give_salt(const sm86t_graph *graph, struct node *node);
 

@@ -88,10 +88,36 @@ static sm86t_status read_inputs(const sm86t_graph *graph, struct node *node,
     return SM86T_OK;
 }
 
+sm86t_status graph_record_dense_copy(sm86t_graph *graph, sm86t_value *value)
+{
+    struct node node = {.attributes.size = sizeof node.attributes, .inputs = {*value}};
+    TRY(contract_find(&node.contract, "copy"));
+    TRY(graph_complete_outputs(graph, &node));
+    *value = node.outputs[0];
+    return graph_add_node(graph, &node);
+}
+
+/* A slice whose strides the op does not take is copied for it. */
+static sm86t_status suit_layouts(sm86t_graph *graph, struct node *node)
+{
+    for (int i = 0; i < OP_MAX_INPUTS; i++) {
+        const struct value *value = &graph->values[node->inputs[i]];
+        if (!value_is_float(value) || value_is_dense(value))
+            continue;
+        struct operand operand;
+        sm86t_tensor tensor = value_tensor(value);
+        TRY(operand_read(&operand, &tensor, node->contract->inputs[i].name));
+        if (!operand_has_layout(&operand, node->contract->inputs[i].layout))
+            TRY(graph_record_dense_copy(graph, &node->inputs[i]));
+    }
+    return SM86T_OK;
+}
+
 /* A fused op with no gradient rule is differentiated by its parts, which are then joined again. */
 static sm86t_status add_op(sm86t_graph *graph, struct node *node)
 {
     const struct op_contract *contract = node->contract;
+    TRY(suit_layouts(graph, node));
     TRY(graph_give_random(graph, node));
     graph_give_salt(graph, node);
     TRY(graph_complete_outputs(graph, node));

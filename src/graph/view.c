@@ -117,6 +117,26 @@ static sm86t_status resolve_shape(struct value *view, const struct value *old, c
     return SM86T_OK;
 }
 
+static sm86t_status reshape_copy(sm86t_graph *graph, sm86t_value *out, sm86t_value value,
+                                 struct value view)
+{
+    const struct value *old = &graph->values[value];
+    if (!value_is_float(old) || graph_storage_of(graph, value)->kind == STORAGE_GRADIENT)
+        return failure(SM86T_ERROR_UNSUPPORTED,
+                       "reshape: a slice of shape %s and strides %s has no view as %s, and only "
+                       "floats of the forward phase can be copied",
+                       shape_text(old->shape, old->rank).text,
+                       shape_text(old->strides, old->rank).text,
+                       shape_text(view.shape, view.rank).text);
+    struct graph_mark mark = graph_mark(graph);
+    sm86t_status status = graph_record_dense_copy(graph, &value);
+    if (status == SM86T_OK)
+        status = sm86t_graph_reshape(graph, out, value, view.shape, (uint32_t)view.rank);
+    if (status != SM86T_OK)
+        graph_rewind(graph, mark);
+    return status;
+}
+
 sm86t_status sm86t_graph_reshape(sm86t_graph *graph, sm86t_value *out, sm86t_value value,
                                  const int64_t *shape, uint32_t rank)
 {
@@ -131,11 +151,7 @@ sm86t_status sm86t_graph_reshape(sm86t_graph *graph, sm86t_value *out, sm86t_val
     if (value_is_dense(old))
         shape_dense_strides(view.strides, view.shape, view.rank);
     else if (!restride(&view, old))
-        return failure(
-            SM86T_ERROR_UNSUPPORTED,
-            "reshape: a slice of shape %s and strides %s has no view as %s: copy it first",
-            shape_text(old->shape, old->rank).text, shape_text(old->strides, old->rank).text,
-            shape_text(view.shape, view.rank).text);
+        return reshape_copy(graph, out, value, view);
     return graph_add_value(graph, out, view);
 }
 

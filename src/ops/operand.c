@@ -165,18 +165,24 @@ bool operand_is_dense(const struct operand *operand)
            (rows_are_evenly_spaced(operand) && operand->row_stride == operand->width);
 }
 
+static const struct {
+    bool (*holds)(const struct operand *operand);
+    const char *rule;
+} layouts[] = {
+    [LAYOUT_ROWS] = {rows_are_evenly_spaced, "its rows must be contiguous and evenly spaced"},
+    [LAYOUT_DENSE] = {operand_is_dense, "it must be dense"},
+    [LAYOUT_STRIDED] = {rows_are_contiguous, "its last dimension must be contiguous"},
+    [LAYOUT_ANY] = {NULL, NULL},
+};
+
+bool operand_has_layout(const struct operand *operand, enum layout layout)
+{
+    return !layouts[layout].holds || layouts[layout].holds(operand);
+}
+
 sm86t_status operand_check_layout(const struct operand *operand, const struct operand_rule *rule)
 {
-    static const struct {
-        bool (*holds)(const struct operand *operand);
-        const char *rule;
-    } layouts[] = {
-        [LAYOUT_ROWS] = {rows_are_evenly_spaced, "its rows must be contiguous and evenly spaced"},
-        [LAYOUT_DENSE] = {operand_is_dense, "it must be dense"},
-        [LAYOUT_STRIDED] = {rows_are_contiguous, "its last dimension must be contiguous"},
-        [LAYOUT_ANY] = {NULL, NULL},
-    };
-    if (layouts[rule->layout].holds && !layouts[rule->layout].holds(operand))
+    if (!operand_has_layout(operand, rule->layout))
         return failure(SM86T_ERROR_UNSUPPORTED, "%s has shape %s and strides %s, but %s",
                        rule->name, shape_text(operand->shape, operand->rank).text,
                        shape_text(operand->strides, operand->rank).text,

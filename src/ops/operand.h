@@ -24,6 +24,7 @@ void shape_dense_strides(int64_t *strides, const int64_t *shape, int rank);
 /* Checks what every tensor must obey. `tensor` has been through sized_read. */
 sm86t_status operand_read(struct operand *out, const sm86t_tensor *tensor, const char *name);
 
+bool operand_has_layout(const struct operand *operand, enum layout layout);
 sm86t_status operand_check_type(const struct operand *operand, const struct operand_rule *rule);
 sm86t_status operand_check_layout(const struct operand *operand, const struct operand_rule *rule);
 

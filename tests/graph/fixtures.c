@@ -88,6 +88,14 @@ sm86t_graph *graph_new(sm86t_store *store)
     return graph;
 }
 
+sm86t_graph *lone_graph(void)
+{
+    sm86t_store *store = store_new(0);
+    sm86t_graph *graph = graph_new(store);
+    sm86t_store_free(store);
+    return graph;
+}
+
 sm86t_value input_of(sm86t_graph *graph, sm86t_dtype dtype, struct shape shape)
 {
     sm86t_value value;

@@ -32,6 +32,7 @@ void check_part(sm86t_store *store, const char *name, sm86t_store_part part, str
                 double tolerance, const char *file, int line);
 
 sm86t_graph *graph_new(sm86t_store *store);
+sm86t_graph *lone_graph(void); /* over a store of its own, with no parameters */
 sm86t_value input_of(sm86t_graph *graph, sm86t_dtype dtype, struct shape shape);
 sm86t_value parameter_of(sm86t_graph *graph, const char *name);
 

@@ -1,6 +1,7 @@
 /* A second, plain implementation of graphs, over the op references. */
 #include "graph/shadow.h"
 
+#include "graph/fixtures.h"
 #include "ops/elements.h"
 
 #include <stdio.h>
@@ -73,12 +74,10 @@ struct view *shadow_leaf(struct shadow *shadow, enum origin origin, sm86t_dtype 
 struct view *shadow_reshape(struct shadow *shadow, const struct view *view, struct shape shape)
 {
     sm86t_value value;
-    sm86t_status status =
-        sm86t_graph_reshape(shadow->graph, &value, view->value, shape.sizes, shape.rank);
+    assert_ok(sm86t_graph_reshape(shadow->graph, &value, view->value, shape.sizes, shape.rank));
     bool has_gaps = view->elements[view->count - 1] - view->elements[0] >= view->count;
-    if (status == SM86T_ERROR_UNSUPPORTED && has_gaps)
-        return NULL;
-    assert_ok(status);
+    if (has_gaps && !(view_of(shadow->graph, value)->flags & SM86T_TENSOR_STRIDED))
+        return NULL; /* it is a copy */
     struct view *reshaped = add_view(shadow, view->storage, shape);
     reshaped->value = value;
     memcpy(reshaped->elements, view->elements, sizeof view->elements);

@@ -4,15 +4,6 @@
 #define INVALID SM86T_ERROR_INVALID
 #define UNSUPPORTED SM86T_ERROR_UNSUPPORTED
 
-/* On a store with no parameters, which only the graph keeps alive. */
-static sm86t_graph *lone_graph(void)
-{
-    sm86t_store *store = store_new(0);
-    sm86t_graph *graph = graph_new(store);
-    sm86t_store_free(store);
-    return graph;
-}
-
 static sm86t_graph_info info_of(const sm86t_graph *graph)
 {
     sm86t_graph_info info = SM86T_INIT(sm86t_graph_info);
@@ -114,6 +105,8 @@ static void mistakes_in_recording_leave_the_graph_as_it_was(void **state)
     sm86t_value out[2] = {0};
     sm86t_tensor strided = {sizeof strided, SM86T_F32, NULL, 1, SM86T_TENSOR_STRIDED, {4}, {2}};
     assert_ok(sm86t_graph_slice(graph, &columns, x, 1, 0, 3));
+    sm86t_value id_columns = input_of(graph, SM86T_I32, SHAPE(4, 6));
+    assert_ok(sm86t_graph_slice(graph, &id_columns, id_columns, 1, 0, 3));
 
     assert_refused(sm86t_graph_input(graph, out, &strided), INVALID, "dense");
     assert_refused(sm86t_graph_input(graph, out, NULL), INVALID, "NULL");
@@ -135,7 +128,7 @@ static void mistakes_in_recording_leave_the_graph_as_it_was(void **state)
     assert_refused(reshape(graph, out, x, SHAPE(0, -1)), INVALID, "number of elements");
     assert_refused(reshape(graph, out, x, SHAPE(-1, -1)), INVALID, "more than one");
     assert_refused(reshape(graph, out, x, SHAPE(-2, -12)), INVALID, "negative");
-    assert_refused(reshape(graph, out, columns, SHAPE(12)), UNSUPPORTED, "copy it first");
+    assert_refused(reshape(graph, out, id_columns, SHAPE(12)), UNSUPPORTED, "only floats");
     assert_refused(sm86t_graph_slice(graph, out, x, 2, 0, 1), INVALID, "no axis 2");
     assert_refused(sm86t_graph_slice(graph, out, x, 0, 3, 2), INVALID, "within axis 0");
     assert_refused(sm86t_graph_slice(graph, out, x, 0, -1, 2), INVALID, "within axis 0");
