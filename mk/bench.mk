@@ -44,3 +44,13 @@ bench-fusion: build/bench/fusion
 .PHONY: bench-tokenizer
 bench-tokenizer: $(LIBRARIES)
 	$(BENCH_PYTHON) -B bench/tokenizer.py $(BENCH_FLAGS)
+
+# A step of a small MLP beside PyTorch's, on one thread.
+build/bench/mlp_step: build/obj/bench/mlp_step.o | $(LIBRARIES)
+	@mkdir -p $(@D)
+	@echo "LD $@"
+	@$(LINK_PROGRAM)
+
+.PHONY: bench-mlp
+bench-mlp: build/bench/mlp_step
+	$(BENCH_PYTHON) -B bench/mlp.py $(BENCH_FLAGS)

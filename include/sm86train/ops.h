@@ -47,7 +47,7 @@ typedef struct sm86t_attributes {
     float epsilon;             /* default: 1e-6 for rms_norm, 1e-5 for layer_norm, 1e-8 for adamw */
     uint32_t gelu_form;        /* SM86T_GELU_* */
     uint32_t rope_pairing;     /* SM86T_ROPE_* */
-    float scale;               /* attention's default is 1 / sqrt(D) */
+    float scale;               /* default: 1 / sqrt(D) for attention, and 0 for the scale op */
     uint32_t causal;           /* SM86T_CAUSAL_* */
     int64_t window;            /* a causal query sees at most this many keys; default all */
     float dropout;             /* the share of elements that is dropped */
@@ -60,7 +60,7 @@ typedef struct sm86t_attributes {
     uint32_t activation; /* SM86T_ACTIVATION_*; it has no default */
     uint32_t axes;      /* SM86T_AXIS bits; default: all for sum and mean, and otherwise the last */
     uint32_t keep_axes; /* 1 leaves each summed axis in the shape, with size 1 */
-    sm86t_dtype dtype;  /* of an output that is not described; default: that of the input */
+    sm86t_dtype dtype;  /* of y, if not described; default: that of x, but for cast f32 */
     float delta;        /* where the Huber loss turns linear; default 1 */
     float label_smoothing; /* the share of each target that is spread over all classes */
     float value;           /* what fill writes */
@@ -134,15 +134,41 @@ SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t
  *
  * A backward op's d_NAME has the shape of NAME. Each of its outputs is `?+`.
  *
- * Elementwise. All operands have one shape, and all work in place.
+ * Elementwise, with any strides, and in place. Inputs broadcast as NumPy's do: their last dimensions
+ * line up, and one of size 1, or one that is missing, repeats. Here alone, every gradient has the
+ * shape of y. That of an input which was broadcast must then be summed, as a graph does by itself.
  *   copy(x) -> y+, which converts its type    copy_backward(d_y) -> d_x
+ *   cast(x) -> y, from any type to a float    cast_backward(d_y) -> d_x          [dtype]
+ *   scale(x) -> y = scale x                   scale_backward(d_y) -> d_x         [scale]
  *   add(a, b) -> y                            add_backward(d_y) -> d_a, d_b
+ *   sub(a, b) -> y                            sub_backward(d_y) -> d_a, d_b
  *   mul(a, b) -> y                            mul_backward(d_y, a, b) -> d_a, d_b
+ *   div(a, b) -> y                            div_backward(d_y, a, b) -> d_a, d_b
+ *   exp(x) -> y                               exp_backward(d_y, x) -> d_x
+ *   log(x) -> y                               log_backward(d_y, x) -> d_x
+ *   sqrt(x) -> y                              sqrt_backward(d_y, x) -> d_x
+ *   tanh(x) -> y                              tanh_backward(d_y, x) -> d_x
+ *   sigmoid(x) -> y                           sigmoid_backward(d_y, x) -> d_x
  *   gelu(x) -> y                              gelu_backward(d_y, x) -> d_x       [gelu_form]
  *   silu(x) -> y                              silu_backward(d_y, x) -> d_x
  *   relu(x) -> y, which keeps NaN             relu_backward(d_y, x) -> d_x
  *                                             which is d_y unless x <= 0, so also at NaN
  *   swiglu(gate, up) -> y = silu(gate) * up   swiglu_backward(d_y, gate, up) -> d_gate, d_up
+ *   dropout(x, random?) -> y                  dropout_backward(d_y, random?) -> d_x
+ *       [dropout, salt] Element i, in row-major order, is 0 if the high 24 bits of word i of the
+ *       draws (below) are under dropout * 2^24, and otherwise x / (1 - dropout). With no `random`,
+ *       y = x. A graph gives it the store's state when it trains, and none when it evaluates.
+ *
+ * Along axes [axes], with any strides. The rows of these are their first dimension. Their backward
+ * ops use only the shape of x, or of the pieces.
+ *   sum(x) -> y+                              sum_backward(d_y, x) -> d_x   [keep_axes, dtype]
+ *   mean(x) -> y+, which is 0 for no terms    mean_backward(d_y, x) -> d_x  [keep_axes, dtype]
+ *   concat(x0, x1, x2?, ..., x7?) -> y        concat_backward(d_y, x0, ...) -> d_x0, ..., d_x7
+ *       Joins them along one axis. They must agree on the others.
+ *
+ * Softmax along one axis [axes, causal]. Its rows are the dimensions before that axis and before the
+ * last two. A causal one takes x as [..., Tq, Tk]. Where all is hidden or -infinity, y is 0.
+ *   softmax(x) -> y                           softmax_backward(d_y, y) -> d_x
  *
  * Products. x [..., K], weight [N, K], bias [N], y [..., N]. x, weight and d_y share a type.
  *   matmul_nt(x, weight) -> y+                y = x weight^T
@@ -178,10 +204,9 @@ SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t
  *
  * Attention in parts, which a graph joins into sdpa where nothing else needs the scores or weights.
  * The products' operands are as above, with scores and weights [B, H, Tq, Tk] of the same type.
- * Softmax is over the last dimension of x [..., Tq, Tk], and a query that sees no key gives zeros.
+ * Between them, weights = softmax(scores).
  *   attention_scores(q, k) -> scores          scores = scale q k^T               [scale]
  *   attention_scores_backward(d_scores, q, k) -> d_q, d_k
- *   softmax(x) -> y                           softmax_backward(d_y, y) -> d_x    [causal]
  *   attention_values(weights, v) -> y         y = weights v
  *   attention_values_backward(d_y, weights, v) -> d_weights, d_v
  *
@@ -196,13 +221,22 @@ SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t
  * [ignore_label], as with PyTorch's padding_idx. If that is set and names no row, it is no error.
  *   embedding(table, ids) -> y                embedding_backward(d_y, table, ids) -> d_table
  *
- * Loss [ignore_label]. logits [..., V], labels i32 or i64 [...]. sum, an f32 scalar, adds up
- * lse - logits[label] over the counted rows, and count, an i64 scalar, counts them. lse and losses
- * are f32 [...]. A row whose label is ignored or out of range is not counted: its loss and gradient
- * are 0. d_sum is an f32 scalar, by default 1; the gradient is divided by `divisor`, an i64 scalar,
- * if that is above 0. d_logits works in place on logits.
+ * Loss [ignore_label, label_smoothing]. logits [..., V], labels i32 or i64 [...]. sum, an f32
+ * scalar, adds up lse - logits[label] over the counted rows, and count, an i64 scalar, counts them.
+ * lse and losses are f32 [...]. A row whose label is ignored or out of range is not counted: its
+ * loss and gradient are 0. d_sum is an f32 scalar, by default 1; the gradient is divided by
+ * `divisor`, an i64 scalar, if that is above 0. d_logits works in place on logits.
  *   cross_entropy(logits, labels) -> sum+, count?+, lse?, losses?
  *   cross_entropy_backward(d_sum?, logits, labels, lse, divisor?) -> d_logits
+ *       With label_smoothing = s, logits[label] above is (1 - s) logits[label] + s mean(logits).
+ *
+ * Elementwise losses, with any strides. Both inputs have one shape, since these do not broadcast.
+ * sum, an f32 scalar, adds up each element's loss, and count, an i64 scalar, counts the elements.
+ * With e = prediction - target, and d_sum an f32 scalar:
+ *   mse(prediction, target) -> sum+, count?+          e^2
+ *   huber(prediction, target) -> sum+, count?+        e^2 / 2 up to |e| = delta, then linear [delta]
+ *   binary_cross_entropy(logits, target) -> sum+, count?+      log(1 + exp(logits)) - target logits
+ *   mse_backward(d_sum, prediction, target) -> d_prediction, d_target, and so for the others
  *
  * A model's head with its loss: cross_entropy of linear(x, weight, bias), or of matmul_nt, with the
  * operands and attributes of those. The logits have the type of x. They are made in the workspace,
