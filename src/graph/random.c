@@ -66,7 +66,7 @@ void graph_give_salt(const sm86t_graph *graph, struct node *node)
 /* The index of its `random` input, or -1 if it is no dropout. */
 static int dropout_state(const struct node *node)
 {
-    bool drops = node->contract->attributes & ATTRIBUTE_DROPOUT;
+    bool drops = node->contract && (node->contract->attributes & ATTRIBUTE_DROPOUT);
     return drops ? contract_input_named(node->contract, "random") : -1;
 }
 
