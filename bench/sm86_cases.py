@@ -140,7 +140,7 @@ def norms(shape: Shape) -> Iterator[Stream]:
         columns = count * width
         partials = Buffer(4 * blocks * columns)
         buffers = [all_rows, all_rows, one_row, *[column] * count, all_rows, partials]
-        totals = [partials, Buffer(4 * columns), *numbers("II", blocks, columns)]
+        totals: list[Argument] = [partials, Buffer(4 * columns), *numbers("II", blocks, columns)]
         first = Kernel(name, [blocks], [*buffers, *numbers("I", rows)])
         second = Kernel("add_partials", [columns // 32], totals)
         yield Stream(f"{shape.name} {name}", call, [first, second])
@@ -184,7 +184,7 @@ def conformance() -> Iterator[tuple[Call, Kernel]]:
     x, weight, statistic, flat = f32(rows, width), f32(width), f32(rows), f32(count)
     all_rows, one_row, column = Buffer(4 * count), Buffer(4 * width), Buffer(4 * rows)
 
-    arguments = [*[all_rows] * 3, *numbers("i", count)]
+    arguments: list[Argument] = [*[all_rows] * 3, *numbers("i", count)]
     yield Call("add", [x, x], [SAME]), Kernel("vec_add", blocks_for(count // 4), arguments)
 
     arguments = [all_rows, column, column, all_rows, one_row, one_row, *numbers("if", width, 1e-5)]

@@ -8,7 +8,6 @@ import unittest
 from ctypes import byref, c_uint64, create_string_buffer
 from pathlib import Path
 
-sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
 
 from sm86_emulator import SETTING_ALLOW_UNWRITTEN, Counters, Emulator, find_tool
@@ -33,7 +32,7 @@ class Cutlass(unittest.TestCase):
         self.check_results_and_counts(128, 128, 160)
 
     def test_part_tiles(self):
-        """It multiplies rows past the edge too, which it has neither fetched nor will store."""
+        # It multiplies rows past the edge too, which it has neither fetched nor will store.
         self.emulator.set(SETTING_ALLOW_UNWRITTEN, True)
         self.addCleanup(self.emulator.set, SETTING_ALLOW_UNWRITTEN, False)
         self.check_results_and_counts(136, 72, 104)

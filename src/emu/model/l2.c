@@ -157,11 +157,11 @@ bool study_l2(struct study *study)
 {
     struct waves waves = {.visits = MEMORY_NEW(struct visit, MOST_VISITS),
                           .traffic = MEMORY_NEW(struct traffic, study->kernel->count)};
-    bool is_done = (waves.visits && waves.traffic) || study_fail_for_memory(study);
-    is_done = is_done && follow(study, &waves) && run_through_cache(study, &waves);
+    bool has_memory = waves.visits && waves.traffic;
+    bool is_done = has_memory && follow(study, &waves) && run_through_cache(study, &waves);
     if (is_done)
         find_shares(study, &waves);
     memory_free(waves.visits);
     memory_free(waves.traffic);
-    return is_done;
+    return has_memory ? is_done : study_fail_for_memory(study);
 }

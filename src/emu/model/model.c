@@ -89,12 +89,17 @@ static sm86emu_loop sum_span(const struct study *study, size_t first, size_t end
     sm86emu_loop sum = {first * ISA_INSTRUCTION_BYTES, end * ISA_INSTRUCTION_BYTES};
     for (size_t i = first; i < end; i++) {
         const struct tally *tally = &study->tallies[i];
-        sum.instructions += in_all(study, tally->issues);
-        sum.hmmas += is_hmma(study, i) ? in_all(study, tally->issues) : 0;
-        sum.shared_bytes += in_all(study, tally->shared_bytes);
-        sum.global_bytes += in_all(study, tally->global_bytes);
+        sum.instructions += tally->issues;
+        sum.hmmas += is_hmma(study, i) ? tally->issues : 0;
+        sum.shared_bytes += tally->shared_bytes;
+        sum.global_bytes += tally->global_bytes;
     }
-    return sum;
+    return (sm86emu_loop){sum.start,
+                          sum.end,
+                          in_all(study, sum.instructions),
+                          in_all(study, sum.hmmas),
+                          in_all(study, sum.shared_bytes),
+                          in_all(study, sum.global_bytes)};
 }
 
 static sm86emu_loop find_main_loop(const struct study *study)
