@@ -10,7 +10,16 @@ MOST_MEBIBYTES = {"tiny": 64, "small": 550, "135m": 2800}
 class PeakMemory(unittest.TestCase):
     def test_each_shape(self) -> None:
         for shape, most in MOST_MEBIBYTES.items():
-            command = ["build/bin/sm86train", "bench", "step", shape, "--device", "cpu"]
+            command = [
+                "build/bin/sm86train",
+                "bench",
+                "step",
+                shape,
+                "--device",
+                "cpu",
+                "--threads",
+                "8",
+            ]
             with self.subTest(shape), subprocess.Popen([*command, "--steps", "1"]) as process:
                 _, status, usage = os.wait4(process.pid, 0)
                 process.returncode = os.waitstatus_to_exitcode(status)

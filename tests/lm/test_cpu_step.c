@@ -11,16 +11,16 @@
 #include <sys/resource.h>
 
 enum {
-    BATCH = 2,
+    BATCH = 6,
     CONTEXT = 72,
     TOKENS = BATCH * CONTEXT,
     STEPS = 2,
 };
 
-/* Just large enough for every kind of op to be shared among threads. */
+/* Just large enough for every kind of op to be shared among threads, and products to be sliced. */
 static const sm86t_lm_model model = {
-    sizeof model, .vocabulary = 200, .width = 96,      .layers = 1,
-    .heads = 3,   .kv_heads = 1,     .ffn_width = 400, .context = CONTEXT,
+    sizeof model, .vocabulary = 200, .width = 64,      .layers = 1,
+    .heads = 2,   .kv_heads = 1,     .ffn_width = 400, .context = CONTEXT,
 };
 
 static const char *const vector_sets[] = {"portable", "avx2", "avx512", "avx512bf16"};
