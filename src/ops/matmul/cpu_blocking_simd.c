@@ -11,8 +11,8 @@ enum {
     MOST_STAGED_ROWS = 768,
     SLICE_ROWS = 2 * GEMM_BAND_ROWS,
 
-    /* 3/8 of the second-level cache that processors with vectors this wide mostly have. */
-    PACKED_B_FLOATS = VEC_LANES > 8 ? 98304 : 49152,
+    /* About a third of the second-level cache that processors with such vectors mostly have. */
+    PACKED_B_FLOATS = VEC_LANES > 8 ? 73728 : 49152,
 
     PACKING_ROWS = 12, /* packing a block of b takes as long as multiplying this many rows by it */
 };
