@@ -118,8 +118,8 @@ static void check_sets_and_threads(sm86t_dtype dtype, double tolerance)
         }
         if (set == 0)
             portable = alone.report;
-        assert_true(fabs(alone.report.loss / portable.loss - 1) < tolerance);
-        assert_true(fabs(alone.report.gradient_norm / portable.gradient_norm - 1) < tolerance);
+        assert_true(fabsf(alone.report.loss / portable.loss - 1) < tolerance);
+        assert_true(fabsf(alone.report.gradient_norm / portable.gradient_norm - 1) < tolerance);
     }
     unsetenv("SM86TRAIN_VECTOR");
 }

@@ -70,8 +70,10 @@ VEC_INLINE struct row output_row(const struct job *job, int output, int64_t inde
 }
 
 /* Whether the first inputs and outputs are. */
-static bool are_plain(const struct job *job, int inputs, int outputs)
+VEC_INLINE bool are_plain(const struct job *job, int inputs, int outputs)
 {
+    if (!VEC_IS_WIDE)
+        return false;
     bool all = true;
     for (int i = 0; i < inputs; i++)
         all &= row_is_plain(job_input_row(job, i, 0));
@@ -134,7 +136,7 @@ static void forward_rows(const void *context, int64_t begin, int64_t end)
 {
     const struct job *job = context;
     int shift = shift_of(job->problem);
-    if (VEC_IS_WIDE && are_plain(job, NORM_BIAS + shift + 1, NORM_Y + shift + 1))
+    if (are_plain(job, NORM_BIAS + shift + 1, NORM_Y + shift + 1))
         normalise_rows(job, begin, end, true);
     else
         normalise_rows(job, begin, end, false);
@@ -211,7 +213,7 @@ static void backward_slab(void *context, int64_t slab, int worker)
     float *bias_sums = slab_sums(job, slab, NORM_D_BIAS);
     row_clear(row_of_floats(weight_sums, 2 * sums_width(job->problem)));
     bool is_centred = norm_is_centred(job->problem);
-    bool is_plain = VEC_IS_WIDE && are_plain(job, NORM_BACKWARD_WEIGHT + 1, NORM_D_X + 1);
+    bool is_plain = are_plain(job, NORM_BACKWARD_WEIGHT + 1, NORM_D_X + 1);
     int64_t end = cpu_part_start(rows, slabs, slab + 1);
     for (int64_t index = cpu_part_start(rows, slabs, slab); index < end; index++) {
         if (is_plain)
