@@ -19,10 +19,9 @@ from statistics import geometric_mean
 import sm86_cases as cases
 from sm86_emulator import BACKEND_SM86, SECTOR_BYTES, Call, Emulator, Launch, Run, find_tool
 from sm86_peers import (
-    CUTLASS_TILES,
     Product,
     Tile,
-    compile_cutlass,
+    best_cutlass,
     compiled,
     run_cutlass,
     streams_cubin,
@@ -220,13 +219,6 @@ def loop(bench: Bench) -> None:
     bench.judge_worst("GEMM main loop: costs / CUTLASS's <= 1 (counted)", ratios, 1)
 
 
-def best_cutlass(bench: Bench, product: Product, card: str) -> tuple[float, str]:
-    compile_cutlass(product, CUTLASS_TILES)
-    return min(
-        (run_cutlass(bench.emulator, product, t, card).seconds, str(t)) for t in CUTLASS_TILES
-    )
-
-
 def gemm(bench: Bench) -> None:
     """bf16 GEMM in three layouts, beside CUTLASS's best tile"""
     for card in (GEFORCE, PROFESSIONAL):
@@ -236,7 +228,7 @@ def gemm(bench: Bench) -> None:
             if not bench.wants(f"gemm {label} {card}"):
                 continue
             ours = bench.ours(cases.call_of(product), card)
-            seconds, tile = best_cutlass(bench, product, card)
+            seconds, tile = best_cutlass(bench.emulator, product, card)
             speeds[label] = round(seconds / ours.seconds, 3)
             if card == GEFORCE and "cubed" in label:
                 cubes[label] = product.flops / ours.seconds / peak
@@ -348,7 +340,7 @@ def anchors(bench: Bench) -> None:
 
     if bench.wants(label := "CUTLASS, f16 with f16 sums, 4096 cubed, TFLOP/s"):
         halves = Product("nt", 4096, 4096, 4096, "f16", "f16", "f16")
-        add(label, 130, halves.flops / best_cutlass(bench, halves, GEFORCE)[0] / 1e12)
+        add(label, 130, halves.flops / best_cutlass(bench.emulator, halves, GEFORCE)[0] / 1e12)
     if bench.wants(label := "nvcc's LayerNorm, 8192 x 896 in bf16, GB/s"):
         shape, norm = next(x for x in cases.streams() if x[1].label == "0.5b layer_norm")
         seconds = bench.peer(streams_cubin(shape), norm.peer, exact=False).seconds

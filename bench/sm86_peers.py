@@ -1,17 +1,25 @@
 """The kernels that ours are held against, which nvcc compiles once into build/bench/peers."""
 
 import hashlib
-import os
 import struct
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from ctypes import c_uint64, c_void_p, create_string_buffer
+from collections.abc import Mapping
+from ctypes import byref, c_int, c_uint64, c_void_p, create_string_buffer
 from dataclasses import dataclass
+from math import ceil, inf
 from pathlib import Path
 
-from sm86_emulator import DTYPES, RUN_ALL, SETTING_RUN, TOOLS, Emulator, Run, find_tool
+from sm86_emulator import (
+    DTYPES,
+    MULTIPROCESSOR_COUNT,
+    RUN_ALL,
+    SETTING_RUN,
+    TOOLS,
+    Emulator,
+    Run,
+    find_tool,
+)
 from workloads import ROOT, Shape
 
 SOURCES = ROOT / "bench/peers"
@@ -95,13 +103,8 @@ def cutlass_cubin(product: Product, tile: Tile) -> Path:
     return compiled(SOURCES / "cutlass_gemm.cu", macros)
 
 
-def compile_cutlass(product: Product, tiles: Iterable[Tile]) -> None:
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(lambda tile: cutlass_cubin(product, tile), tiles))
-
-
 def prepare_cutlass(
-    emulator: Emulator, module: c_void_p, product: Product
+    emulator: Emulator, module: c_void_p, product: Product, swizzles: bool = True
 ) -> tuple[list[int], tuple[list[int], list[int], list[bytes], int]]:
     """Gives the addresses of A, B and C, and the grid, block, arguments and shared bytes."""
     factor, output = DTYPES[product.factor][1], DTYPES[product.output][1]
@@ -111,7 +114,7 @@ def prepare_cutlass(
     arguments = [struct.pack("Q", address) for address in addresses]
     emulator.set(SETTING_RUN, RUN_ALL)
     emulator.launch(
-        module, "prepare", [1], [1], arguments + [struct.pack("i", x) for x in (m, n, k)]
+        module, "prepare", [1], [1], arguments + [struct.pack("i", x) for x in (m, n, k, swizzles)]
     )
     launch = create_string_buffer(LAUNCH_BYTES)
     emulator.call_driver("cuMemcpyDtoH_v2", launch, c_uint64(addresses[0]), c_uint64(LAUNCH_BYTES))
@@ -119,8 +122,30 @@ def prepare_cutlass(
     return addresses[1:], (grid, [threads], [launch.raw[LAUNCH_HEADER.size :]], shared_bytes)
 
 
-def run_cutlass(emulator: Emulator, product: Product, tile: Tile, card: str) -> Run:
+def run_cutlass(
+    emulator: Emulator, product: Product, tile: Tile, card: str, swizzles: bool = True
+) -> Run:
     emulator.pose_as(card)
     with emulator.module(cutlass_cubin(product, tile)) as module:
-        _, launch = prepare_cutlass(emulator, module, product)
+        _, launch = prepare_cutlass(emulator, module, product, swizzles)
         return Run(emulator.observe(lambda: emulator.launch(module, "gemm", *launch)), {})
+
+
+def best_cutlass(emulator: Emulator, product: Product, card: str) -> tuple[float, str]:
+    """The least seconds of any tile, with its blocks in columns or swizzled, and which that is."""
+    peak, multiprocessors = emulator.pose_as(card).bf16_flops, c_int()
+    emulator.call_driver("cuDeviceGetAttribute", byref(multiprocessors), MULTIPROCESSOR_COUNT, 0)
+
+    def least_seconds(tile: Tile) -> float:
+        """What the tensor cores of the busiest SM need, which spares trying most tiles."""
+        rounds = ceil(ceil(product.m / tile.m) * ceil(product.n / tile.n) / multiprocessors.value)
+        flops = 2 * tile.m * tile.n * product.k * rounds * multiprocessors.value
+        return float(flops / peak) / (2 if product.sum == "f16" else 1)
+
+    best = inf, ""
+    for tile in sorted(CUTLASS_TILES, key=least_seconds):
+        for swizzles in (True, False):
+            if least_seconds(tile) < best[0]:
+                seconds = run_cutlass(emulator, product, tile, card, swizzles).seconds
+                best = min(best, (seconds, str(tile)))
+    return best

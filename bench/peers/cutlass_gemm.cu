@@ -23,11 +23,11 @@ struct Launch {
 
 // What CUTLASS's host code works out. It runs as a kernel, since the emulator has no CUDA runtime.
 extern "C" __global__ void prepare(Launch *launch, FACTOR *a, FACTOR *b, OUTPUT *c, int m, int n,
-                                   int k)
+                                   int k, int swizzles)
 {
     cutlass::gemm::GemmCoord size(m, n, k);
     auto tiles = Swizzle().get_tiled_shape(size, {TILE_M, TILE_N, TILE_K}, 1);
-    dim3 grid = Swizzle().get_grid_shape(tiles);
+    dim3 grid = swizzles ? Swizzle().get_grid_shape(tiles) : dim3(tiles.m(), tiles.n());
     cutlass::TensorRef<OUTPUT, cutlass::layout::RowMajor> product(c, n);
     *launch = {{grid.x, grid.y, grid.z},
                Gemm::kThreadCount,
@@ -35,6 +35,8 @@ extern "C" __global__ void prepare(Launch *launch, FACTOR *a, FACTOR *b, OUTPUT 
                {},
                Gemm::Params(size, tiles, {a, cutlass::layout::A_LAYOUT::packed({m, k})},
                             {b, cutlass::layout::B_LAYOUT::packed({k, n})}, product, product)};
+    if (!swizzles) // as GemmIdentityThreadblockSwizzle<1> would have it
+        launch->parameters.swizzle_log_tile = 0;
 }
 
 extern "C" __global__ void gemm(Gemm::Params parameters)

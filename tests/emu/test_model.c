@@ -256,6 +256,24 @@ static void the_longest_block_is_not_averaged_away(void **state)
                   0.01);
 }
 
+static void idle_blocks_among_long_ones_are_all_found(void **state)
+{
+    (void)state;
+    const struct sass_line lines[] = {
+        {SASS(LOP3, .modifiers.table = 0xf0 & 0xcc, .d = R(9), .a = R(SASS_BLOCK), .b = IMM(7))},
+        {SASS(ISETP, .modifiers.compare = ISA_COMPARE_EQ, .pu = P(0), .a = R(9), .b = IMM(7))},
+        {SASS(EXIT, .guard = P(0))},
+        {SASS(MOV, .d = R(50), .b = IMM(0))},
+        {HMMA(F32, BF16, 16X8X16)},
+        {SASS(IADD3, .d = R(50), .a = R(50), .b = IMM(1))},
+        {SASS(ISETP, .modifiers.compare = ISA_COMPARE_LT, .pu = P(0), .a = R(50), .b = IMM(4000))},
+        {SASS(BRA, .guard = P(0), .a = LINES_ON(-3))},
+    };
+    double cycles = cycles_of(SASS_KERNEL(lines, .blocks = 8 * MULTIPROCESSORS, .threads = 128));
+    assert_within(latest.counted.hmmas, 7 * MULTIPROCESSORS * 4 * 4000, 1e-3);
+    assert_true(cycles >= 7 * 4000 * 32);
+}
+
 /* Each block of 1024 threads loads or stores 4 KiB, from a place that its number and the mask give.
  */
 static double cycles_of_moving(uint32_t blocks, uint32_t mask, enum isa_opcode opcode)
@@ -377,6 +395,7 @@ int main(void)
         MODEL_TEST(a_barrier_waits_for_the_slowest_warp),
         MODEL_TEST(blocks_run_in_waves),
         MODEL_TEST(the_longest_block_is_not_averaged_away),
+        MODEL_TEST(idle_blocks_among_long_ones_are_all_found),
         MODEL_TEST(l2_keeps_what_fits),
         MODEL_TEST(dram_gives_nine_tenths_of_its_rating),
         MODEL_TEST(a_launch_has_a_cost_of_its_own),

@@ -67,11 +67,21 @@ static void note_touches(void *context, size_t index, uint64_t progress, const t
     waves->traffic[index].asked[waves->is_late] += sectors;
 }
 
+/* The first that has at least the average work. */
+static uint64_t typical_block(const struct study *study)
+{
+    double average = study->schedule.total_work / (double)study->blocks;
+    for (size_t block = 0; block < study->schedule.start_count; block++)
+        if (schedule_work_of(study, block) >= 0.99 * average)
+            return block;
+    return 0;
+}
+
 /* As many whole waves as the effort allows, or else the start of every block of the first. */
 static bool follow(struct study *study, struct waves *waves)
 {
     struct tracer tracer = study_tracer(study, DEPTH_GLOBAL);
-    if (!trace_block(&tracer, study->schedule.busiest[0], study->warps))
+    if (!trace_block(&tracer, typical_block(study), study->warps))
         return study_fail_with_worker(study);
     double wave = fmin((double)study->blocks, study->card->multiprocessors * study->resident);
     double affordable = EFFORT / ((double)tracer.effort * wave);

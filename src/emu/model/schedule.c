@@ -4,10 +4,12 @@
 #include "base/numbers.h"
 #include "emu/model/study.h"
 
+#include <math.h>
+
 enum {
-    SURVEY_EFFORT = 1 << 20,
-    MOST_SURVEYED = 1 << 14,
-    LEAST_SURVEYED = 8,
+    GLANCE_EFFORT = 1 << 19,
+    SURVEY_EFFORT = 1 << 25, /* for a grid whose blocks differ */
+    LEAST_SURVEYED = 32,
     MOST_DEALT = 1 << 18, /* a larger grid is thinned evenly */
     MOST_STARTS = 1 << 16,
     MOST_MULTIPROCESSORS = 128
@@ -38,23 +40,58 @@ static uint64_t block_to_survey(const struct study *study, size_t stretch)
     return first + scaled((uint32_t)(stretch * 0x9e3779b9U), end - first, UINT64_C(1) << 32);
 }
 
-static bool survey(struct study *study)
+static uint32_t warps_to_survey(const struct study *study)
+{
+    return study->slices[DEPTH_FLOW].warps_talk ? study->warps : 1;
+}
+
+double schedule_work_traced(const struct study *study, const struct tracer *tracer)
+{
+    double work = 0;
+    for (uint32_t i = 0; i < warps_to_survey(study); i++)
+        work += (double)tracer->progress[i];
+    return work / warps_to_survey(study);
+}
+
+/* Leaves the average effort of a block in `effort`. */
+static bool survey_some(struct study *study, double affordable, double *effort)
 {
     struct schedule *schedule = &study->schedule;
     struct tracer tracer = study_tracer(study, DEPTH_FLOW);
-    uint32_t warps = tracer.slice->warps_talk ? study->warps : 1;
-    if (!trace_block(&tracer, study->blocks / 2, warps))
-        return study_fail_with_worker(study);
-    int64_t affordable = max_i64((int64_t)(SURVEY_EFFORT / tracer.effort), LEAST_SURVEYED);
-    schedule->work_count = min_i64(min_i64(affordable, MOST_SURVEYED), (int64_t)study->blocks);
+    memory_free(schedule->works);
+    schedule->work_count = (size_t)fmin(fmin(affordable, MOST_DEALT), (double)study->blocks);
     schedule->works = MEMORY_NEW(float, schedule->work_count);
     if (!schedule->works)
         return study_fail_for_memory(study);
     for (size_t i = 0; i < schedule->work_count; i++) {
-        tracer.work = 0;
-        if (!trace_block(&tracer, block_to_survey(study, i), warps))
+        if (!trace_block(&tracer, block_to_survey(study, i), warps_to_survey(study)))
             return study_fail_with_worker(study);
-        schedule->works[i] = (float)tracer.work / (float)warps;
+        schedule->works[i] = (float)schedule_work_traced(study, &tracer);
+    }
+    *effort = (double)tracer.effort / (double)schedule->work_count;
+    return true;
+}
+
+static bool blocks_differ(const struct schedule *schedule)
+{
+    for (size_t i = 1; i < schedule->work_count; i++)
+        if (fabsf(schedule->works[i] / schedule->works[0] - 1) > 0.02F)
+            return true;
+    return false;
+}
+
+/* A few blocks show what one costs to follow, and more show whether they are all alike. */
+static bool survey(struct study *study)
+{
+    const struct schedule *schedule = &study->schedule;
+    double effort;
+    if (!survey_some(study, LEAST_SURVEYED, &effort))
+        return false;
+    for (int round = 0; round < 2 && schedule->work_count < study->blocks; round++) {
+        double affordable = (blocks_differ(schedule) ? SURVEY_EFFORT : GLANCE_EFFORT) / effort;
+        if (affordable > 1.5 * (double)schedule->work_count &&
+            !survey_some(study, affordable, &effort))
+            return false;
     }
     return true;
 }

@@ -142,8 +142,8 @@ static void start_block(struct sm *sm, struct timed_block *block, int64_t time)
     int first = (int)((block - sm->blocks) * study->warps);
     sm->tracer.tapes = &sm->tapes[first];
     sm->tracer.first_stack = first;
-    sm->sampled_work += schedule_work_of(study, number);
     sm->has_failed |= !trace_block(&sm->tracer, number, study->warps);
+    sm->sampled_work += schedule_work_traced(study, &sm->tracer);
     *block = (struct timed_block){&sm->warps[first], study->warps};
     for (int i = first; !sm->has_failed && i < first + (int)study->warps; i++) {
         struct timed_warp *warp = &sm->warps[i];

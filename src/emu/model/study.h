@@ -67,7 +67,9 @@ bool study_l2(struct study *study);
 bool study_sm(struct study *study);
 bool study_census(struct study *study);
 
+/* A block's work as the survey has it, and as it is for the block that was just followed. */
 double schedule_work_of(const struct study *study, uint64_t block);
+double schedule_work_traced(const struct study *study, const struct tracer *tracer);
 
 /* A tracer that adds to the study's tallies, which are cleared. */
 struct tracer study_tracer(struct study *study, enum depth depth);
