@@ -100,7 +100,7 @@ struct sm86_cost sm86_cost_of(enum isa_opcode opcode, enum isa_class class)
     static const struct sm86_cost by_class[ISA_CLASS_COUNT] = {
         [ISA_CLASS_ALU] = {0, 0, ISA_CLASS_ALU, 2},
         [ISA_CLASS_FMA] = {0, 0, ISA_CLASS_FMA, 1},
-        [ISA_CLASS_WIDE] = {0, 0, ISA_CLASS_WIDE, 2},
+        [ISA_CLASS_WIDE] = {0, 0, ISA_CLASS_WIDE, 4},
         [ISA_CLASS_HALF] = {0, 0, ISA_CLASS_HALF, 2},
         [ISA_CLASS_CS2R] = {0, 0, ISA_CLASS_ALU, 2},
         [ISA_CLASS_TENSOR] = {0, 0, ISA_CLASS_TENSOR, 16},
@@ -111,8 +111,13 @@ struct sm86_cost sm86_cost_of(enum isa_opcode opcode, enum isa_class class)
         [ISA_CLASS_SHARED] = {30, 14, ISA_CLASS_SHARED, 4}};
     struct sm86_cost cost = by_class[class];
     if (opcode == ISA_IMAD)
-        cost = by_class[ISA_CLASS_WIDE];
-    if (opcode == ISA_S2R)
+        cost.pipe = ISA_CLASS_WIDE;
+    if (opcode == ISA_IMAD || opcode == ISA_S2R)
         cost.busy = 2;
+    /* These come in runs from every warp, and so wait in a queue. */
+    if (opcode == ISA_LDSM)
+        cost = (struct sm86_cost){40, 32, cost.pipe, cost.busy};
+    if (opcode == ISA_LDGSTS)
+        cost.release = 40;
     return cost;
 }

@@ -12,7 +12,10 @@
 #include "emit/sm86/hazard.h"
 
 enum {
-    WINDOW = 160
+    WINDOW = 160,
+    LEAST_TENSOR_REST = 5, /* an HMMA has the register banks for about this long */
+    MOST_TENSOR_REST = 14,
+    CYCLES_AN_INSTRUCTION = 3 /* between HMMAs, with its share of the waits for pipes and banks */
 };
 
 /* Instructions, edges, reads and values are numbered from 1, so that 0 is "none". */
@@ -60,6 +63,7 @@ struct scheduler {
     uint32_t edge_count, read_count, value_count, first_value;
     const struct node *last; /* to be issued */
     int live, limit, now;
+    int tensor_rest; /* the cycles after an HMMA in which nothing is put */
     bool is_in_loop;
     int pipe_free[ISA_CLASS_COUNT];
 };
@@ -284,7 +288,7 @@ static void issue(struct scheduler *s, uint32_t before, struct mir_instruction *
     s->nodes[before].next = node->next;
     node->done = true;
     s->last = node;
-    s->now = time + sm86_least_stall(out->opcode);
+    s->now = time + sm86_least_stall(out->opcode) + (out->opcode == ISA_HMMA ? s->tensor_rest : 0);
     s->pipe_free[node->pipe] = time + node->busy;
     s->live += node->defines;
     release_reads(s, id);
@@ -295,12 +299,25 @@ static void issue(struct scheduler *s, uint32_t before, struct mir_instruction *
     }
 }
 
+/* Where the other instructions are few, they are spread thinly among the HMMAs, so that no cluster
+ * of them makes one late. */
+static int find_tensor_rest(const struct mir_block *block)
+{
+    int hmmas = 0;
+    for (size_t i = 0; i < block->count; i++)
+        hmmas += block->instructions[i].opcode == ISA_HMMA;
+    int64_t others = (int64_t)block->count - hmmas;
+    return max_i64(LEAST_TENSOR_REST,
+                   MOST_TENSOR_REST - CYCLES_AN_INSTRUCTION * others / max_i64(hmmas, 1));
+}
+
 static void schedule_block(struct scheduler *s, struct mir_block *block, const uint64_t *live_out,
                            size_t words)
 {
     s->first_value = s->value_count;
     s->edge_count = s->read_count = 0;
     s->now = 0;
+    s->tensor_rest = find_tensor_rest(block);
     s->is_in_loop = block->loop_depth > 0;
     s->last = &s->nodes[0];
     memset(s->pipe_free, 0, sizeof s->pipe_free);
