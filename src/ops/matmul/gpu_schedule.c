@@ -21,7 +21,8 @@ enum {
     BLOCK_CYCLES = 200,        /* the same two, with another block to hide most of them */
     BLOCK_SUMS = 32,
     LAUNCH_CYCLES = 5000,
-    L2_BYTES_PER_CYCLE = 18, /* for each SM */
+    L2_BYTES_PER_CYCLE = 18,  /* for each SM */
+    LATENCY_HIDDEN_BY_L2 = 4, /* where L2 is the limit, one part in this many still shows */
     MEMORY_BYTES_PER_CYCLE = 6
 };
 
@@ -40,7 +41,7 @@ struct candidate {
 /* Larger tiles read less from L2, and smaller ones share the work out more evenly. No two have the
  * same sides, depth and stages, since a variant's name spells only those. */
 static const struct candidate half_candidates[] = {
-    {FIXED, {128, 128, 32, 3, 2, 2, 1, GEMM_READS_AHEAD}, 2, 1},
+    {FIXED, {128, 128, 32, 3, 2, 2, 1, GEMM_READS_AHEAD}, 2, 0.99},
     {FIXED, {128, 64, 32, 2, 2, 2, 1, GEMM_EAGER}, 3, 0.997},
     {FIXED, {128, 64, 32, 4, 2, 2, 1, GEMM_READS_AHEAD}, 2, 0.995},
     {FIXED, {64, 128, 32, 4, 2, 2, 1, GEMM_READS_AHEAD}, 2, 0.994},
@@ -156,13 +157,14 @@ static double cycles(const sm86t_target *target, const struct gemm_kernel *kerne
     double sums = tile->rows * columns;
     double bytes = (tile->rows + columns) * tile_element_bytes(kernel->formats->dtype);
 
-    double arithmetic = rounds * sums / (peak_rate(target, kernel) * candidate->efficiency);
-    double l2 = (double)blocks * bytes / L2_BYTES_PER_CYCLE / target->multiprocessors;
-    double latency =
-        ceil(rounds / candidate->resident) * COPY_CYCLES / copy_lead(tile) / tile->depth;
-    double product = fmax(arithmetic, fmax(l2, latency)) * block_depth(shape, schedule) +
-                     FIRST_BLOCK_CYCLES + sums / LAST_BLOCK_SUMS +
-                     rounds * (BLOCK_CYCLES + sums / BLOCK_SUMS);
+    double arithmetic = rounds * sums / peak_rate(target, kernel);
+    double waves = ceil(rounds / candidate->resident);
+    double latency = waves * COPY_CYCLES / copy_lead(tile) / tile->depth;
+    double l2 = (double)blocks * bytes / L2_BYTES_PER_CYCLE / target->multiprocessors +
+                latency / LATENCY_HIDDEN_BY_L2;
+    double per_depth = fmax(arithmetic, fmax(l2, latency)) / candidate->efficiency;
+    double product = per_depth * block_depth(shape, schedule) + FIRST_BLOCK_CYCLES +
+                     sums / LAST_BLOCK_SUMS + rounds * (BLOCK_CYCLES + sums / BLOCK_SUMS);
     if (parts == 1)
         return product;
 

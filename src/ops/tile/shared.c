@@ -83,15 +83,14 @@ struct tile_cursor tile_cursor_moved(struct kb *b, struct tile_cursor cursor, kb
     return cursor;
 }
 
-struct tile_copy tile_copy_prepare(struct kb *b, struct tile tile, struct tile_matrix matrix,
-                                   int threads)
+static struct tile_copy prepare_copy(struct kb *b, struct tile tile, struct tile_matrix matrix,
+                                     kb_val thread, int threads)
 {
     int access_columns = matrix.format.access_bytes / tile_element_bytes(tile.dtype);
     int across = (int)min_i64(span_bytes(tile) / matrix.format.access_bytes, KB_WARP);
     /* Where the tile has too few rows to go round, more threads share each. */
     while (across * tile.rows < threads && tile.columns % (2 * across * access_columns) == 0)
         across *= 2;
-    kb_val thread = kb_thread_id(b, KB_X);
     kb_val row = kb_divi(b, thread, across);
     kb_val column = kb_muli(b, kb_remi(b, thread, across), access_columns);
 
@@ -104,6 +103,18 @@ struct tile_copy tile_copy_prepare(struct kb *b, struct tile tile, struct tile_m
     if (copy.pass_rows > tile.rows)
         copy.takes_part = kb_lti(b, row, tile.rows);
     return copy;
+}
+
+struct tile_copy tile_copy_prepare(struct kb *b, struct tile tile, struct tile_matrix matrix,
+                                   int threads)
+{
+    return prepare_copy(b, tile, matrix, kb_thread_id(b, KB_X), threads);
+}
+
+struct tile_copy tile_copy_prepare_for_warp(struct kb *b, struct tile tile,
+                                            struct tile_matrix matrix)
+{
+    return prepare_copy(b, tile, matrix, kb_lane(b), KB_WARP);
 }
 
 static int pass_count(const struct tile_copy *copy)

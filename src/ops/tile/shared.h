@@ -57,6 +57,10 @@ struct tile_copy {
 struct tile_copy tile_copy_prepare(struct kb *b, struct tile tile, struct tile_matrix matrix,
                                    int threads);
 
+/* The same for a tile that is one warp's own. */
+struct tile_copy tile_copy_prepare_for_warp(struct kb *b, struct tile tile,
+                                            struct tile_matrix matrix);
+
 /* Starts filling the tile, with zeros where the matrix has ended. The data may be read after
  * kb_copy_commit, kb_copy_wait and a barrier. */
 void tile_copy_in(struct kb *b, const struct tile_copy *copy);

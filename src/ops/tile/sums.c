@@ -5,6 +5,8 @@
 
 enum {
     SECTOR_BYTES = 32,
+    BAND_ROWS = 2, /* of a lane */
+    LINE_FLOATS = TILE_LINE_BYTES / sizeof(float),
     CHUNK_FLOATS = TILE_CHUNK_BYTES / sizeof(float)
 };
 
@@ -108,6 +110,49 @@ static void store_directly(struct kb *b, const struct tile_sums *sums, struct ti
                               run_at(b, sums, row, column));
 }
 
+/* A lane's runs of floats would cover only a sector of each line. So each warp passes a band of its
+ * rows at a time through a tile of its own, and stores whole lines. */
+static struct tile band_tile(const struct tile_sums *sums)
+{
+    struct tile band = tile_for_sums(sums, SM86T_F32);
+    band.rows = BAND_ROWS * TILE_LANES_DOWN;
+    band.columns = sums->columns.count * TILE_LANES_ACROSS;
+    return band;
+}
+
+static bool suits_bands(const struct tile_sums *sums, struct tile_format format,
+                        struct tile_scratch scratch)
+{
+    struct tile band = band_tile(sums);
+    int warps = sums->rows.warps * sums->columns.warps;
+    return format.dtype == SM86T_F32 && format.access_bytes == TILE_CHUNK_BYTES &&
+           band.swizzle_bytes == SECTOR_BYTES && band.columns % LINE_FLOATS == 0 &&
+           sums->rows.run == 1 && sums->rows.count % BAND_ROWS == 0 &&
+           warps * tile_bytes(band) <= scratch.bytes;
+}
+
+static void store_in_bands(struct kb *b, const struct tile_sums *sums, struct tile_matrix matrix,
+                           struct tile_scratch scratch)
+{
+    struct tile band = band_tile(sums);
+    band.address = kb_madi(b, kb_warp(b), tile_bytes(band), scratch.address);
+    struct tile_sums part = {tile_axis_down(b, KB_NONE, 1, band.rows, 1),
+                             tile_axis_across(b, KB_NONE, 1, band.columns, sums->columns.run)};
+    matrix = tile_matrix_from(b, matrix, sums->rows.origin, sums->columns.origin);
+    for (int row = 0; row < sums->rows.count; row += BAND_ROWS) {
+        for (int i = 0; i < BAND_ROWS * sums->columns.count; i++)
+            part.values[i] = sums->values[row * sums->columns.count + i];
+        if (row > 0)
+            kb_warp_barrier(b);
+        tile_sums_put(b, &part, band);
+        kb_warp_barrier(b);
+        kb_val first_row = kb_u32(b, tile_axis_offset(&sums->rows, row));
+        struct tile_copy copy =
+            tile_copy_prepare_for_warp(b, band, tile_matrix_from(b, matrix, first_row, KB_NONE));
+        tile_copy_out(b, &copy);
+    }
+}
+
 void tile_sums_gather(struct kb *b, struct tile_sums *sums, struct tile_scratch scratch)
 {
     /* Each lane's sums lie in chunks between those of the other lanes, warp by warp. */
@@ -172,6 +217,10 @@ void tile_sums_store(struct kb *b, const struct tile_sums *sums, struct tile_mat
     if (matrix.format.accumulate)
         tile_sums_add(b, sums, matrix);
 
+    if (suits_bands(sums, matrix.format, scratch)) {
+        store_in_bands(b, sums, matrix, scratch);
+        return;
+    }
     struct tile tile = tile_for_sums(sums, matrix.format.dtype);
     bool whole_sectors = tile.swizzle_bytes >= SECTOR_BYTES;
     if (whole_sectors || matrix.format.access_bytes < TILE_CHUNK_BYTES ||

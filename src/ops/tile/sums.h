@@ -81,8 +81,8 @@ void tile_sums_gather(struct kb *b, struct tile_sums *sums, struct tile_scratch 
 struct tile tile_for_sums(const struct tile_sums *sums, sm86t_dtype dtype);
 void tile_sums_put(struct kb *b, const struct tile_sums *sums, struct tile tile);
 
-/* The whole block writes its sums, or adds them if the format says so. A 16-bit output goes
- * through the scratch space if it fits there, so that stores cover whole lines. */
+/* The whole block writes its sums, or adds them if the format says so. They go through the
+ * scratch space if it has room, so that stores cover whole lines. */
 void tile_sums_store(struct kb *b, const struct tile_sums *sums, struct tile_matrix matrix,
                      struct tile_scratch scratch);
 
