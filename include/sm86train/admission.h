@@ -47,6 +47,8 @@ SM86T_API sm86t_status sm86t_device_count_gpus(uint32_t *count);
  * refusal is not a failure here: this fails only if there is no device to judge. */
 SM86T_API sm86t_status sm86t_verdict_create(sm86t_verdict **out, const char *name,
                                             const sm86t_device_options *options);
+
+/* Also lets go of the device that it judged. */
 SM86T_API void sm86t_verdict_free(sm86t_verdict *verdict);
 
 /* SM86T_OK if the device is admitted. Otherwise it fails with SM86T_ERROR_NO_DEVICE, and the
@@ -56,8 +58,10 @@ SM86T_API sm86t_status sm86t_verdict_check(const sm86t_verdict *verdict);
 /* As sm86t_device_describe. The strings and the target belong to the verdict. */
 SM86T_API sm86t_status sm86t_verdict_device(const sm86t_verdict *verdict, sm86t_device_info *info);
 
-/* 0 for NULL. */
+/* How many findings there are; 0 for NULL. */
 SM86T_API uint32_t sm86t_verdict_count(const sm86t_verdict *verdict);
+
+/* One finding, in the order given above. */
 SM86T_API sm86t_status sm86t_verdict_at(const sm86t_verdict *verdict, uint32_t index,
                                         sm86t_finding *finding);
 

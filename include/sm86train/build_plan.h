@@ -47,6 +47,8 @@ SM86T_API sm86t_status sm86t_build_plan_create(sm86t_build_plan **out, const sm8
 
 /* Fails with SM86T_ERROR_FORMAT, naming the line, unless the file is a whole build plan. */
 SM86T_API sm86t_status sm86t_build_plan_load(sm86t_build_plan **out, const char *path);
+
+/* Its text and its differences go with it. */
 SM86T_API void sm86t_build_plan_free(sm86t_build_plan *plan);
 
 /* The file appears whole or not at all. */

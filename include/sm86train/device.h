@@ -105,11 +105,14 @@ SM86T_API sm86t_status sm86t_device_open(sm86t_device **out, const char *name,
 /* The device lives on until the plans, stores and graphs that use it are freed too. */
 SM86T_API void sm86t_device_free(sm86t_device *device);
 
+/* What the device is, and what has run on it so far. It does not wait. */
 SM86T_API sm86t_status sm86t_device_describe(const sm86t_device *device, sm86t_device_info *info);
 
 /* Device memory, aligned to 256 bytes and not cleared. Zero bytes gives NULL. Release it before
  * the device is freed, and after the work that uses it is done. */
 SM86T_API sm86t_status sm86t_device_allocate(sm86t_device *device, void **out, uint64_t bytes);
+
+/* Gives back what sm86t_device_allocate gave. NULL is harmless. */
 SM86T_API void sm86t_device_release(sm86t_device *device, void *memory);
 
 /* Queues a copy from the host. The source may be reused at once, unless the caller pinned it. */

@@ -46,7 +46,10 @@ typedef struct sm86emu_counters {
     uint64_t waits;       /* calls that wait for a stream, an event or the context */
 } sm86emu_counters;
 
+/* The totals of all the launches that have run since the last reset. */
 SM86T_API void sm86emu_read_counters(sm86emu_counters *out);
+
+/* Sets every counter to zero. */
 SM86T_API void sm86emu_reset_counters(void);
 
 enum {
@@ -116,6 +119,7 @@ typedef struct sm86emu_card {
     uint64_t allocated_bytes; /* now; SM86EMU_MEMORY_BYTES may let it be more than the card has */
 } sm86emu_card;
 
+/* Fills `out` for the card that is named now. */
 SM86T_API void sm86emu_describe_card(sm86emu_card *out);
 
 /* What may hold a launch back. */

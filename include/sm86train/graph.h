@@ -70,6 +70,8 @@ typedef struct sm86t_fusion {
 
 /* A graph on the store's device. The store may have no parameters. */
 SM86T_API sm86t_status sm86t_graph_create(sm86t_graph **out, sm86t_store *store);
+
+/* Its values, plans and views go with it. The store stays. */
 SM86T_API void sm86t_graph_free(sm86t_graph *graph);
 
 /* Recording. A mistake is reported by the call that makes it, and leaves the graph as it was. */
@@ -101,6 +103,8 @@ SM86T_API sm86t_status sm86t_graph_op(sm86t_graph *graph, sm86t_value *outputs,
  * slice's strides suit neither its new shape nor the op that reads it. */
 SM86T_API sm86t_status sm86t_graph_reshape(sm86t_graph *graph, sm86t_value *out, sm86t_value value,
                                            const int64_t *shape, uint32_t rank);
+
+/* A view of `count` places along an axis, from `start`. */
 SM86T_API sm86t_status sm86t_graph_slice(sm86t_graph *graph, sm86t_value *out, sm86t_value value,
                                          uint32_t axis, int64_t start, int64_t count);
 
@@ -129,6 +133,7 @@ SM86T_API sm86t_status sm86t_graph_compile(sm86t_graph *graph, const sm86t_graph
 /* Device memory of at least the arena's size, aligned to 256 bytes. It may be given once. */
 SM86T_API sm86t_status sm86t_graph_set_arena(sm86t_graph *graph, void *arena, uint64_t bytes);
 
+/* What compiling came to. The graph must be compiled. */
 SM86T_API sm86t_status sm86t_graph_describe(const sm86t_graph *graph, sm86t_graph_info *info);
 
 /* The plans of the forward and backward phases, in the order that they run when one call queues
@@ -136,6 +141,7 @@ SM86T_API sm86t_status sm86t_graph_describe(const sm86t_graph *graph, sm86t_grap
 SM86T_API sm86t_status sm86t_graph_plan(const sm86t_graph *graph, uint32_t index,
                                         const sm86t_plan **plan);
 
+/* One of the `fusion_count` candidates that compiling considered. */
 SM86T_API sm86t_status sm86t_graph_fusion(const sm86t_graph *graph, uint32_t index,
                                           sm86t_fusion *fusion);
 

@@ -39,10 +39,14 @@ typedef struct sm86t_obligation {
  * SM86T_ERROR_IO or SM86T_ERROR_FORMAT if the file cannot be read. A ledger never changes, and may
  * be read from several threads. */
 SM86T_API sm86t_status sm86t_ledger_create(sm86t_ledger **out, const char *evidence);
+
+/* Its strings and plans go with it. */
 SM86T_API void sm86t_ledger_free(sm86t_ledger *ledger);
 
-/* The obligations, in the order of a step. The count is 0 for NULL. */
+/* How many obligations there are; 0 for NULL. They are in the order of a step. */
 SM86T_API uint32_t sm86t_ledger_count(const sm86t_ledger *ledger);
+
+/* The obligation at an index below that count. */
 SM86T_API sm86t_status sm86t_ledger_at(const sm86t_ledger *ledger, uint32_t index,
                                        sm86t_obligation *obligation);
 

@@ -97,6 +97,8 @@ typedef struct sm86t_lm_generator_options {
 SM86T_API sm86t_status sm86t_lm_generator_open(sm86t_lm_generator **out, sm86t_device *device,
                                                const char *model,
                                                const sm86t_lm_generator_options *options);
+
+/* Its tokenizer goes with it. */
 SM86T_API void sm86t_lm_generator_free(sm86t_lm_generator *generator);
 
 /* It belongs to the generator. NULL for NULL. */

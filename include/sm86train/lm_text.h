@@ -30,6 +30,7 @@ SM86T_API sm86t_status sm86t_lm_tokenizer_of_characters(sm86t_lm_tokenizer **out
  * SM86T_ERROR_UNSUPPORTED and the name of the feature. */
 SM86T_API sm86t_status sm86t_lm_tokenizer_read(sm86t_lm_tokenizer **out, const char *folder);
 
+/* The tokens' texts go with it. */
 SM86T_API void sm86t_lm_tokenizer_free(sm86t_lm_tokenizer *tokenizer);
 
 /* One more than its highest id, which a model's vocabulary may exceed; 0 for NULL. */
@@ -109,8 +110,10 @@ typedef struct sm86t_lm_data_info {
 SM86T_API sm86t_status sm86t_lm_data_open(sm86t_lm_data **out,
                                           const sm86t_lm_data_options *options);
 
+/* Also gives back the disk that held its tokens. */
 SM86T_API void sm86t_lm_data_free(sm86t_lm_data *data);
 
+/* What was read, and how many rows it makes. */
 SM86T_API sm86t_status sm86t_lm_data_describe(const sm86t_lm_data *data, sm86t_lm_data_info *info);
 
 /* Fills `ids`, `labels` and `positions`, each [count, context], with the rows from `first`, and

@@ -102,8 +102,13 @@ typedef struct sm86t_role {
     char signature[256];  /* such as "rms_norm/1(x, weight) -> (y, rstd?)" */
 } sm86t_role;
 
+/* How many rows the role table has. A later version may add rows anywhere, so find one by name. */
 SM86T_API uint32_t sm86t_role_count(void);
+
+/* The row at an index below that count. */
 SM86T_API sm86t_status sm86t_role_at(uint32_t index, sm86t_role *role);
+
+/* The row of that contract. Fails with SM86T_ERROR_INVALID if there is none. */
 SM86T_API sm86t_status sm86t_role_find(const char *contract, sm86t_role *role);
 
 /* Such as "gated-ffn", and "none" for 0; NULL for anything but one provider. */

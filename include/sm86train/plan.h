@@ -92,23 +92,30 @@ typedef struct sm86t_declined {
 SM86T_API sm86t_status sm86t_plan_create(sm86t_plan **out, const sm86t_op *op,
                                          const sm86t_target *target, sm86t_telemetry *rejection);
 
+/* Its manifests, images and reasons go with it. */
 SM86T_API void sm86t_plan_free(sm86t_plan *plan);
 
+/* How the op was resolved, and what running it takes. */
 SM86T_API sm86t_status sm86t_plan_describe(const sm86t_plan *plan, sm86t_plan_info *info);
 
 /* An output's type, shape and strides. One that was left out has SM86T_DTYPE_DEFAULT. */
 SM86T_API sm86t_status sm86t_plan_output(const sm86t_plan *plan, uint32_t index,
                                          sm86t_tensor *output);
 
+/* One of its `step_count` steps, in the order that they run. */
 SM86T_API sm86t_status sm86t_plan_step(const sm86t_plan *plan, uint32_t index, sm86t_step *step);
 
+/* One of the `declined_count` candidates that were passed over. */
 SM86T_API sm86t_status sm86t_plan_declined(const sm86t_plan *plan, uint32_t index,
                                            sm86t_declined *declined);
 
-/* A launch's manifest, or its image. A launch over zero rows has neither: the call fails with
+/* A launch's manifest. A launch over zero rows has none: the call fails with
  * SM86T_ERROR_EMIT, and still fills `result` with the failure and the telemetry. */
 SM86T_API sm86t_status sm86t_plan_manifest(const sm86t_plan *plan, uint32_t launch,
                                            sm86t_plan_result *result);
+
+/* A launch's cubin, once it has been decoded again and found to match its manifest. It fails with
+ * SM86T_ERROR_EMIT if not, or as sm86t_plan_manifest does, and still fills `result`. */
 SM86T_API sm86t_status sm86t_plan_image(const sm86t_plan *plan, uint32_t launch,
                                         sm86t_image_result *result);
 
@@ -125,9 +132,14 @@ SM86T_API sm86t_status sm86t_plan_run(const sm86t_plan *plan, const void *const 
                                       void *const *outputs, int64_t rows, void *workspace,
                                       sm86t_stream stream);
 
-/* The catalogue: plans for the default target that between them use every emitter. */
+/* How many entries the catalogue has: plans for the default target that between them use every
+ * emitter. */
 SM86T_API uint32_t sm86t_catalogue_count(void);
+
+/* An entry's op, as a static string. */
 SM86T_API sm86t_status sm86t_catalogue_contract(uint32_t index, const char **contract);
+
+/* Plans an entry. The caller frees the plan. */
 SM86T_API sm86t_status sm86t_catalogue_plan(sm86t_plan **out, uint32_t index);
 
 #ifdef __cplusplus

@@ -82,23 +82,34 @@ typedef struct sm86t_store_report {
     float gradient_norm; /* at the latest update, before clipping */
 } sm86t_store_report;
 
-/* `options` may be NULL. */
+/* An empty store, which keeps the device open. `options` may be NULL. */
 SM86T_API sm86t_status sm86t_store_create(sm86t_store **out, sm86t_device *device,
                                           const sm86t_store_options *options);
+
+/* The store lives on until its graphs are freed too. */
 SM86T_API void sm86t_store_free(sm86t_store *store);
 
+/* Copies the description. Fails with SM86T_ERROR_INVALID if the name is taken, or the store is laid
+ * out already. */
 SM86T_API sm86t_status sm86t_store_add(sm86t_store *store, const sm86t_parameter *parameter);
 
-/* Parameters in the order that they were added. The strings belong to the store. */
+/* How many parameters there are. They keep the order that they were added in, and their strings
+ * belong to the store. */
 SM86T_API uint32_t sm86t_store_count(const sm86t_store *store);
+
+/* The parameter at an index below that count. */
 SM86T_API sm86t_status sm86t_store_at(const sm86t_store *store, uint32_t index,
                                       sm86t_parameter *parameter);
+
+/* The parameter of that name. Fails with SM86T_ERROR_INVALID if there is none. */
 SM86T_API sm86t_status sm86t_store_find(const sm86t_store *store, const char *name,
                                         sm86t_parameter *parameter);
 
-/* Copies a whole part of one parameter, as `count` floats on the host. Reading waits. */
+/* Waits, and copies a whole part of one parameter to `count` floats on the host. */
 SM86T_API sm86t_status sm86t_store_read(sm86t_store *store, const char *name, sm86t_store_part part,
                                         float *values, uint64_t count, sm86t_stream stream);
+
+/* Replaces a whole part of one parameter with `count` floats from the host. */
 SM86T_API sm86t_status sm86t_store_write(sm86t_store *store, const char *name,
                                          sm86t_store_part part, const float *values, uint64_t count,
                                          sm86t_stream stream);
