@@ -20,7 +20,7 @@ objects = $(patsubst %.c,build/obj/%.o,$(1))
 .PHONY: all clean
 
 include mk/libraries.mk mk/programs.mk mk/tests.mk mk/vector_tests.mk
-include mk/lint.mk mk/bench.mk mk/gpu_check.mk
+include mk/lint.mk mk/bench.mk mk/gpu_check.mk mk/install.mk mk/abi.mk
 
 all: $(LIBRARIES) $(PROGRAMS)
 
@@ -32,6 +32,6 @@ build/obj/%.o: %.c
 	@$(COMPILE) -c $< -o $@
 
 clean:
-	rm -rf build lib/*.so lib/*.so.*
+	rm -rf build bindings/rust/target lib/*.so lib/*.so.*
 
 -include $(shell find build/obj -name '*.d' 2>/dev/null)

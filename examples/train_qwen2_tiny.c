@@ -6,6 +6,10 @@
  * Read it from the top: the model, then training, then the gate, then the command line. In shapes,
  * B is the batch, T the length of a sequence, V the vocabulary, C the width, H the query heads,
  * G the key and value heads, D = C / H the size of a head, and F the feed-forward width. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): so that it builds with -std=c11 */
+#endif
+
 #include <sm86train/lm.h>
 #include <sm86train/sm86train.h>
 

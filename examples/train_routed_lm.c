@@ -5,6 +5,10 @@
  * A hash of each token picks its expert, or with --router learned a router picks two. Training
  * scores the true class against a few that the device draws; validation scores all of them. Nothing
  * in a step waits for the host, so on a GPU it is one CUDA graph. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): so that it builds with -std=c11 */
+#endif
+
 #include <sm86train/lm.h>
 #include <sm86train/sm86train.h>
 

@@ -54,3 +54,13 @@ build/bench/mlp_step: build/obj/bench/mlp_step.o | $(LIBRARIES)
 .PHONY: bench-mlp
 bench-mlp: build/bench/mlp_step
 	$(BENCH_PYTHON) -B bench/mlp.py $(BENCH_FLAGS)
+
+# `make bench-call` times one small op from C and from Python.
+build/bench/call: build/obj/bench/call.o | $(LIBRARIES)
+	@mkdir -p $(@D)
+	@echo "LD $@"
+	@$(LINK_PROGRAM) -lm
+
+.PHONY: bench-call
+bench-call: build/bench/call
+	PYTHONPATH=bindings/python $(BENCH_PYTHON) -B bench/call.py

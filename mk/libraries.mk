@@ -27,6 +27,7 @@ EMU_OBJECTS := $(call objects,$(filter-out %_simd.c,$(EMU_SOURCES))) \
 build/obj/src/emu/units/%.avx2.o: FILE_CFLAGS := -O3 -fno-trapping-math \
     $(if $(findstring clang,$(shell $(CC) --version)),-Wno-pass-failed,-fno-tree-loop-distribute-patterns -mtune=haswell)
 LM_OBJECTS := $(call objects,$(call sources,src/lm))
+LM_LIBS := -ljansson -lyaml -lpcre2-8 -lutf8proc
 
 LIBRARIES := lib/libsm86train.so $(if $(EMU_OBJECTS),lib/libsm86emu.so) \
              $(if $(LM_OBJECTS),lib/libsm86train-lm.so)
@@ -49,7 +50,7 @@ lib/libsm86emu.so.$(ABI_MAJOR): $(EMU_OBJECTS) build/base_and_isa.a lib/sm86emu.
 $(LM_OBJECTS): INCLUDES = -Iinclude -iquote src/lm
 lib/libsm86train-lm.so.$(ABI_MAJOR): $(LM_OBJECTS) lib/libsm86train.so lib/sm86train-lm.map
 	@echo "LD $@"
-	@$(LINK_LIBRARY) -ljansson -lyaml -lpcre2-8 -lutf8proc $(SYSTEM_LIBS)
+	@$(LINK_LIBRARY) $(LM_LIBS) $(SYSTEM_LIBS)
 
 build/core.a: $(CORE_OBJECTS)
 build/base_and_isa.a: $(call objects,$(call sources,src/base src/isa))

@@ -8,15 +8,17 @@ CLANG_TIDY ?= $(call lint_tool,clang-tidy)
 RUFF ?= $(call lint_tool,ruff)
 MYPY ?= $(call lint_tool,mypy)
 SHELLCHECK ?= shellcheck
+CARGO ?= PATH="$$PATH:$(TOOLS)/rust/bin" cargo
 
-lint_files = $(sort $(shell find include src examples tests bench mk -name '$(1)' 2>/dev/null))
+lint_files = $(sort $(shell find include src examples tests bench mk bindings/generate bindings/python \
+                            -name '$(1)' 2>/dev/null))
 LINT_C := $(call lint_files,*.c)
 LINT_H := $(call lint_files,*.h)
 LINT_PYTHON := $(call lint_files,*.py)
 LINT_SHELL := bootstrap .ci/run $(call lint_files,*.sh)
 
 .PHONY: lint
-lint: $(addprefix build/lint/,format layers python shell $(LINT_C:%=%.tidy))
+lint: $(addprefix build/lint/,format layers contracts python rust shell $(LINT_C:%=%.tidy))
 
 STAMP = @mkdir -p $(@D) && touch $@
 
@@ -30,11 +32,23 @@ build/lint/layers: $(filter src/% examples/% include/%,$(LINT_C) $(LINT_H)) mk/l
 	@awk -f mk/layers.awk $(filter %.c %.h,$^)
 	$(STAMP)
 
+build/lint/contracts: $(filter include/%,$(LINT_H)) mk/reference.awk
+	@echo "CONTRACTS"
+	@awk -v strict=1 -f mk/reference.awk $(filter %.h,$^) > /dev/null
+	$(STAMP)
+
 build/lint/python: $(LINT_PYTHON) ruff.toml mypy.ini
 	@echo "RUFF, MYPY"
 	@$(RUFF) check --quiet $(LINT_PYTHON)
 	@$(RUFF) format --quiet --diff $(LINT_PYTHON)
 	@$(MYPY) --no-error-summary $(filter-out tests/%,$(LINT_PYTHON))
+	$(STAMP)
+
+# Checking links nothing, so the libraries need not be built.
+build/lint/rust: $(shell find bindings/rust -name target -prune -o -type f -print)
+	@echo "RUSTFMT, CLIPPY"
+	@cd bindings/rust && $(CARGO) fmt --check && SM86TRAIN_LIB_DIR=$(CURDIR)/lib $(CARGO) clippy \
+	    --quiet --all-targets --all-features --target-dir $(CURDIR)/build/cargo -- -D warnings
 	$(STAMP)
 
 build/lint/shell: $(LINT_SHELL)

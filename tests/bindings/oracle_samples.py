@@ -1,0 +1,71 @@
+"""Compiles and runs every sample of C, C++, Python and Rust in the docs."""
+
+import re
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+sys.dont_write_bytecode = True
+from outside import ROOT, require, run
+
+LINK = f"-L{ROOT}/lib -Wl,--disable-new-dtags,-rpath,{ROOT}/lib -lsm86train-lm -lsm86train -lm"
+CHECKS = f"-Wall -Werror -I{ROOT}/include"
+INNER = f"-D_GNU_SOURCE -I{ROOT}/src {ROOT}/build/core.a -lyaml -pthread -ldl -lm"
+MANIFEST = f"""[package]
+name = "sample"
+version = "0.0.0"
+edition = "2021"
+[[bin]]
+name = "sample"
+path = "sample.rust"
+[dependencies]
+sm86train = {{ path = "{ROOT}/bindings/rust/sm86train" }}
+"""
+COMMANDS = {
+    "c": f"cc -std=c11 {CHECKS} sample.c {LINK} && ./a.out",
+    "cpp": f"c++ -std=c++17 {CHECKS} sample.cpp {LINK} && ./a.out",
+    "python": f"PYTHONPATH={ROOT}/bindings/python {sys.executable} -B sample.python",
+    "rust": f"LD_LIBRARY_PATH={ROOT}/lib cargo run --offline -q",
+}
+NOT_CODE = {"", "sh", "text", "yaml", "json", "toml", "cmake", "console"}
+
+# A sample with no main() is of the inner layers: statements, or a row of a table.
+STATEMENTS = """#include "base/error.h"
+#include "emit/kb.h"
+#include "emit/program.h"
+#include "isa/isa.h"
+static sm86t_status sample(void) {{ {} return SM86T_OK; }}
+int main(void) {{ return sample(); }}
+"""
+ROW = """#include "isa/notation.h"
+static const struct isa_form rows[] = {{ {} }};
+int main(void) {{ return rows[0].opcode != ISA_FSEL; }}
+"""
+
+
+def samples():
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+        for language, code in re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.M | re.S):
+            if language not in NOT_CODE:
+                yield page.name, language, code
+
+
+class Samples(unittest.TestCase):
+    def test_each_sample_runs(self):
+        require("cargo")
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        (folder / "Cargo.toml").write_text(MANIFEST)
+        self.assertLessEqual({"c", "python", "rust"}, {language for _, language, _ in samples()})
+        for page, language, code in samples():
+            with self.subTest(page=page, starting=code.splitlines()[0]):
+                command = COMMANDS[language]
+                if language == "c" and "main(" not in code:
+                    code = (ROW if code.startswith("{") else STATEMENTS).format(code)
+                    command = f"cc -std=c11 {CHECKS} sample.c {INNER} && ./a.out"
+                (folder / f"sample.{language}").write_text(code)
+                run(command, folder)
+
+
+if __name__ == "__main__":
+    unittest.main()
