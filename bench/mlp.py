@@ -1,8 +1,8 @@
 """Times a training step of a small MLP on one thread, here and in PyTorch.
 
-A step takes a batch, runs forward, backward and AdamW on the mean squared error, and reads the loss.
-The sides take turns, and each figure is the best of the turns' median steps. PyTorch runs as it is
-usually written, and again with its fused AdamW.
+A step runs forward, backward and AdamW on the mean squared error, and reads the loss. Both sides
+have their batch in place. They take turns, and each figure is the best of the turns' median steps.
+PyTorch runs as it is usually written, and again with its fused AdamW.
 """
 
 import argparse
@@ -48,7 +48,7 @@ def peer_step(options: argparse.Namespace, is_fused: bool) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in dict(layers=4, width=64, batch=256, steps=300, turns=5).items():
+    for name, default in dict(layers=4, width=64, batch=256, steps=100, turns=15).items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
     parser.add_argument("--outputs", type=int, nargs="+", default=[1, 64], help="default: 1 64")
     options = parser.parse_args()

@@ -90,6 +90,9 @@ static sm86t_status connect_inputs(struct gradients *gradients, const struct nod
         if (input >= 0 || output >= 0)
             backward->inputs[i] = input >= 0 ? node->inputs[input] : node->outputs[output];
     }
+    /* ReLU's output says as much as its input, and the next op mostly saves it anyway. */
+    if (forward->activation == SM86T_ACTIVATION_RELU)
+        backward->inputs[contract_input_named(backward->contract, "x")] = node->outputs[0];
     for (int i = 0; i < contract_output_count(forward); i++) {
         if (!gradient_exists(gradients, node->outputs[i]))
             continue;

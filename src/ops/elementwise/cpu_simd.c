@@ -19,7 +19,8 @@ struct work {
     int count;
     struct used_slot {
         int index;
-        int buffer; /* its number, if it has one */
+        int buffer;    /* its number, if it has one */
+        bool is_fixed; /* a scalar input, which the first tile gathers for all */
     } used[CHAIN_SLOTS];
 };
 
@@ -63,6 +64,8 @@ static struct row open_slot(const struct work *work, struct tile *tile, struct u
 {
     const struct chain_slot *slot = &work->pass->chain.slots[used.index];
     float *buffer = buffer_of(work, tile, used);
+    if (used.is_fixed && tile->rows[used.index].data)
+        return row_slice(tile->rows[used.index], 0, tile->count);
     if (slot->kind == CHAIN_TENSOR) {
         struct walk_span span = span_of(work, tile, used.index);
         return span_row(&span, buffer,
@@ -148,7 +151,9 @@ void cpu_run_chain(const struct job *job, const struct chain_pass *pass, struct 
     for (int index = 0; index < chain->slot_count; index++) {
         if (chain->slots[index].kind != CHAIN_UNUSED && chain->slots[index].kind != CHAIN_STATE)
             work.used[work.count++] =
-                (struct used_slot){index, needs_buffer(&work, index) ? buffers++ : 0};
+                (struct used_slot){index, needs_buffer(&work, index) ? buffers++ : 0,
+                                   pass->walk.rank == 1 && index < WALK_FIRST_OUTPUT &&
+                                       walk_step(&pass->walk, index) == 0};
     }
     if (buffers || chain->step_count > 1) {
         int64_t lines = SCRATCH_FLOATS / max_i64(buffers, 1) / CPU_LINE_ELEMENTS;

@@ -6,6 +6,11 @@
 #include "ops/matmul/cpu_pack.h"
 #include "ops/matmul/cpu_thin.h"
 
+enum {
+    /* Up to this many multiply-adds, planning the fetches takes longer than they save. */
+    SMALL_PRODUCT = 1 << 20
+};
+
 /* Where a sum is added up. */
 struct accumulator {
     float *floats;
@@ -208,8 +213,13 @@ static void round_band(const struct task *task, struct gemm_span band)
     const struct gemm_sum *sum = &task->gemm->sums[task->now.sum];
     struct gemm_matrix floats = band_of_accumulator(task, task->now.sum, band);
     struct gemm_matrix c = sum->is_transient ? sum->c : band_of(task, &sum->c, band);
-    if (!sum->is_transient || c.first.dtype != SM86T_F32)
+    if (c.first.dtype != SM86T_F32) {
         apply(sum->is_transient ? round_in_place : round_into, &c, 1, &floats, 1, band.count);
+        return;
+    }
+    for (int64_t row = 0; !sum->is_transient && row < band.count; row++)
+        memcpy(gemm_stored_row(&c, row, 0, 0).data, gemm_stored_row(&floats, row, 0, 0).data,
+               floats.first.width * sizeof(float));
 }
 
 static void run_epilogue(const struct task *task, struct gemm_span band)
@@ -243,6 +253,8 @@ static void run_pass(const struct task *task)
     const struct accumulator *accumulator = &task->accumulators[task->now.sum];
     struct gemm_block block = task->now.block;
     struct lookahead ahead;
+    bool is_small =
+        task->gemm->rows * task->gemm->columns <= SMALL_PRODUCT / max_i64(pass->term->depth, 1);
     struct tile_product product = {
         .panels = divide_up(block.columns.count, TILE_COLUMNS),
         .depth = gemm_pass_words(pass),
@@ -250,7 +262,7 @@ static void run_pass(const struct task *task)
         .accumulate = !pass->is_first || sum->c.first.accumulate,
         .bias = sum->bias.data ? task->bias : NULL,
         .is_paired = pass->method == GEMM_PAIRS,
-        .lookahead = &ahead,
+        .lookahead = is_small ? NULL : &ahead,
     };
     if (pass->is_first && sum->bias.data)
         row_unpack(task->bias, product.panels * TILE_COLUMNS,
@@ -270,8 +282,10 @@ static void run_pass(const struct task *task)
         product.c = accumulator_row(task, task->now.sum, band.first);
         if (is_tiled) {
             gemm_pack_a(&product, pass, band, task->packed_a);
-            plan_fetches(&ahead, task, band);
-            lookahead_start(&ahead, tile_turns(product.rows, product.panels, product.depth));
+            if (!is_small) {
+                plan_fetches(&ahead, task, band);
+                lookahead_start(&ahead, tile_turns(product.rows, product.panels, product.depth));
+            }
             tile_multiply(&product);
         } else if (product.depth > 0) {
             gemm_add_thin(pass->term, block, product.c, product.c_row_stride);
