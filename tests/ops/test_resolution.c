@@ -71,8 +71,8 @@ static sm86t_plan *plan_for(const struct op_problem *problem, const sm86t_target
     sm86t_tensor outputs[OP_MAX_OUTPUTS];
     const sm86t_tensor *input_list[OP_MAX_INPUTS];
     const sm86t_tensor *output_list[OP_MAX_OUTPUTS];
-    sm86t_attributes attributes = {sizeof attributes, .gelu_form = problem->attributes.gelu_form,
-                                   .activation = problem->attributes.activation};
+    sm86t_attributes attributes = SM86T_INIT(sm86t_attributes);
+    attributes_copy(&attributes, &problem->attributes, contract->attributes & ~ATTRIBUTE_LABELS, 0);
     sm86t_op op = {sizeof op,
                    0,
                    contract->name,
