@@ -30,6 +30,7 @@ typedef struct sm86t_lm_progress {
     double rate;
     double gradient_norm; /* before clipping. If it is not finite, the update was skipped. */
     double seconds;
+    int64_t positions; /* of the step's rows, counted or not */
 } sm86t_lm_progress;
 
 /* Both callbacks may be NULL. They are called on the caller's thread. */

@@ -69,7 +69,7 @@ static void print_step(const struct display *display, const sm86t_lm_progress *p
     long long left =
         (long long)((double)(progress->steps - progress->step) * display->step_seconds);
     printf("  loss %.4f  lr %.2e  %.0f tokens/s  %lld:%02lld:%02lld left", progress->loss,
-           progress->rate, (double)progress->tokens / progress->seconds, left / 3600,
+           progress->rate, (double)progress->positions / progress->seconds, left / 3600,
            left / 60 % 60, left % 60);
 }
 

@@ -46,7 +46,7 @@ void runs_set_up(void)
     assert_non_null(data);
     for (int at = 0; at < RECORDS; at++) /* of unequal lengths */
         fprintf(data, "{\"prompt\": \"%d:\", \"completion\": \"%.*s\"}\n", at, 1 + at * 7 % 19,
-                "abcdefghijklmnopqrstuvwxyz" + at % 5);
+                &"abcdefghijklmnopqrstuvwxyz"[at % 5]);
     fclose(data);
     run_write("run.yaml", "model: model\ndata: data.jsonl\nout: out\nsteps: 6\n"
                           "context: 24\nlr: 1e-2\nvalidation: 0.2\ndevice: cpu\nthreads: 1\n");

@@ -22,16 +22,19 @@ static const struct {
 static bool find_in_cache(char folder[PATH_MAX], const char *name)
 {
     const char *slash = strchr(name, '/');
-    size_t at = 0;
-    while (at < COUNT_OF(caches) && !(getenv(caches[at].variable) && *getenv(caches[at].variable)))
-        at++;
-    if (!slash || strchr(slash + 1, '/') || at == COUNT_OF(caches))
+    const char *root = NULL;
+    const char *below = NULL;
+    for (size_t at = 0; at < COUNT_OF(caches) && !(root && *root); at++) {
+        root = getenv(caches[at].variable);
+        below = caches[at].below;
+    }
+    if (!slash || strchr(slash + 1, '/') || !root)
         return false;
     char model[PATH_MAX];
     char *commit;
     size_t size;
-    snprintf(model, sizeof model, "%s/%s/models--%.*s--%s", getenv(caches[at].variable),
-             caches[at].below, (int)(slash - name), name, slash + 1);
+    snprintf(model, sizeof model, "%s/%s/models--%.*s--%s", root, below, (int)(slash - name), name,
+             slash + 1);
     if (lm_path_join(folder, model, "refs/main") != SM86T_OK ||
         lm_text_read(folder, &commit, &size) != SM86T_OK)
         return false;

@@ -12,6 +12,14 @@ enum {
     DEFAULT_EVAL_BATCHES = 4
 };
 
+struct lm_counted lm_counted(int64_t count, const char *noun)
+{
+    struct lm_counted counted;
+    snprintf(counted.text, sizeof counted.text, "%lld %s%s", (long long)count, noun,
+             count == 1 ? "" : "s");
+    return counted;
+}
+
 void lm_note(const struct lm_job *job, const char *format, ...)
 {
     char line[NOTE_BYTES];
@@ -187,21 +195,17 @@ static void note_data(const struct lm_job *job)
 {
     const sm86t_lm_data_info *info = &job->data_info;
     long long context = job->settings.context;
-    lm_note(job,
-            "data: %lld document%s, as %lld rows of %lld with %lld counted tokens; %lld more rows "
-            "are held out",
-            (long long)info->documents, info->documents == 1 ? "" : "s",
-            (long long)info->rows[SM86T_LM_TRAINING], context,
-            (long long)info->counted[SM86T_LM_TRAINING],
-            (long long)info->rows[SM86T_LM_VALIDATION]);
+    lm_note(job, "data: %s, as %s of %lld with %s, and %s held out",
+            lm_counted(info->documents, "document").text,
+            lm_counted(info->rows[SM86T_LM_TRAINING], "row").text, context,
+            lm_counted(info->counted[SM86T_LM_TRAINING], "counted token").text,
+            lm_counted(info->rows[SM86T_LM_VALIDATION], "row").text);
     if (info->cut_short)
-        lm_note(job, "data: %lld conversations were cut short to fit the context of %lld",
-                (long long)info->cut_short, context);
+        lm_note(job, "data: %s cut short, to fit the context of %lld",
+                lm_counted(info->cut_short, "conversation").text, context);
     if (info->left_out)
-        lm_note(job,
-                "data: %lld documents were left out, having nothing to learn within the context of "
-                "%lld",
-                (long long)info->left_out, context);
+        lm_note(job, "data: %s left out, having nothing to learn within the context of %lld",
+                lm_counted(info->left_out, "document").text, context);
 }
 
 sm86t_status lm_job_open_data(struct lm_job *job, int64_t time, const char *scratch)

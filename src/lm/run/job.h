@@ -30,6 +30,13 @@ sm86t_status lm_job_open_data(struct lm_job *job, int64_t time, const char *scra
 /* The adapter that these settings train; its rank is 0 if they train the whole model. */
 struct lm_lora lm_job_lora(const struct lm_job *job, const struct lm_settings *settings);
 
+/* Such as "1 row" or "3 rows". */
+struct lm_counted {
+    char text[48];
+};
+
+struct lm_counted lm_counted(int64_t count, const char *noun);
+
 void lm_note(const struct lm_job *job, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 

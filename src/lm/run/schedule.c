@@ -59,11 +59,12 @@ sm86t_status lm_schedule_settle(struct lm_job *job)
     if (settings->lora_rank)
         snprintf(method, sizeof method, "LoRA of rank %lld", (long long)settings->lora_rank);
     lm_note(job,
-            "training: %s, for %lld steps (%.3g epochs) of %lld rows, %lld at a time, at a rate of "
-            "%g after %lld steps of warm-up",
-            method, (long long)settings->steps,
-            (double)(settings->steps * settings->batch) / epoch_rows, (long long)settings->batch,
-            (long long)settings->micro_batch, settings->lr, (long long)warmup_steps(settings));
+            "training: %s, for %s (%.3g epochs) of %s, %lld at a time, at a rate of %g after %s of "
+            "warm-up",
+            method, lm_counted(settings->steps, "step").text,
+            (double)(settings->steps * settings->batch) / epoch_rows,
+            lm_counted(settings->batch, "row").text, (long long)settings->micro_batch, settings->lr,
+            lm_counted(warmup_steps(settings), "step").text);
     return SM86T_OK;
 }
 

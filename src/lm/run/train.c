@@ -153,6 +153,7 @@ static sm86t_status take_step(struct trainer *trainer)
 
     progress.flags = SM86T_LM_STEPPED;
     progress.tokens = report.count;
+    progress.positions = settings->batch * settings->context;
     progress.loss = report.loss;
     progress.gradient_norm = report.gradient_norm;
     progress.seconds = now() - began;
