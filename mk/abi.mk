@@ -13,7 +13,7 @@ build/abi/%.abi: lib/lib%.so.$(ABI_MAJOR)
 	abidw --headers-dir $(ABI_HEADERS) --drop-private-types --exported-interfaces-only \
 	    --drop-undefined-syms --no-corpus-path --no-comp-dir-path --no-show-locs --no-elf-needed \
 	    --no-parameter-names --short-locs --type-id-style hash --out-file $@ $<
-	@grep -q '<function-decl' $@ || { echo "$< must be built with -g"; exit 1; }
+	@grep -q '<data-member' $@ || { echo "$< must be built with -g"; exit 1; }
 
 .PHONY: abi-check abi-baseline bindings bindings-check
 abi-check: $(FROZEN:%=build/abi/%.abi)
