@@ -105,11 +105,12 @@ SM86T_API sm86t_status sm86t_lm_write_safetensors(const char *path, sm86t_store 
  * divide into blocks of 32 is written in f16 rather than quantized. */
 typedef uint32_t sm86t_lm_gguf_type;
 enum {
-    SM86T_LM_GGUF_F16 = 0,
+    SM86T_LM_GGUF_AUTO = 0, /* what rounds nothing: the type that they are saved in, or else f32 */
     SM86T_LM_GGUF_F32 = 1,
     SM86T_LM_GGUF_BF16 = 2,
-    SM86T_LM_GGUF_Q8_0 = 3,
-    SM86T_LM_GGUF_Q4_0 = 4
+    SM86T_LM_GGUF_F16 = 3,
+    SM86T_LM_GGUF_Q8_0 = 4,
+    SM86T_LM_GGUF_Q4_0 = 5
 };
 
 /* Such as "q8_0"; NULL past the last. Static. */

@@ -12,7 +12,7 @@ enum {
     BASE
 };
 
-#define TYPES "f16 (the default), f32, bf16, q8_0 or q4_0"
+#define TYPES "auto (as they are saved; the default), f32, f16, bf16, q8_0 or q4_0"
 
 static sm86t_lm_gguf_type type_named(const char *name)
 {
@@ -31,15 +31,14 @@ static void run(const struct cli_arguments *arguments)
         cli_fail(CLI_EXIT_USAGE, "export needs -o FILE.gguf: see sm86train export --help");
     sm86t_lm_gguf_options options = {
         .size = sizeof options,
-        .type = values[TYPE] ? type_named(values[TYPE]) : SM86T_LM_GGUF_F16,
+        .type = values[TYPE] ? type_named(values[TYPE]) : SM86T_LM_GGUF_AUTO,
         .flags = values[MERGE] ? SM86T_LM_GGUF_MERGED : 0,
         .base = values[BASE],
     };
     const char *modelfile;
     cli_check(sm86t_lm_convert_to_gguf(path, arguments->operand, &options, &modelfile));
     int folder_length = strrchr(path, '/') ? (int)(strrchr(path, '/') + 1 - path) : 0;
-    printf("wrote %s (%s), and %.*s%s for Ollama\n", path, sm86t_lm_gguf_type_name(options.type),
-           folder_length, path, modelfile);
+    printf("wrote %s, and %.*s%s for Ollama\n", path, folder_length, path, modelfile);
 }
 
 const struct cli_command cli_export = {

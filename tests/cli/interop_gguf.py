@@ -3,7 +3,6 @@
 import json
 import re
 import struct
-import subprocess
 import tempfile
 import unicodedata
 import unittest
@@ -11,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from small_models import CHATML, randomize, write_model
-from text_tools import END, mixed_text, published
+from text_tools import END, llama_chat, mixed_text, published
 from trainer import TOOLS, TOP, require, require_modules, run
 
 with suppress(ImportError):  # setUpModule reports it
@@ -130,6 +129,12 @@ class Exported(unittest.TestCase):
                 self.assertTrue(tensor.data.tobytes() == right.tobytes(), (name, source.name))
             llama("llama-simple", "-m", file, "-n", 1, "Hello")
 
+    def test_the_default_type_is_the_one_that_was_saved(self) -> None:
+        for dtype, wanted in (("float32", "F32"), ("bfloat16", "BF16"), ("float16", "F16")):
+            folder, _ = self.make("qwen2", dtype=dtype)
+            tensors = gguf.GGUFReader(export(folder)).tensors
+            self.assertEqual({t.tensor_type.name for t in tensors if t.data.ndim == 2}, {wanted})
+
     def test_a_real_model_chats_and_stops(self) -> None:
         files = ("config.json", "generation_config.json", "model.safetensors")
         files += ("tokenizer.json", "tokenizer_config.json")
@@ -137,24 +142,7 @@ class Exported(unittest.TestCase):
         file = self.scratch / "smol.gguf"
         run(TOP / "build/bin/sm86train", "export", folder, "-o", file, "--type", "q8_0")
         self.assert_same_tokens(folder, file)
-        question = ("-p", "What is the capital of France?", "--single-turn", "--temp", "0")
-        reply = subprocess.run(
-            [
-                TOOLS / "llama/bin/llama-cli",
-                "-m",
-                file,
-                "-t",
-                "1",
-                "-c",
-                "256",
-                "-n",
-                "99",
-                *question,
-            ],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=True,
-        ).stdout
+        reply = llama_chat(file, "What is the capital of France?")
         answer = reply[reply.index(b"The capital of France is Paris") : reply.index(b"[ Prompt")]
         self.assertLess(len(answer.split()), 60, answer)  # it did not run to the limit
         self.assertTrue(answer.strip().endswith(b"."), answer)

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import subprocess
 import tempfile
 import unittest
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 from small_models import randomize, write_model
-from text_tools import NO_LABEL, published
+from text_tools import NO_LABEL, llama_chat, published
 from trainer import TOOLS, TOP, require, require_modules, run
 
 with suppress(ImportError):  # setUpModule reports it
@@ -341,7 +340,6 @@ class RealModel(Judged):
         )
 
     def test_the_readme(self) -> None:
-        require((TOOLS / "llama/bin/llama-cli").exists(), "llama.cpp")
         out, file, question = (
             self.scratch / "out",
             self.scratch / "model.gguf",
@@ -362,28 +360,7 @@ class RealModel(Judged):
         self.assert_same_words(out, model, ids, 40, "--chat", question, "--device", "cpu")
 
         sm86train("export", out, "-o", file, "--merge")
-        options = [
-            "-m",
-            file,
-            "-t",
-            "1",
-            "-c",
-            "256",
-            "-n",
-            "99",
-            "--temp",
-            "0",
-            "--single-turn",
-            "-p",
-            question,
-        ]
-        reply = subprocess.run(
-            [TOOLS / "llama/bin/llama-cli", *options],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=True,
-        ).stdout
-        self.assertRegex(reply, rb"Arr! .*, matey\.\s*\[ Prompt")
+        self.assertRegex(llama_chat(file, question), rb"Arr! .*, matey\.\s*\[ Prompt")
 
 
 if __name__ == "__main__":

@@ -124,7 +124,7 @@ static void what_cannot_be_exported_is_refused_and_nothing_is_lost(void **state)
     (void)state;
     write_small(1e6F);
     text_file("kept.gguf", "GGUF of before");
-    assert_program_refuses("sm86train export 'a model' -o kept.gguf", 1,
+    assert_program_refuses("sm86train export 'a model' -o kept.gguf --type f16", 1,
                            "k_proj.weight holds 1e+06, which f16 cannot");
     free(program_output("sm86train export 'a model' -o wide.gguf --type bf16", 0));
     write_small(NAN);

@@ -3,11 +3,12 @@
 import ctypes
 import json
 import random
+import subprocess
 import time
 import unicodedata
 from pathlib import Path
 
-from trainer import TOP, require
+from trainer import TOOLS, TOP, require
 
 NO_LABEL = -100
 QWEN_PATTERN = (
@@ -137,6 +138,15 @@ def published(name: str, *files: str) -> Path:
     except OSError:
         require(False, f"the model {name}, from the hub,")
     return Path(paths[0]).parent
+
+
+def llama_chat(file: Path, question: str) -> bytes:
+    """What llama-cli prints for one turn, given only the file."""
+    program = TOOLS / "llama/bin/llama-cli"
+    require(program.exists(), "llama.cpp")
+    limits = ("-t", "1", "-c", "256", "-n", "99", "--temp", "0", "--single-turn")
+    command = [program, "-m", file, "-p", question, *limits]
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True).stdout
 
 
 def write_tokenizer(

@@ -95,11 +95,12 @@ SM86T_LM_QWEN2 = 0
 SM86T_LM_QWEN3 = 1
 SM86T_LM_LLAMA = 2
 SM86T_LM_TIED = 1
-SM86T_LM_GGUF_F16 = 0
+SM86T_LM_GGUF_AUTO = 0
 SM86T_LM_GGUF_F32 = 1
 SM86T_LM_GGUF_BF16 = 2
-SM86T_LM_GGUF_Q8_0 = 3
-SM86T_LM_GGUF_Q4_0 = 4
+SM86T_LM_GGUF_F16 = 3
+SM86T_LM_GGUF_Q8_0 = 4
+SM86T_LM_GGUF_Q4_0 = 5
 SM86T_LM_GGUF_MERGED = 1
 SM86T_OUTCOME_UNAVAILABLE = 0
 SM86T_OUTCOME_PASSED = 1
@@ -516,6 +517,7 @@ sm86t_lm_progress._fields_ = [
     ("rate", c.c_double),
     ("gradient_norm", c.c_double),
     ("seconds", c.c_double),
+    ("positions", c.c_int64),
 ]
 sm86t_lm_run._fields_ = [
     ("size", c.c_uint32),

@@ -85,7 +85,7 @@ def evaluate(run_file: Path_ | None = None, **settings: Any) -> LmScore:
     return LmScore.of(filled(_c.sm86t_lm_score, _c.sm86t_lm_evaluate, _run_of(run_file, settings)))
 
 
-def export(folder: Path_, gguf: Path_, *, type: str = "f16") -> None:
+def export(folder: Path_, gguf: Path_, *, type: str = "auto") -> None:
     """Converts a model's folder, or an adapter's, to GGUF, with a Modelfile for Ollama."""
     options = _c.sm86t_lm_gguf_options(type=constant("LM_GGUF", type))
     _c.sm86t_lm_convert_to_gguf(encode(gguf), encode(folder), options, ctypes.c_char_p())

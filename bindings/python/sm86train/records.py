@@ -270,6 +270,7 @@ class LmProgress:
     rate: float
     gradient_norm: float
     seconds: float
+    positions: int
 
     @staticmethod
     def of(raw: _c.sm86t_lm_progress) -> LmProgress:
@@ -284,6 +285,7 @@ class LmProgress:
             raw.rate,
             raw.gradient_norm,
             raw.seconds,
+            raw.positions,
         )
 
 

@@ -80,6 +80,7 @@ static void encode_q4_0(uint8_t *to, const float *from, int64_t count)
 }
 
 static const struct gguf_encoding encodings[] = {
+    [SM86T_LM_GGUF_AUTO] = {"auto"}, /* only a name: converting settles on one of the others */
     [SM86T_LM_GGUF_F32] = {"f32", GGUF_TENSOR_F32, 0, 1, sizeof(float), FLT_MAX, encode_f32},
     [SM86T_LM_GGUF_F16] = {"f16", 1, 1, 1, HALF_BYTES, F16_MOST, encode_f16},
     [SM86T_LM_GGUF_BF16] = {"bf16", 30, 32, 1, HALF_BYTES, 0x1.fep127F, encode_bf16},

@@ -167,6 +167,20 @@ static const char *name_of(char whole[PATH_MAX], const char *folder)
     return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
 }
 
+static sm86t_lm_gguf_type exact_type(const struct lm_pretrained *pretrained, bool is_adapter)
+{
+    const struct lm_tensors *saved = is_adapter ? &pretrained->adapter : &pretrained->weights;
+    bool is_merged = pretrained->lora.rank && !is_adapter;
+    bool is_bf16 = !is_merged;
+    bool is_f16 = !is_merged;
+    for (const struct lm_tensor *tensor = saved->tensors; tensor < saved->tensors + saved->count;
+         tensor++) {
+        is_bf16 &= tensor->rank == 1 || tensor->dtype == SM86T_BF16;
+        is_f16 &= tensor->rank == 1 || tensor->dtype == SM86T_F16;
+    }
+    return is_bf16 ? SM86T_LM_GGUF_BF16 : is_f16 ? SM86T_LM_GGUF_F16 : SM86T_LM_GGUF_F32;
+}
+
 static sm86t_status convert(struct conversion *c, const char *path, const char *folder,
                             const sm86t_lm_gguf_options *options, bool wants_modelfile)
 {
@@ -178,10 +192,7 @@ static sm86t_status convert(struct conversion *c, const char *path, const char *
         LM_TRY(lm_pretrained_open(pretrained, folder, options->base, LM_WANT_WEIGHTS));
     }
     const sm86t_lm_model *model = &pretrained->config.model;
-    LM_TRY(sm86t_lm_tokenizer_read(&c->tokenizer, pretrained->text_folder));
-    LM_DEMAND(SM86T_ERROR_FORMAT, c->tokenizer->size <= model->vocabulary,
-              "the tokenizer in %s has %d tokens, but the model's vocab_size is %d",
-              pretrained->text_folder, c->tokenizer->size, (int)model->vocabulary);
+    LM_TRY(lm_pretrained_tokenizer(pretrained, &c->tokenizer));
     LM_DEMAND(SM86T_ERROR_IO, !lm_file_is_foreign(path, GGUF_MAGIC),
               "cannot write %s: it is there already, and is not a GGUF file", path);
 
@@ -190,7 +201,7 @@ static sm86t_status convert(struct conversion *c, const char *path, const char *
                                  c->tokenizer,
                                  is_adapter ? &pretrained->lora : NULL,
                                  name_of(whole, folder),
-                                 options->type,
+                                 options->type ? options->type : exact_type(pretrained, is_adapter),
                                  fetch_pretrained,
                                  pretrained};
     LM_TRY(lm_output_open(&c->files[GGUF_FILE], NULL, path));

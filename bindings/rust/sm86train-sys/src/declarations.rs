@@ -90,11 +90,12 @@ pub const SM86T_LM_QWEN2: sm86t_lm_family = 0;
 pub const SM86T_LM_QWEN3: sm86t_lm_family = 1;
 pub const SM86T_LM_LLAMA: sm86t_lm_family = 2;
 pub const SM86T_LM_TIED: u32 = 1;
-pub const SM86T_LM_GGUF_F16: sm86t_lm_gguf_type = 0;
+pub const SM86T_LM_GGUF_AUTO: sm86t_lm_gguf_type = 0;
 pub const SM86T_LM_GGUF_F32: sm86t_lm_gguf_type = 1;
 pub const SM86T_LM_GGUF_BF16: sm86t_lm_gguf_type = 2;
-pub const SM86T_LM_GGUF_Q8_0: sm86t_lm_gguf_type = 3;
-pub const SM86T_LM_GGUF_Q4_0: sm86t_lm_gguf_type = 4;
+pub const SM86T_LM_GGUF_F16: sm86t_lm_gguf_type = 3;
+pub const SM86T_LM_GGUF_Q8_0: sm86t_lm_gguf_type = 4;
+pub const SM86T_LM_GGUF_Q4_0: sm86t_lm_gguf_type = 5;
 pub const SM86T_LM_GGUF_MERGED: u32 = 1;
 pub const SM86T_OUTCOME_UNAVAILABLE: sm86t_outcome = 0;
 pub const SM86T_OUTCOME_PASSED: sm86t_outcome = 1;
@@ -633,6 +634,7 @@ pub struct sm86t_lm_progress {
     pub rate: f64,
     pub gradient_norm: f64,
     pub seconds: f64,
+    pub positions: i64,
 }
 sized!(sm86t_lm_progress);
 
