@@ -14,7 +14,7 @@ gpu-kit: all $(GPU_TESTS)
 	@mkdir -p build/gpu-kit/bin build/gpu-kit/lib
 	@cp $(PROGRAMS) $(GPU_TESTS) build/gpu-kit/bin
 	@cp lib/*.so.$(ABI_MAJOR) build/gpu-kit/lib
-	@ldd $(PROGRAMS) $(GPU_TESTS) | awk '/lib(cmocka|yaml|jansson)/ { print $$3 }' | sort -u | \
+	@ldd $(PROGRAMS) $(GPU_TESTS) | awk '/lib(cmocka|yaml|jansson|pcre2|utf8proc)/ { print $$3 }' | sort -u | \
 	    xargs -r cp -t build/gpu-kit/lib
 	@strip --strip-debug build/gpu-kit/bin/* build/gpu-kit/lib/libsm86*
 	@cp mk/gpu_check.sh build/gpu-kit

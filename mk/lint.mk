@@ -13,18 +13,20 @@ CARGO ?= PATH="$$PATH:$(TOOLS)/rust/bin" cargo
 lint_files = $(sort $(shell find include src examples tests bench mk bindings/generate bindings/python \
                             -name '$(1)' 2>/dev/null))
 LINT_C := $(call lint_files,*.c)
+LINT_CXX := $(call lint_files,*.cpp)
 LINT_H := $(call lint_files,*.h)
 LINT_PYTHON := $(call lint_files,*.py)
 LINT_SHELL := bootstrap .ci/run $(call lint_files,*.sh)
 
 .PHONY: lint
-lint: $(addprefix build/lint/,format layers contracts python rust shell $(LINT_C:%=%.tidy))
+lint: $(addprefix build/lint/,format layers contracts python rust shell \
+                              $(LINT_C:%=%.tidy) $(LINT_CXX:%=%.tidy))
 
 STAMP = @mkdir -p $(@D) && touch $@
 
-build/lint/format: $(LINT_C) $(LINT_H) .clang-format
+build/lint/format: $(LINT_C) $(LINT_CXX) $(LINT_H) .clang-format
 	@echo "FORMAT"
-	@$(CLANG_FORMAT) --dry-run --Werror $(filter %.c %.h,$(if $(filter .clang-format,$?),$^,$?))
+	@$(CLANG_FORMAT) --dry-run --Werror $(filter %.c %.cpp %.h,$(if $(filter .clang-format,$?),$^,$?))
 	$(STAMP)
 
 build/lint/layers: $(filter src/% examples/% include/%,$(LINT_C) $(LINT_H)) mk/layers.awk
@@ -66,5 +68,10 @@ build/lint/%.c.tidy: %.c .clang-tidy
 	@mkdir -p $(@D)
 	@$(CC) $(TIDY_CFLAGS) -MM -MP -MT $@ -MF $@.d $<
 	@$(CLANG_TIDY) --quiet $< -- $(TIDY_CFLAGS) $(TIDY_BUDGET) > $@ 2>&1 || { cat $@; exit 1; }
+
+build/lint/%.cpp.tidy: %.cpp .clang-tidy
+	@echo "TIDY $<"
+	@mkdir -p $(@D)
+	@$(CLANG_TIDY) --quiet $< -- -std=c++11 -Iinclude $(TIDY_BUDGET) > $@ 2>&1 || { cat $@; exit 1; }
 
 -include $(shell find build/lint -name '*.tidy.d' 2>/dev/null)

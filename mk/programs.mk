@@ -3,7 +3,10 @@
 CLI_OBJECTS := $(call objects,$(call sources,src/cli))
 CLI_LIBS := -lyaml -ldl -lm
 EXAMPLES := $(patsubst examples/%.c,build/bin/%,$(wildcard examples/*.c))
-PROGRAMS := $(if $(CLI_OBJECTS),build/bin/sm86train) $(EXAMPLES)
+# Nothing else needs a C++ compiler, so without one these are left out.
+CXX_EXAMPLES := $(if $(shell command -v $(lastword $(CXX))), \
+                     $(patsubst examples/%.cpp,build/bin/%,$(wildcard examples/*.cpp)))
+PROGRAMS := $(if $(CLI_OBJECTS),build/bin/sm86train) $(EXAMPLES) $(CXX_EXAMPLES)
 
 LINK_PROGRAM = $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) -Llib -lsm86train-lm -lsm86train \
                -Wl,-rpath,'$$ORIGIN/../../lib'
@@ -20,3 +23,10 @@ $(EXAMPLES): build/bin/%: build/obj/examples/%.o | $(LIBRARIES)
 	@mkdir -p $(@D)
 	@echo "LD $@"
 	@$(LINK_PROGRAM) -ldl -lm
+
+CXXFLAGS ?= $(CFLAGS)
+$(CXX_EXAMPLES): build/bin/%: examples/%.cpp $(wildcard include/sm86train/*.h) | $(LIBRARIES)
+	@mkdir -p $(@D)
+	@echo "CXX $<"
+	@$(CXX) -std=c++11 -Iinclude $(filter-out %-prototypes,$(WARNINGS)) $(CXXFLAGS) $(LDFLAGS) -o $@ $< \
+	    -Llib -lsm86train -Wl,-rpath,'$$ORIGIN/../../lib'

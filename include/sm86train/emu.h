@@ -186,6 +186,13 @@ typedef void sm86emu_observer(void *context, const sm86emu_launch *launch);
  */
 SM86T_API void sm86emu_observe(sm86emu_observer *observer, void *context);
 
+/* `text` lasts until it returns. */
+typedef void sm86emu_reader(void *context, const char *text, uint64_t hazards);
+
+/* Loads a cubin file, and gives `reader` its code as text: with control codes, and under each
+ * instruction the hazards that the checks at load found. It gives a CUresult. */
+SM86T_API int sm86emu_disassemble(const char *path, sm86emu_reader *reader, void *context);
+
 /* The last fault or refusal, as printed on stderr, or "". The text is the calling thread's, and
  * lasts until its next call of this function. */
 SM86T_API const char *sm86emu_last_message(void);

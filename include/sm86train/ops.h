@@ -56,7 +56,7 @@ typedef struct sm86t_attributes {
     float beta1;         /* default 0.9 */
     float beta2;         /* default 0.999 */
     int64_t undecayed;   /* this many of the planned elements, at the end, get no weight decay */
-    float weight_decay;  /* each step multiplies a weight by 1 - rate * weight_decay */
+    float weight_decay;  /* adamw multiplies a weight by 1 - rate * weight_decay */
     uint32_t activation; /* SM86T_ACTIVATION_*; it has no default */
     uint32_t axes;      /* SM86T_AXIS bits; default: all for sum and mean, and otherwise the last */
     uint32_t keep_axes; /* 1 leaves each summed axis in the shape, with size 1 */
@@ -70,6 +70,8 @@ typedef struct sm86t_attributes {
     int64_t count;         /* how many are chosen or drawn; default 1 */
     uint8_t permutation[SM86T_MAX_RANK]; /* the dimension of x that each of y's is */
     int64_t chunk_rows; /* the most rows whose logits are held at once; default: the op chooses */
+    float momentum;     /* the share of the velocity that a step keeps; default none */
+    uint32_t nesterov;  /* 1 steps from where the velocity leads */
 } sm86t_attributes;
 
 /* A family of fused kernels that an op may join. Each is one bit. */
@@ -261,6 +263,11 @@ SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t
  *       [beta1, beta2, epsilon, weight_decay, undecayed]
  *       Step number step + 1 of AdamW on gradient * scale, which then adds 1 to step. weight gets
  *       a bf16 or f16 copy of master. If scale is not finite, nothing is written.
+ *   sgd(gradient, rate, scale?) -> master!, velocity!, step!, weight?
+ *       [momentum, nesterov, weight_decay, undecayed]
+ *       With g = gradient * scale + weight_decay * master: velocity = momentum * velocity + g, and
+ *       master loses rate * velocity, or with nesterov rate * (g + momentum * velocity). The rest is
+ *       as for adamw.
  *   clear(x) -> y
  *       Zeros, of any float type. It uses only the shape of x, which may be y itself.
  *   tally(sum, count?) -> total_sum+, total_count+

@@ -119,6 +119,14 @@ SM86T_API sm86t_status sm86t_plan_manifest(const sm86t_plan *plan, uint32_t laun
 SM86T_API sm86t_status sm86t_plan_image(const sm86t_plan *plan, uint32_t launch,
                                         sm86t_image_result *result);
 
+/* Writes a launch's image in a folder that exists, as VARIANT.cubin, VARIANT.ptx and the manifest
+ * VARIANT.yaml. Fails as sm86t_plan_image does, or with SM86T_ERROR_IO.
+ *
+ * With SM86TRAIN_DUMP=FOLDER in the environment, planning does this for each kernel that it emits,
+ * and also writes its IR as VARIANT.ir and its machine code as VARIANT.sass. */
+SM86T_API sm86t_status sm86t_plan_save_image(const sm86t_plan *plan, uint32_t launch,
+                                             const char *folder);
+
 /* Ties the plan to one device, which must be able to run what was resolved. If the driver refuses
  * a cubin and the policy allows PTX, the plan goes over to PTX, and lists SM86 as declined. */
 SM86T_API sm86t_status sm86t_plan_prepare(sm86t_plan *plan, sm86t_device *device);

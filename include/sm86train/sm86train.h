@@ -6,6 +6,7 @@
 #include <sm86train/admission.h>
 #include <sm86train/build_plan.h>
 #include <sm86train/call.h>
+#include <sm86train/custom.h>
 #include <sm86train/device.h>
 #include <sm86train/graph.h>
 #include <sm86train/kernel.h>

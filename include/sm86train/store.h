@@ -50,8 +50,10 @@ typedef struct sm86t_parameter {
     uint32_t rank;
     uint32_t flags; /* SM86T_PARAMETER_* */
     int64_t shape[SM86T_MAX_RANK];
-    float initial_mean; /* its first values are drawn from this normal distribution */
-    float initial_deviation;
+    float initial_mean;      /* its first values are this, */
+    float initial_deviation; /* plus a draw from a normal distribution with this deviation, */
+    float initial_bound;     /* or else plus one that is uniform between -bound and bound */
+    uint32_t reserved;
     const char *tied_to; /* makes `name` another name for this parameter, and the rest is ignored */
 } sm86t_parameter;
 
@@ -63,7 +65,14 @@ enum {
     SM86T_PART_SECOND_MOMENT = 3
 };
 
-/* AdamW, after clipping by the norm of all the gradients together. */
+typedef uint32_t sm86t_optimizer_kind;
+enum {
+    SM86T_OPTIMIZER_ADAMW = 0,
+    SM86T_OPTIMIZER_SGD = 1 /* its velocity is the first moment */
+};
+
+/* A step of the op `adamw` or `sgd`, after clipping by the norm of all the gradients together.
+ * Setting a field that the kind does not read is an error. */
 typedef struct sm86t_optimizer {
     uint32_t size;
     float beta1;        /* default 0.9 */
@@ -71,6 +80,9 @@ typedef struct sm86t_optimizer {
     float epsilon;      /* default 1e-8 */
     float weight_decay; /* default none */
     float max_norm;     /* default: no clipping */
+    sm86t_optimizer_kind kind;
+    float momentum;    /* of SGD; default none */
+    uint32_t nesterov; /* of SGD: 0 or 1 */
 } sm86t_optimizer;
 
 typedef struct sm86t_store_report {

@@ -137,3 +137,30 @@ void file_close(struct file *file)
     memory_free(file->temporary);
     *file = (struct file){.descriptor = -1};
 }
+
+sm86t_status file_write_whole(const char *path, const void *bytes, size_t count)
+{
+    struct file file;
+    TRY(file_create(&file, path));
+    sm86t_status status = file_append(&file, bytes, count);
+    if (status == SM86T_OK)
+        status = file_commit(&file);
+    file_close(&file);
+    return status;
+}
+
+sm86t_status file_make_folder(const char *path)
+{
+    char *parent = memory_duplicate_string(path);
+    if (!parent)
+        return failure_out_of_memory();
+    for (char *slash = parent; *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(parent, ACCESSPERMS); /* if that matters, the last will fail too */
+        *slash = '/';
+    }
+    memory_free(parent);
+    if (mkdir(path, ACCESSPERMS) != 0 && errno != EEXIST)
+        return failure(SM86T_ERROR_IO, "cannot make the folder %s: %s", path, strerror(errno));
+    return SM86T_OK;
+}

@@ -25,6 +25,11 @@ sm86t_status file_create(struct file *file, const char *path);
 sm86t_status file_append(struct file *file, const void *bytes, size_t count);
 sm86t_status file_commit(struct file *file);
 
+sm86t_status file_write_whole(const char *path, const void *bytes, size_t count);
+
+/* With its parents. It may exist already. */
+sm86t_status file_make_folder(const char *path);
+
 /* Also removes a new file that was not committed. */
 void file_close(struct file *file);
 

@@ -74,8 +74,12 @@ bool tree_has(struct tree_branch map, const char *key)
 
 void tree_add_text(struct tree_branch parent, const char *key, const char *text)
 {
-    add_scalar(parent, key, text ? text : "null",
-               text ? YAML_SINGLE_QUOTED_SCALAR_STYLE : YAML_PLAIN_SCALAR_STYLE);
+    if (!text)
+        add_scalar(parent, key, "null", YAML_PLAIN_SCALAR_STYLE);
+    else
+        add_scalar(parent, key, text,
+                   strchr(text, '\n') ? YAML_LITERAL_SCALAR_STYLE
+                                      : YAML_SINGLE_QUOTED_SCALAR_STYLE);
 }
 
 void tree_add_number(struct tree_branch parent, const char *key, int64_t number)

@@ -4,7 +4,6 @@
 
 #include <sm86train/emu.h>
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +18,6 @@ struct share {
     int count;
 };
 
-/* The program does not link the emulator, so that it starts where that is not installed. */
 static struct {
     __typeof__(sm86emu_set) *set;
     __typeof__(sm86emu_setting_word) *setting_word;
@@ -33,22 +31,13 @@ static struct share *shares;
 static size_t share_count;
 static bool is_out_of_memory;
 
-static void look_up(void *library, const char *name, void *function_pointer)
-{
-    void *address = library ? dlsym(library, name) : NULL;
-    if (!address)
-        cli_fail(CLI_EXIT_FAILED, "--model needs the emulator: %s", dlerror());
-    memcpy(function_pointer, &address, sizeof address);
-}
-
 void bench_model_choose(const char *card)
 {
-    void *library = dlopen("libsm86emu.so.1", RTLD_NOW);
-    look_up(library, "sm86emu_set", &emulator.set);
-    look_up(library, "sm86emu_setting_word", &emulator.setting_word);
-    look_up(library, "sm86emu_unit_name", &emulator.unit_name);
-    look_up(library, "sm86emu_observe", &emulator.observe);
-    look_up(library, "sm86emu_describe_card", &emulator.describe_card);
+    cli_emulator_function("sm86emu_set", &emulator.set);
+    cli_emulator_function("sm86emu_setting_word", &emulator.setting_word);
+    cli_emulator_function("sm86emu_unit_name", &emulator.unit_name);
+    cli_emulator_function("sm86emu_observe", &emulator.observe);
+    cli_emulator_function("sm86emu_describe_card", &emulator.describe_card);
     for (int at = 0; at < SM86EMU_CARD_COUNT; at++) {
         card_name = emulator.setting_word(SM86EMU_CARD, at);
         if (strcmp(card, card_name) == 0) {

@@ -43,7 +43,7 @@ struct cli_command {
 };
 
 extern const struct cli_command cli_devices, cli_ops, cli_emit, cli_qualify, cli_ledger,
-    cli_bench_step, cli_train, cli_eval, cli_generate, cli_export;
+    cli_bench_step, cli_train, cli_eval, cli_generate, cli_export, cli_disasm;
 
 /* Prints one line on stderr, and exits. */
 _Noreturn void cli_fail(int exit_status, const char *format, ...)
@@ -51,6 +51,9 @@ _Noreturn void cli_fail(int exit_status, const char *format, ...)
 
 /* Exits with the library's message, unless the call succeeded. */
 void cli_check(sm86t_status status);
+
+/* Stores the address of one of the emulator's functions, or exits. */
+void cli_emulator_function(const char *name, void *function_pointer);
 
 /* `words` are those after the command's name, and end in NULL. On --help, prints it and exits. */
 struct cli_arguments cli_parse(const struct cli_command *command, char **words);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 static const struct cli_command *const commands[] = {
-    &cli_devices,    &cli_ops,   &cli_emit, &cli_qualify,  &cli_ledger,
+    &cli_devices,    &cli_ops,   &cli_emit, &cli_disasm,   &cli_qualify, &cli_ledger,
     &cli_bench_step, &cli_train, &cli_eval, &cli_generate, &cli_export};
 
 static void print_commands(void)

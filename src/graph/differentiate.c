@@ -104,11 +104,14 @@ static sm86t_status connect_inputs(struct gradients *gradients, const struct nod
     return SM86T_OK;
 }
 
-/* An op cannot write one gradient twice, nor an FP32 one where it must match bf16 operands. */
+/* An op cannot write one gradient twice, nor an FP32 one where it must match bf16 operands. An
+ * application's own op only overwrites. */
 static bool needs_detour(const sm86t_graph *graph, const struct node *node, int input,
                          const struct operand_rule *rule)
 {
     const struct value *value = &graph->values[node->inputs[input]];
+    if (node->contract->custom)
+        return true;
     for (int earlier = 0; earlier < input; earlier++) {
         if (graph->values[node->inputs[earlier]].storage == value->storage)
             return true;

@@ -125,6 +125,10 @@ static sm86t_status check_description(const sm86t_parameter *description)
     REQUIRE(isfinite(description->initial_deviation) && description->initial_deviation >= 0,
             "initial_deviation is %g, and must be finite and not negative",
             description->initial_deviation);
+    REQUIRE(isfinite(description->initial_bound) && description->initial_bound >= 0,
+            "initial_bound is %g, and must be finite and not negative", description->initial_bound);
+    REQUIRE(description->initial_bound == 0 || description->initial_deviation == 0,
+            "it has an initial_bound and an initial_deviation, and may have only one");
     return shape_check(description->shape, description->rank, "it");
 }
 

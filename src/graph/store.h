@@ -46,7 +46,7 @@ struct store_step {
 
 enum {
     STORE_CLIP,
-    STORE_ADAMW,
+    STORE_OPTIMIZER,
     STORE_STEPS
 };
 

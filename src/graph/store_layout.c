@@ -116,19 +116,28 @@ static void draw_normal(float *values, int64_t count, double mean, double deviat
     }
 }
 
+static void draw_uniform(float *values, int64_t count, double mean, double bound, uint64_t *state)
+{
+    for (int64_t i = 0; i < count; i++)
+        values[i] = (float)(mean + bound * (2 * next_uniform(state) - 1));
+}
+
 /* Each parameter has a stream of its own, so adding another changes none of its values. */
 static sm86t_status initialise(sm86t_store *store, const struct store_parameter *parameter,
                                float *chunk)
 {
     const sm86t_parameter *description = &parameter->description;
-    if (description->initial_mean == 0 && description->initial_deviation == 0)
+    float spread = description->initial_deviation + description->initial_bound; /* one is 0 */
+    if (description->initial_mean == 0 && spread == 0)
         return SM86T_OK;
     uint64_t key[] = {store->seed, sha256_prefix_of(description->name, strlen(description->name))};
     uint64_t state = sha256_prefix_of(key, sizeof key);
     for (int64_t first = 0; first < parameter->elements; first += STORE_CHUNK_ELEMENTS) {
         int64_t count = min_i64(STORE_CHUNK_ELEMENTS, parameter->elements - first);
-        draw_normal(chunk, count, description->initial_mean, description->initial_deviation,
-                    &state);
+        if (description->initial_bound != 0)
+            draw_uniform(chunk, count, description->initial_mean, spread, &state);
+        else
+            draw_normal(chunk, count, description->initial_mean, spread, &state);
         TRY(store_upload(store, (struct store_range){parameter, SM86T_PART_VALUE, first, count},
                          chunk, NULL));
     }

@@ -1,10 +1,13 @@
-/* The update: clipping and AdamW, each one op over the whole store. */
+/* The update: clipping and the optimizer, each one op over the whole store. */
 #include "base/numbers.h"
 #include "base/sized.h"
 #include "graph/store.h"
 #include "runtime/device.h"
 
 #include <math.h>
+
+static const char *const optimizer_contracts[] = {
+    [SM86T_OPTIMIZER_ADAMW] = "adamw", [SM86T_OPTIMIZER_SGD] = "sgd"};
 
 static sm86t_tensor flat(const sm86t_store *store, void *data, sm86t_dtype dtype)
 {
@@ -39,7 +42,7 @@ sm86t_status store_plan_clear(sm86t_store *store)
     return plan_step(store, &op, &store->clear);
 }
 
-/* The gradients are not rewritten: AdamW applies the scale as it reads them. */
+/* The gradients are not rewritten: the optimizer applies the scale as it reads them. */
 static sm86t_status plan_clip(const sm86t_store *store, struct store_step *step)
 {
     sm86t_tensor gradient = flat(store, store->parts[SM86T_PART_GRADIENT], SM86T_F32);
@@ -60,8 +63,8 @@ static sm86t_status plan_clip(const sm86t_store *store, struct store_step *step)
     return plan_step(store, &op, step);
 }
 
-static sm86t_status plan_adamw(const sm86t_store *store, const sm86t_attributes *attributes,
-                               struct store_step *step)
+static sm86t_status plan_optimizer(const sm86t_store *store, sm86t_optimizer_kind kind,
+                                   const sm86t_attributes *attributes, struct store_step *step)
 {
     sm86t_tensor gradient = flat(store, store->parts[SM86T_PART_GRADIENT], SM86T_F32);
     sm86t_tensor rate = scalar(STORE_SCALAR(store, rate), SM86T_F32);
@@ -72,15 +75,19 @@ static sm86t_status plan_adamw(const sm86t_store *store, const sm86t_attributes 
     sm86t_tensor steps = scalar(STORE_SCALAR(store, steps), SM86T_I64);
     sm86t_tensor weight = flat(store, store->narrow_copy, store->narrow_dtype);
     const sm86t_tensor *inputs[] = {&gradient, &rate, &scale};
-    const sm86t_tensor *outputs[] = {&master, &first, &second, &steps,
-                                     weight.data ? &weight : NULL};
+    const sm86t_tensor *outputs[OP_MAX_OUTPUTS] = {&master, &first};
+    uint32_t output_count = 2;
+    if (kind == SM86T_OPTIMIZER_ADAMW)
+        outputs[output_count++] = &second;
+    outputs[output_count++] = &steps;
+    outputs[output_count++] = weight.data ? &weight : NULL;
     sm86t_attributes whole_store = *attributes;
     whole_store.undecayed = store->undecayed;
     sm86t_op op = {
         .size = sizeof op,
-        .contract = "adamw",
+        .contract = optimizer_contracts[kind],
         .input_count = COUNT_OF(inputs),
-        .output_count = COUNT_OF(outputs),
+        .output_count = output_count,
         .inputs = inputs,
         .outputs = outputs,
         .attributes = &whole_store,
@@ -88,11 +95,11 @@ static sm86t_status plan_adamw(const sm86t_store *store, const sm86t_attributes 
     return plan_step(store, &op, step);
 }
 
-static sm86t_status plan_update(const sm86t_store *store, const sm86t_attributes *attributes,
-                                float max_norm, struct store_update *update)
+static sm86t_status plan_update(const sm86t_store *store, const sm86t_optimizer *optimizer,
+                                const sm86t_attributes *attributes, struct store_update *update)
 {
     TRY(plan_clip(store, &update->steps[STORE_CLIP]));
-    TRY(plan_adamw(store, attributes, &update->steps[STORE_ADAMW]));
+    TRY(plan_optimizer(store, optimizer->kind, attributes, &update->steps[STORE_OPTIMIZER]));
     int64_t bytes = 0;
     for (int i = 0; i < STORE_STEPS; i++)
         bytes = max_i64(bytes, (int64_t)update->steps[i].plan->workspace_bytes);
@@ -102,8 +109,8 @@ static sm86t_status plan_update(const sm86t_store *store, const sm86t_attributes
 
     /* Updates that are queued keep the old limit, and later ones on any stream get the new. */
     TRY(device_wait_idle(store->device));
-    TRY(sm86t_device_upload(store->device, STORE_SCALAR(store, max_norm), &max_norm,
-                            sizeof max_norm, NULL));
+    TRY(sm86t_device_upload(store->device, STORE_SCALAR(store, max_norm), &optimizer->max_norm,
+                            sizeof optimizer->max_norm, NULL));
     return device_wait_idle(store->device);
 }
 
@@ -122,19 +129,26 @@ sm86t_status sm86t_store_set_optimizer(sm86t_store *store, const sm86t_optimizer
     TRY(SIZED_READ(ours, optimizer));
     REQUIRE(ours.max_norm >= 0, "the optimizer's max_norm is %g, and must not be negative",
             ours.max_norm);
+    REQUIRE(ours.kind < COUNT_OF(optimizer_contracts),
+            "the optimizer's kind is %u, which is no SM86T_OPTIMIZER_ value", ours.kind);
     sm86t_attributes attributes = {
         .size = sizeof attributes,
         .epsilon = ours.epsilon,
         .beta1 = ours.beta1,
         .beta2 = ours.beta2,
         .weight_decay = ours.weight_decay,
+        .momentum = ours.momentum,
+        .nesterov = ours.nesterov,
     };
     sm86t_attributes checked; /* before the store is laid out, which cannot be undone */
-    TRY(attributes_read(&checked, &attributes, ATTRIBUTE_EPSILON | ATTRIBUTE_ADAMW, 0));
+    const struct op_contract *contract = contract_named(optimizer_contracts[ours.kind]);
+    sm86t_status status = attributes_read(&checked, &attributes, contract->attributes, 0);
+    if (status != SM86T_OK)
+        return failure_within(status, "the optimizer, %s", contract->name);
     TRY(store_lay_out(store));
 
     struct store_update update = {0};
-    sm86t_status status = plan_update(store, &attributes, ours.max_norm, &update);
+    status = plan_update(store, &ours, &attributes, &update);
     store_free_update(store, status == SM86T_OK ? &store->update : &update);
     if (status == SM86T_OK) {
         store->update = update;
@@ -158,7 +172,7 @@ sm86t_status sm86t_store_set_rate(sm86t_store *store, float rate, sm86t_stream s
 sm86t_status store_check_update(const sm86t_store *store)
 {
     REQUIRE(store, "store is NULL");
-    REQUIRE(store->update.steps[STORE_ADAMW].plan,
+    REQUIRE(store->update.steps[STORE_OPTIMIZER].plan,
             "the store has no optimizer: call sm86t_store_set_optimizer before the first update");
     REQUIRE(store->has_rate,
             "the store has no learning rate: call sm86t_store_set_rate before the first update");

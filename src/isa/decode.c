@@ -81,17 +81,24 @@ static bool read_modifier(struct isa_word word, const struct isa_part *part,
     return choice;
 }
 
+struct isa_control isa_control_of(struct isa_word word)
+{
+    return (struct isa_control){
+        .stall = isa_field_get(word, FIELD_STALL),
+        .yield = !isa_field_get(word, FIELD_KEEP_WARP),
+        .write_barrier = isa_field_get(word, FIELD_WRITE_BARRIER),
+        .read_barrier = isa_field_get(word, FIELD_READ_BARRIER),
+        .wait_mask = isa_field_get(word, FIELD_WAIT_MASK),
+        .reuse = isa_field_get(word, FIELD_REUSE),
+    };
+}
+
 static bool read_instruction(struct isa_word word, struct isa_variant variant,
                              struct isa_instruction *out)
 {
     *out = (struct isa_instruction){
         .opcode = variant.form->opcode,
-        .control.stall = isa_field_get(word, FIELD_STALL),
-        .control.yield = !isa_field_get(word, FIELD_KEEP_WARP),
-        .control.write_barrier = isa_field_get(word, FIELD_WRITE_BARRIER),
-        .control.read_barrier = isa_field_get(word, FIELD_READ_BARRIER),
-        .control.wait_mask = isa_field_get(word, FIELD_WAIT_MASK),
-        .control.reuse = isa_field_get(word, FIELD_REUSE),
+        .control = isa_control_of(word),
     };
     read_operand(word, variant, &isa_guard_part, out);
     for (const struct isa_part *part = variant.form->parts; part->part; part++) {

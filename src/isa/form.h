@@ -213,4 +213,7 @@ struct isa_refusal {
 bool isa_find_encoding(const struct isa_instruction *instruction, struct isa_encoding *out,
                        struct isa_refusal *refusal);
 
+/* Every instruction has these in the same place. */
+struct isa_control isa_control_of(struct isa_word word);
+
 #endif

@@ -318,6 +318,15 @@ static void print_control(struct printer *printer, const struct isa_control *con
           barrier_digit(control->write_barrier), control->yield ? 'Y' : '-', control->stall);
 }
 
+const char *isa_format_unknown(struct isa_word word, char text[ISA_TEXT_BYTES])
+{
+    struct printer printer = {.text = text};
+    struct isa_control control = isa_control_of(word);
+    print_control(&printer, &control);
+    print(&printer, ".unknown 0x%016" PRIx64 "%016" PRIx64, word.high, word.low);
+    return text;
+}
+
 const char *isa_format(const struct isa_instruction *instruction, uint64_t address, unsigned flags,
                        char text[ISA_TEXT_BYTES])
 {

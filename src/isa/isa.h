@@ -207,6 +207,9 @@ enum {
 const char *isa_format(const struct isa_instruction *instruction, uint64_t address, unsigned flags,
                        char text[ISA_TEXT_BYTES]);
 
+/* Likewise, the control codes and the bits of a word that does not decode. */
+const char *isa_format_unknown(struct isa_word word, char text[ISA_TEXT_BYTES]);
+
 const char *isa_opcode_name(enum isa_opcode opcode);
 enum isa_class isa_opcode_class(enum isa_opcode opcode);
 

@@ -103,26 +103,22 @@ static size_t decode(struct lm_text_file *file, char *place, size_t room)
     return to - place;
 }
 
-/* Makes the `size` decoded bytes at `from` the end of the text. They lie a byte beyond it, which
- * leaves room for a CR that was held back. */
-static sm86t_status keep(struct lm_text_file *file, const char *from, size_t size)
+/* Adds to the text the `size` decoded bytes that lie just beyond it. */
+static sm86t_status keep(struct lm_text_file *file, size_t size)
 {
     char *to = file->text.data + file->text.size;
-    for (const char *end = from + size; from < end; from++) {
+    for (const char *from = to, *end = to + size; from < end; from++) {
         char byte = *from;
         LM_DEMAND(SM86T_ERROR_FORMAT, byte != '\0',
                   "%s:%lld: there is a NUL, so this is not text, or is UTF-16 with no byte order "
                   "mark: save it as UTF-8",
                   file->path, file->lines + 1);
-        if (file->after_return && byte != '\n')
-            *to++ = '\r';
+        if (byte != '\n' || !file->after_return) {
+            *to = byte == '\r' ? '\n' : byte;
+            file->lines += *to++ == '\n';
+        }
         file->after_return = byte == '\r';
-        if (!file->after_return)
-            *to++ = byte;
-        file->lines += byte == '\n';
     }
-    if (file->after_return && file->at_end)
-        *to++ = '\r';
     *to = '\0';
     file->text.size = to - file->text.data;
     return SM86T_OK;
@@ -135,10 +131,10 @@ sm86t_status lm_text_more(struct lm_text_file *file)
     LM_TRY(read_block(file));
     file->at_end = feof(file->stream);
     size_t room = 2 * file->raw.size;
-    char *place = lm_bytes_room(&file->text, room + 1);
+    char *place = lm_bytes_room(&file->text, room);
     if (!place)
         return lm_out_of_memory();
-    LM_TRY(keep(file, place + 1, decode(file, place + 1, room)));
+    LM_TRY(keep(file, decode(file, place, room)));
     bool may_go_on = !file->at_end && file->raw.size < MOST_CHARACTER_BYTES;
     LM_DEMAND(SM86T_ERROR_FORMAT, file->raw.size == 0 || may_go_on,
               "%s:%lld: the byte 0x%02x is not valid %s: save the file as UTF-8", file->path,

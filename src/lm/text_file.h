@@ -1,5 +1,6 @@
 /* Text files as people save them. UTF-8, or UTF-16 or UTF-32 with a byte order mark, comes out as
- * checked UTF-8 with no mark, and with every CRLF made an LF. A failure names the file and line. */
+ * checked UTF-8 with no mark, and with every line end made an LF. A failure names the file and
+ * line. */
 #ifndef LM_TEXT_FILE_H
 #define LM_TEXT_FILE_H
 
@@ -14,7 +15,7 @@ struct lm_text_file {
     const char *encoding;
     iconv_t converter;
     bool has_converter;
-    bool after_return;   /* a CR is held back, until it is known whether an LF follows */
+    bool after_return;   /* so that an LF would be the rest of a CRLF */
     bool at_end;         /* all of the file is in `text`, or has been dropped from it */
     long long lines;     /* the LFs decoded so far */
     struct lm_bytes raw; /* read, and not yet decoded */

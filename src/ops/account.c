@@ -35,7 +35,7 @@ static void count_route(struct census *census, const struct route *route)
 
 static void count_plan(struct census *census, const sm86t_plan *plan)
 {
-    if (plan->backend == SM86T_BACKEND_CPU)
+    if (plan->backend & (SM86T_BACKEND_CPU | SM86T_BACKEND_CALLER))
         count_step(census, plan->backend, plan->request.problem.contract->name, -1);
     if (plan->backend == SM86T_BACKEND_CUBLASLT) {
         for (int i = 0; i < plan->routing->count; i++) {

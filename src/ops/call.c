@@ -1,4 +1,5 @@
 /* Ops in one call. */
+#include "ops/custom/custom.h"
 #include "ops/device_cache.h"
 
 #include <sm86train/call.h>
@@ -13,6 +14,8 @@ sm86t_status sm86t_call(sm86t_device *device, const sm86t_op *op, sm86t_stream s
     sm86t_status status = op_check_call(&request.problem, &call);
     if (status != SM86T_OK)
         return failure_within(status, "%s", request.problem.contract->name);
+    if (request.problem.contract->custom)
+        return custom_run_once(device, &request, &call, stream);
     return device_cache_run(device, &request, &call, stream);
 }
 

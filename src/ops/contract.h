@@ -114,6 +114,7 @@ struct op_contract {
     gpu_plan_function *plan_gpu; /* a fused op may lack either kind of kernel */
     route_function *plan_cublaslt;
     const struct cpu_kernel *cpu[CPU_VECTOR_SETS];
+    const struct custom_op *custom;  /* in place of those, for an application's own op */
     const struct op_sample *samples; /* ends with one whose `operands` is NULL */
 
     /* What the indices that a trial makes up must be below, if no letter V or P says so. */
@@ -125,6 +126,9 @@ struct op_contract {
 /* The table. */
 uint32_t contract_count(void);
 const struct op_contract *contract_at(uint32_t index);
+
+/* These know the application's own ops too. The first gives NULL if there is none. */
+const struct op_contract *contract_named(const char *name);
 sm86t_status contract_find(const struct op_contract **out, const char *name);
 
 int contract_input_count(const struct op_contract *contract);

@@ -5,11 +5,14 @@
 #include "emit/program.h"
 #include "ops/gpu.h"
 
+#include <stdatomic.h>
+
 struct kernel {
     struct program *program;
     struct buffer cubin;
     uint8_t sha256[SM86T_SHA256_BYTES];
     int64_t failed_instruction; /* the one that could not be encoded, or -1 */
+    atomic_bool is_dumped;
 
     /* Written by kernel_write_texts. */
     struct buffer ptx;

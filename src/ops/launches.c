@@ -119,7 +119,8 @@ static sm86t_status add_launch(sm86t_plan *plan, const struct gpu_launch *launch
     struct op_call call = rehearsal_call(&plan->request.problem);
     struct gpu_arguments arguments;
     TRY(bind(plan, step, &call, &arguments, step->grid));
-    return check_arguments(program, &arguments);
+    TRY(check_arguments(program, &arguments));
+    return plan_dump_launch(plan, step);
 }
 
 /* The spec of a launch that belongs to a step. */

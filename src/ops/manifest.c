@@ -97,16 +97,26 @@ static sm86t_status make_report(const sm86t_plan *plan, struct plan_launch *step
     return status;
 }
 
+sm86t_status plan_launch_manifest(const sm86t_plan *plan, struct plan_launch *launch,
+                                  const sm86t_manifest **out)
+{
+    kernel_cache_lock(plan->kernels);
+    sm86t_status status = launch->report ? SM86T_OK : make_report(plan, launch);
+    kernel_cache_unlock(plan->kernels);
+    TRY(status);
+    *out = &launch->report->manifest;
+    return SM86T_OK;
+}
+
 static sm86t_status find_report(const sm86t_plan *plan, uint32_t launch,
                                 const struct launch_report **out)
 {
     struct plan_launch *step;
+    const sm86t_manifest *manifest;
     TRY(plan_find_launch(plan, launch, &plan, &step));
-    kernel_cache_lock(plan->kernels);
-    sm86t_status status = step->report ? SM86T_OK : make_report(plan, step);
+    TRY(plan_launch_manifest(plan, step, &manifest));
     *out = step->report;
-    kernel_cache_unlock(plan->kernels);
-    return status;
+    return SM86T_OK;
 }
 
 sm86t_status sm86t_plan_manifest(const sm86t_plan *plan, uint32_t launch, sm86t_plan_result *result)

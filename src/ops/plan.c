@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/sized.h"
+#include "ops/custom/custom.h"
 #include "ops/device_cache.h"
 #include "ops/kernel.h"
 #include "ops/qualify/evidence.h"
@@ -118,6 +119,8 @@ static sm86t_status build(sm86t_plan *plan, const sm86t_target *target,
                            ? kernel->workspace(&plan->request.problem, (int)plan->target.threads)
                            : 0;
         plan->workspace_bytes = round_up((int64_t)bytes, MEMORY_ALIGNMENT);
+    } else if (plan->own_backend == SM86T_BACKEND_CALLER) {
+        TRY(custom_plan(plan));
     } else if (plan->own_backend) {
         TRY(plan_add_launches(plan, variant));
         plan->finding = evidence_find(plan->target.evidence, plan).finding;
@@ -257,7 +260,7 @@ static sm86t_status prepare_routes(sm86t_plan *plan, sm86t_device *device)
 sm86t_status plan_prepare(sm86t_plan *plan, sm86t_device *device)
 {
     const sm86t_target *actual = device_target(device);
-    if (plan->own_backend ? !(actual->backends & plan->own_backend)
+    if (plan->own_backend ? !((actual->backends | SM86T_BACKEND_CALLER) & plan->own_backend)
                           : (actual->backends & SM86T_BACKEND_CPU))
         return failure(SM86T_ERROR_UNSUPPORTED,
                        "the plan is for the %s backend, which this device does not run",
@@ -342,6 +345,8 @@ static sm86t_status queue(const sm86t_plan *plan, const struct op_call *call, sm
         return routing_run(plan->routing, plan, call, stream);
     if (plan->own_backend == SM86T_BACKEND_CPU)
         return device_run_on_cpu(plan->device, run_cpu_job, &(struct cpu_job){plan, call});
+    if (plan->own_backend == SM86T_BACKEND_CALLER)
+        return custom_queue(plan, call, stream);
     if (!plan->own_backend)
         return failure(SM86T_ERROR_UNSUPPORTED,
                        "cuBLASLt takes no empty product, and the policy forbids our own kernels");

@@ -65,6 +65,13 @@ void resolve_list_declined(const sm86t_plan *plan, struct declined_list *list);
 sm86t_status plan_find_launch(const sm86t_plan *plan, uint32_t index, const sm86t_plan **owner,
                               struct plan_launch **launch);
 
+/* The manifest of one of the plan's own launches, whatever its telemetry says. */
+sm86t_status plan_launch_manifest(const sm86t_plan *plan, struct plan_launch *launch,
+                                  const sm86t_manifest **out);
+
+/* If SM86TRAIN_DUMP is set, writes the files of a kernel that no launch has used before. */
+sm86t_status plan_dump_launch(const sm86t_plan *plan, struct plan_launch *launch);
+
 /* A plan for a part of another's work, which is prepared with it. */
 sm86t_status plan_create_within(const sm86t_plan *parent, sm86t_plan **out,
                                 const struct op_request *request);

@@ -63,6 +63,8 @@ static const char *own_objection(const struct op_request *request, const sm86t_t
 
 sm86t_backend resolve_own_backend(const struct op_request *request, const sm86t_target *target)
 {
+    if (request->problem.contract->custom)
+        return SM86T_BACKEND_CALLER & ~request->policy.forbidden_backends;
     sm86t_backend usable = 0;
     for (size_t i = 0; i < COUNT_OF(own_backends); i++)
         usable |= own_objection(request, target, i) ? 0 : own_backends[i].backend;

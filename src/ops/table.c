@@ -1,5 +1,6 @@
 /* The role table: the one list of ops. Each row is defined in its family's folder. */
 #include "ops/contract.h"
+#include "ops/custom/custom.h"
 
 #include <string.h>
 
@@ -13,7 +14,7 @@
     ROW(rms_norm_backward) ROW(gelu_backward) ROW(silu_backward) ROW(relu_backward) \
     ROW(swiglu_backward) ROW(sdpa_backward) ROW(layer_norm_backward) ROW(rope_backward) \
     ROW(embedding_backward) ROW(cross_entropy_backward) ROW(copy_backward) \
-    ROW(next_random) ROW(grouped_matmul_nt) ROW(grouped_matmul_nt_backward) \
+    ROW(sgd) ROW(next_random) ROW(grouped_matmul_nt) ROW(grouped_matmul_nt_backward) \
     ROW(hash_route) ROW(top_k) ROW(top_k_backward) ROW(route) \
     ROW(route_gather) ROW(route_gather_backward) ROW(route_combine) ROW(route_combine_backward) \
     ROW(draw_classes) ROW(row_dot) ROW(row_dot_backward) \
@@ -52,14 +53,20 @@ const struct op_contract *contract_at(uint32_t index)
     return contracts[index];
 }
 
+const struct op_contract *contract_named(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(contracts); i++) {
+        if (strcmp(contracts[i]->name, name) == 0)
+            return contracts[i];
+    }
+    return custom_find(name);
+}
+
 sm86t_status contract_find(const struct op_contract **out, const char *name)
 {
     REQUIRE(name, "the op's contract is NULL");
-    for (size_t i = 0; i < COUNT_OF(contracts); i++) {
-        if (strcmp(contracts[i]->name, name) == 0) {
-            *out = contracts[i];
-            return SM86T_OK;
-        }
-    }
-    return failure(SM86T_ERROR_INVALID, "there is no op named \"%s\"", name);
+    const struct op_contract *found = contract_named(name);
+    REQUIRE(found, "there is no op named \"%s\"", name);
+    *out = found;
+    return SM86T_OK;
 }

@@ -48,6 +48,10 @@ void device_count(sm86t_device *device, enum device_counter counter, uint64_t co
 struct device_replay;
 typedef sm86t_status device_work(void *context, sm86t_stream stream);
 
+/* Calls `work` with the device's context current, if it has one. */
+sm86t_status device_visit(sm86t_device *device, device_work *work, void *context,
+                          sm86t_stream stream);
+
 /* Records, and does not run, what `queue` puts on the stream that it is given: launches, clears and
  * device copies, with their arguments and addresses frozen. On a device with no graphs `*out` is
  * NULL, and `queue` is not called. */

@@ -51,7 +51,8 @@ static void mistakes_are_refused_and_change_nothing(void **state)
     assert_refused(sm86t_store_add(store, PARAMETER(.name = "a", 9)), INVALID, "rank 9");
     assert_refused(sm86t_store_add(store, PARAMETER(.name = "a", 1, .shape = {-1})), INVALID,
                    "negative");
-    assert_refused(sm86t_store_add(store, PARAMETER(.name = "a", .flags = 4)), INVALID, "flags");
+    assert_refused(sm86t_store_add(store, PARAMETER(.name = "a", .flags = 1 << 30)), INVALID,
+                   "flags");
     assert_refused(sm86t_store_add(store, PARAMETER(.name = "a", .initial_mean = NAN)), INVALID,
                    "initial_mean");
     assert_refused(sm86t_store_add(store, PARAMETER(.name = "a", .initial_deviation = -1)), INVALID,
@@ -264,6 +265,65 @@ static void a_store_with_nothing_to_train_still_steps(void **state)
     sm86t_store_free(store);
 }
 
+static void uniform_values_fill_their_bounds_evenly(void **state)
+{
+    (void)state;
+    enum {
+        BINS = 8
+    };
+    static float values[2][MOST_READ];
+    for (int seed = 0; seed < 2; seed++) {
+        sm86t_store *store = store_new(seed);
+        assert_refused(sm86t_store_add(store, PARAMETER(.name = "w", .initial_deviation = 1,
+                                                        .initial_bound = 1)),
+                       SM86T_ERROR_INVALID, "only one");
+        assert_refused(sm86t_store_add(store, PARAMETER(.name = "w", .initial_bound = -1)),
+                       SM86T_ERROR_INVALID, "initial_bound is -1");
+        assert_ok(sm86t_store_add(store, PARAMETER(.name = "w", .rank = 1, .shape = {MOST_READ},
+                                                   .initial_mean = 3, .initial_bound = 2)));
+        store_read(store, "w", SM86T_PART_VALUE, values[seed]);
+        sm86t_store_free(store);
+    }
+    int counts[BINS + 1] = {0};
+    for (int i = 0; i < MOST_READ; i++) {
+        assert_true(values[0][i] >= 1 && values[0][i] <= 5);
+        counts[(int)((values[0][i] - 1) / 4 * BINS)]++;
+    }
+    for (int bin = 0; bin < BINS; bin++) /* within four deviations */
+        assert_in_range(counts[bin], MOST_READ / BINS - 120, MOST_READ / BINS + 120);
+    assert_memory_not_equal(values[0], values[1], sizeof values[0]);
+}
+
+/* With g = 1 + w / 2, the velocity is 1.5 and then 1.96875. */
+static void sgd_steps_as_pytorch_does(void **state)
+{
+    (void)state;
+    sm86t_store *store = store_new(0);
+    assert_ok(sm86t_store_add(store, PARAMETER(SM86T_BF16, "w", .initial_mean = 1)));
+    assert_ok(sm86t_store_add(
+        store, PARAMETER(.name = "b", .flags = SM86T_PARAMETER_NO_DECAY, .initial_mean = 1)));
+    assert_refused(sm86t_store_set_optimizer(store, OPTIMIZER(.momentum = 0.5F)),
+                   SM86T_ERROR_INVALID, "adamw: the attribute momentum");
+    assert_refused(
+        sm86t_store_set_optimizer(store, OPTIMIZER(.beta1 = 0.5F, .kind = SM86T_OPTIMIZER_SGD)),
+        SM86T_ERROR_INVALID, "sgd: the attribute beta1");
+    assert_refused(sm86t_store_set_optimizer(store, OPTIMIZER(.kind = 9)), SM86T_ERROR_INVALID,
+                   "kind is 9");
+    assert_ok(sm86t_store_set_optimizer(store,
+                                        OPTIMIZER(.weight_decay = 0.5F, .kind = SM86T_OPTIMIZER_SGD,
+                                                  .momentum = 0.5F, .nesterov = 1)));
+    assert_ok(sm86t_store_set_rate(store, 0.25F, NULL));
+    store_write(store, "w", SM86T_PART_GRADIENT, VALUES(1));
+    store_write(store, "b", SM86T_PART_GRADIENT, VALUES(1));
+    for (int step = 0; step < 2; step++)
+        assert_ok(sm86t_store_update(store, NULL));
+    assert_part(store, "w", FIRST_MOMENT, VALUES(1.96875), 0);
+    assert_part(store, "w", VALUE, VALUES(-0.11328125), 0);
+    assert_part(store, "b", VALUE, VALUES(0.1875), 0);
+    assert_int_equal(store_report(store).steps, 2);
+    sm86t_store_free(store);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -275,6 +335,8 @@ int main(void)
         cmocka_unit_test(a_step_with_no_finite_norm_is_skipped_and_reported),
         cmocka_unit_test(one_update_treats_each_kind_of_parameter_rightly),
         cmocka_unit_test(a_store_with_nothing_to_train_still_steps),
+        cmocka_unit_test(uniform_values_fill_their_bounds_evenly),
+        cmocka_unit_test(sgd_steps_as_pytorch_does),
     };
     return run_on_each_device(tests, LENGTH(tests));
 }

@@ -293,9 +293,10 @@ static void files_as_people_save_them_give_the_same_rows(void **state)
         "sed -z 's/\\n/\\r\\n/g' | iconv -f UTF-8 -t UTF-16",
         "printf '\\376\\377'; iconv -f UTF-8 -t UTF-16BE",
         "iconv -f UTF-8 -t UTF-32",
+        "tr '\\n' '\\r'",
     };
     static const char *const of_records[] = {"echo; sed 's/$/ \\n\\t/'", "head -c -1",
-                                             "tr '\\n' '\\r'", "sed 's/^/\\xef\\xbb\\xbf/'"};
+                                             "sed 's/^/\\xef\\xbb\\xbf/'"};
     const char *lines = "{'text': 'é 世\\n🦙'}\n{'messages': [" USER("q") "," REPLY("r") "]}\n";
     char *text = random_text(300000); /* it has characters and CRLFs across blocks */
     for (size_t at = 0; at < sizeof of_any_text / sizeof of_any_text[0]; at++) {

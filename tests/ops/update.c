@@ -1,4 +1,4 @@
-/* References and cases for clip_gradients, adamw, clear and tally. */
+/* References and cases for clip_gradients, adamw, sgd, clear and tally. */
 #include "ops/trial.h"
 
 static void clip(struct trial *trial)
@@ -68,6 +68,29 @@ static void adamw(struct trial *trial)
     }
 }
 
+static void sgd(struct trial *trial)
+{
+    const sm86t_attributes *attributes = &trial->declared.attributes;
+    const real *scale = trial_values(trial, "scale");
+    if (scale && !isfinite(scale->value))
+        return;
+    trial_values(trial, "step")->value++;
+    int64_t elements = trial_size(trial, 'n');
+    int64_t decayed = elements + trial->variation.spare_rows - attributes->undecayed;
+    real momentum = exact(attributes->momentum);
+    real *master = trial_values(trial, "master");
+    real *velocity = trial_values(trial, "velocity");
+    for (int64_t i = 0; i < elements; i++) {
+        real slope = times(trial_values(trial, "gradient")[i], scale ? *scale : exact(1));
+        if (i < decayed)
+            slope = plus(slope, times(exact(attributes->weight_decay), master[i]));
+        velocity[i] = plus(times(momentum, velocity[i]), slope);
+        real way = attributes->nesterov ? plus(slope, times(momentum, velocity[i])) : velocity[i];
+        master[i] = minus(master[i], times(*trial_values(trial, "rate"), way));
+        trial_values(trial, "weight")[i] = master[i];
+    }
+}
+
 static void tally(struct trial *trial)
 {
     const real *count = trial_values(trial, "count");
@@ -128,6 +151,13 @@ static const struct op_rule rules[] = {
                       {"second_moment", "n", ONLY_F32, OUT | UPDATED, positive},
                       {"step", "", ONLY_I64, OUT | UPDATED, seven},
                       {"weight", "n", ANY_HALF, OUT | OPTIONAL | UPDATED}}},
+    {"sgd", sgd, {{"gradient", "n", ONLY_F32},
+                  {"rate", "", ONLY_F32, 0, tenth},
+                  {"scale", "", ONLY_F32, OPTIONAL, positive},
+                  {"master", "n", ONLY_F32, OUT | UPDATED},
+                  {"velocity", "n", ONLY_F32, OUT | UPDATED},
+                  {"step", "", ONLY_I64, OUT | UPDATED, seven},
+                  {"weight", "n", ANY_HALF, OUT | OPTIONAL | UPDATED}}},
     {"clear", clear, {{"x", "n", ANY_FLOAT, IN_PLACE}, {"y", "n", ANY_FLOAT, OUT | IN_PLACE}}},
     {"tally", tally, {{"sum", "", ONLY_F32},
                       {"count", "", ONLY_I64, OPTIONAL, past_32_bits},
@@ -169,6 +199,19 @@ static const struct op_case cases[] = {
     {"adamw", {40}, .note = "nan-scale", .given = {{"scale", not_a_number}}},
     {"adamw", {40}, .note = "infinite-scale", .given = {{"scale", infinity}}},
     {"adamw", {150001}, LARGE, .attributes = {.weight_decay = 0.5F, .undecayed = 50000}},
+    {"sgd",
+     {100},
+     THOROUGH,
+     .attributes = {.momentum = 0.9F, .weight_decay = 0.5F},
+     .given = {{"scale"}}},
+    {"sgd", {1}, .note = "plain"},
+    {"sgd", {1025}, .note = "nesterov", .attributes = {.momentum = 0.75F, .nesterov = 1}},
+    {"sgd", {203}, .note = "undecayed", .attributes = {.weight_decay = 0.5F, .undecayed = 70}},
+    {"sgd", {40}, .note = "nan-scale", .given = {{"scale", not_a_number}}},
+    {"sgd",
+     {150001},
+     LARGE,
+     .attributes = {.momentum = 0.5F, .weight_decay = 0.5F, .undecayed = 50000}},
     {"clear", {100}, THOROUGH},
     {"clear", {40003}, LARGE, .given = {{"x", one_nan}}},
     {"tally", {1}, THOROUGH, .given = {{"count"}}},

@@ -39,13 +39,15 @@ struct phrase register_name(int kind, int index)
 
 void kernel_flag(struct kernel *kernel, size_t index, CUresult code, const char *format, ...)
 {
-    if (kernel->flaw.code != CUDA_SUCCESS)
+    if (!kernel_wants_flaws(kernel))
         return;
     char cause[FAULT_MESSAGE_BYTES / 2];
     va_list values;
     va_start(values, format);
     vsnprintf(cause, sizeof cause, format, values);
     va_end(values);
+    if (kernel->source->on_flaw)
+        kernel->source->on_flaw(kernel->source->flaw_context, index, cause);
     kernel->flaw.code = code;
     snprintf(kernel->flaw.message, sizeof kernel->flaw.message, "kernel %.128s, at %s: %s",
              kernel->source->header->name, kernel_quote(kernel, index).text, cause);
@@ -60,7 +62,7 @@ struct region kernel_bank(const struct kernel *kernel, unsigned bank)
 
 static void decode(struct kernel *kernel)
 {
-    for (size_t i = 0; i < kernel->count; i++) {
+    for (size_t i = 0; i < kernel->count && kernel_wants_flaws(kernel); i++) {
         struct isa_word word;
         memcpy(&word, kernel->source->code + i * sizeof word, sizeof word);
         if (isa_decode(word, &kernel->instructions[i]) != SM86T_OK) {
@@ -70,7 +72,9 @@ static void decode(struct kernel *kernel)
                      "`: unknown opcode or modifier bits: %.512s",
                      kernel->source->header->name, i * sizeof word, word.high, word.low,
                      sm86t_last_error());
-            return;
+            if (kernel->source->on_flaw)
+                kernel->source->on_flaw(kernel->source->flaw_context, i, sm86t_last_error());
+            continue;
         }
         struct access_list *list = &kernel->accesses[i];
         list->count = isa_list_accesses(&kernel->instructions[i], list->items);
@@ -126,7 +130,7 @@ static bool prepare(struct kernel *kernel)
     if (!kernel->bank0 || !kernel->instructions || !kernel->accesses)
         return false;
     decode(kernel);
-    for (size_t i = 0; i < kernel->count && is_sound(kernel); i++)
+    for (size_t i = 0; i < kernel->count && kernel_wants_flaws(kernel); i++)
         check_resources(kernel, i);
     if (is_sound(kernel) && !kernel_predecode(kernel))
         return false;

@@ -154,7 +154,13 @@ struct kernel {
 /* False if memory ran out. */
 bool kernel_predecode(struct kernel *kernel);
 
-/* Sets the kernel's flaw, unless it has one. */
+/* The checks stop at the first flaw, unless something listens for them all. */
+static inline bool kernel_wants_flaws(const struct kernel *kernel)
+{
+    return kernel->flaw.code == CUDA_SUCCESS || kernel->source->on_flaw;
+}
+
+/* Sets the kernel's flaw, if it wants one. */
 void kernel_flag(struct kernel *kernel, size_t index, CUresult code, const char *format, ...)
     PRINTF_LIKE(4, 5);
 

@@ -26,6 +26,10 @@ struct kernel_source {
     const uint8_t *code;
     uint64_t code_address;
     struct region banks[CUBIN_CONSTANT_BANKS]; /* bank 0 comes from the launch */
+
+    /* If it is set, it hears of every flaw that the checks find, and not only of the first. */
+    void (*on_flaw)(void *context, size_t index, const char *cause);
+    void *flaw_context;
 };
 
 struct kernel;

@@ -144,7 +144,7 @@ bool kernel_check_stalls(struct kernel *kernel)
     struct walk walk = {.kernel = kernel, .visits = MEMORY_NEW(struct visit, kernel->count)};
     if (!walk.visits)
         return false;
-    for (; walk.origin < kernel->count && kernel->flaw.code == CUDA_SUCCESS; walk.origin++) {
+    for (; walk.origin < kernel->count && kernel_wants_flaws(kernel); walk.origin++) {
         walk.reach = latency_reach(&kernel->instructions[walk.origin]);
         leave((struct trail){&walk}, walk.origin);
     }

@@ -84,13 +84,7 @@ sm86t_status sm86t_build_plan_save(const sm86t_build_plan *plan, const char *pat
 {
     REQUIRE(plan, "plan is NULL");
     REQUIRE(path, "path is NULL");
-    struct file file;
-    TRY(file_create(&file, path));
-    sm86t_status status = file_append(&file, plan->text.data, plan->text.size);
-    if (status == SM86T_OK)
-        status = file_commit(&file);
-    file_close(&file);
-    return status;
+    return file_write_whole(path, plan->text.data, plan->text.size);
 }
 
 const char *sm86t_build_plan_text(const sm86t_build_plan *plan)

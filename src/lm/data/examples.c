@@ -125,7 +125,7 @@ static sm86t_status read_record(struct lm_examples *examples, const char *line, 
 static sm86t_status hold_line(struct lm_text_file *file, size_t *start, size_t *size)
 {
     for (*size = 0;;) {
-        *size += strcspn(file->text.data + *start + *size, "\r\n");
+        *size += strcspn(file->text.data + *start + *size, "\n");
         if (*start + *size < file->text.size || file->at_end)
             return SM86T_OK;
         lm_bytes_drop(&file->text, *start);
@@ -164,7 +164,7 @@ static bool has_json_ending(const char *path)
 /* Records under another name, such as data.jsonl.txt or a pipe's, are still records. */
 static sm86t_status starts_with_record(struct lm_text_file *file, bool *found)
 {
-    size_t blank = strspn(file->text.data, " \t\r\n");
+    size_t blank = strspn(file->text.data, " \t\n");
     *found = false;
     if (file->text.data[blank] != '{')
         return SM86T_OK;
@@ -172,7 +172,7 @@ static sm86t_status starts_with_record(struct lm_text_file *file, bool *found)
            !strchr(file->text.data + blank, '\n'))
         LM_TRY(lm_text_more(file));
     const char *line = file->text.data + blank;
-    json_t *first = json_loadb(line, strcspn(line, "\r\n"), RECORD_FLAGS, NULL);
+    json_t *first = json_loadb(line, strcspn(line, "\n"), RECORD_FLAGS, NULL);
     *found = lm_is_record(first);
     json_decref(first);
     return SM86T_OK;

@@ -160,13 +160,12 @@ static json_t *split(call *c)
     return parts;
 }
 
-static json_t *joined(call *c, json_t *const *parts, size_t count, const json_t *array,
-                      const json_t *between)
+static json_t *joined(call *c, const json_t *parts, const json_t *between)
 {
     struct lm_bytes all = {0};
     lm_bytes_append_text(&all, "");
-    for (size_t at = 0; at < count + json_array_size(array) && all.size < MOST_STRING_BYTES; at++) {
-        const json_t *part = jinja_string(c->run, array ? json_array_get(array, at) : parts[at]);
+    for (size_t at = 0; at < json_array_size(parts) && all.size < MOST_STRING_BYTES; at++) {
+        const json_t *part = jinja_string(c->run, json_array_get(parts, at));
         lm_bytes_append(&all, json_string_value(between), at ? json_string_length(between) : 0);
         lm_bytes_append(&all, json_string_value(part), json_string_length(part));
     }
@@ -178,17 +177,20 @@ static json_t *joined(call *c, json_t *const *parts, size_t count, const json_t 
 
 static json_t *concatenate(call *c)
 {
-    return joined(c, c->values, c->count, NULL, NULL);
+    json_t *parts = jinja_keep(c->run, json_array());
+    for (size_t at = 0; at < c->count; at++)
+        append(c->run, parts, jinja_string(c->run, c->values[at]));
+    return joined(c, parts, NULL);
 }
 
 static json_t *join(call *c)
 {
-    return joined(c, NULL, 0, c->values[0], c->values[1]);
+    return joined(c, c->values[0], c->values[1]);
 }
 
 static json_t *replace(call *c)
 {
-    return joined(c, NULL, 0, split(c), c->values[2]);
+    return joined(c, split(c), c->values[2]);
 }
 
 static json_t *to_json(call *c)

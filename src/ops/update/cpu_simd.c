@@ -1,4 +1,4 @@
-/* Gradient clipping and AdamW on the CPU. */
+/* Gradient clipping, AdamW and SGD on the CPU. */
 #include "ops/cpu/job.h"
 #include "ops/update/update.h"
 
@@ -85,6 +85,12 @@ static void clip_run(const struct op_problem *problem, const struct op_call *cal
 
 CPU_DEFINE(clip_cpu, NULL, clip_run);
 
+/* Where weight decay ends, within a range of the elements. */
+static int64_t decay_boundary(const struct op_problem *problem, int64_t begin, int64_t end)
+{
+    return max_i64(begin, min_i64(problem->extents.rows - problem->attributes.undecayed, end));
+}
+
 struct adamw {
     struct job job;
     float scale;
@@ -125,9 +131,7 @@ static void adamw_span(const struct adamw *adamw, int64_t begin, int64_t end, fl
 static void adamw_range(const void *context, int64_t begin, int64_t end)
 {
     const struct adamw *adamw = context;
-    const struct op_problem *problem = adamw->job.problem;
-    int64_t decayed = problem->extents.rows - problem->attributes.undecayed;
-    int64_t boundary = max_i64(begin, min_i64(decayed, end));
+    int64_t boundary = decay_boundary(adamw->job.problem, begin, end);
     adamw_span(adamw, begin, boundary, adamw->decay);
     adamw_span(adamw, boundary, end, 0.0f);
 }
@@ -151,3 +155,48 @@ static void adamw_run(const struct op_problem *problem, const struct op_call *ca
 }
 
 CPU_DEFINE(adamw_cpu, NULL, adamw_run);
+
+static void sgd_span(const struct job *job, int64_t begin, int64_t end, float decay)
+{
+    const struct op_call *call = job->call;
+    vec momentum = vec_splat(job->problem->attributes.momentum);
+    bool is_nesterov = job->problem->attributes.nesterov;
+    float scale = job_scalar(job, SGD_SCALE, 1.0f);
+    vec descent = vec_splat(-job_scalar(job, SGD_RATE, 0.0f));
+    struct row gradients = floats_of(call->inputs[SGD_GRADIENT], begin, end);
+    struct row masters = floats_of(call->outputs[SGD_MASTER], begin, end);
+    struct row velocities = floats_of(call->outputs[SGD_VELOCITY], begin, end);
+    struct row weights = row_slice(job_output_row(job, SGD_WEIGHT, 0), begin, end - begin);
+    FOR_EACH_VECTOR(at, end - begin) {
+        vec master = row_load(masters, at);
+        vec gradient = vec_fma(master, vec_splat(decay), row_load(gradients, at) * scale);
+        vec velocity = vec_fma(row_load(velocities, at), momentum, gradient);
+        vec direction = velocity;
+        if (is_nesterov)
+            direction = vec_fma(velocity, momentum, gradient);
+        master = vec_fma(direction, descent, master);
+        row_store(velocities, at, velocity);
+        row_store(masters, at, master);
+        if (weights.data)
+            row_store(weights, at, master);
+    }
+}
+
+static void sgd_range(const void *context, int64_t begin, int64_t end)
+{
+    const struct job *job = context;
+    int64_t boundary = decay_boundary(job->problem, begin, end);
+    sgd_span(job, begin, boundary, job->problem->attributes.weight_decay);
+    sgd_span(job, boundary, end, 0.0f);
+}
+
+static void sgd_run(const struct op_problem *problem, const struct op_call *call, struct pool *pool)
+{
+    struct job job = {problem, call};
+    if (!isfinite(job_scalar(&job, SGD_SCALE, 1.0f)))
+        return;
+    cpu_run_elements(pool, call->rows, sgd_range, &job);
+    *(int64_t *)call->outputs[SGD_STEP] += 1;
+}
+
+CPU_DEFINE(sgd_cpu, NULL, sgd_run);

@@ -6,6 +6,7 @@
 #include "ops/gpu/functions.h"
 #include "ops/gpu/operands.h"
 #include "ops/gpu/spread.h"
+#include "ops/update/gpu_decay.h"
 
 #include <math.h>
 
@@ -84,16 +85,6 @@ struct update {
     kb_val decayed; /* the elements before this one get weight decay */
 };
 
-/* How many of the elements from `first` on get weight decay, or at least a pack's worth. */
-static kb_val decayed_from(struct kb *b, const struct update *update, kb_val first)
-{
-    kb_val left = kb_sub(b, update->decayed, first);
-    kb_val is_near = kb_eqi(b, kb_high(b, left), 0);
-    kb_val is_past = kb_lt_signed(b, kb_high(b, left), kb_u32(b, 0));
-    kb_val far = kb_select(b, is_past, kb_u32(b, 0), kb_u32(b, KB_VEC_MOST));
-    return kb_select(b, is_near, kb_low(b, left), far);
-}
-
 static void update_pack(struct kb *b, const void *context, kb_val first, int pack)
 {
     const struct update *update = context;
@@ -105,7 +96,7 @@ static void update_pack(struct kb *b, const void *context, kb_val first, int pac
     for (int t = GRADIENT; t < WEIGHT; t++)
         packs[t] = gpu_load(b, KB_NONE, tensors[t], 0, pack, 0);
 
-    kb_val decayed = decayed_from(b, update, first);
+    kb_val decayed = gpu_decayed_from(b, update->decayed, first);
     for (int i = 0; i < pack; i++) {
         kb_val g = kb_mul(b, packs[GRADIENT].v[i], factors.v[GRADIENT_SCALE]);
         kb_val m = kb_mad(b, packs[FIRST_MOMENT].v[i], update->first.beta,

@@ -1,4 +1,4 @@
-/* Gradient clipping and AdamW. */
+/* Gradient clipping, AdamW and SGD. */
 #ifndef OPS_UPDATE_UPDATE_H
 #define OPS_UPDATE_UPDATE_H
 
@@ -28,13 +28,26 @@ enum {
     ADAMW_STEP,
     ADAMW_WEIGHT
 };
+enum {
+    SGD_GRADIENT,
+    SGD_RATE,
+    SGD_SCALE
+};
+enum {
+    SGD_MASTER,
+    SGD_VELOCITY,
+    SGD_STEP,
+    SGD_WEIGHT
+};
 
 /* Added to the norm before dividing by it, as PyTorch does. */
 #define CLIP_NORM_GUARD 1e-6f
 
 gpu_plan_function clip_plan_gpu;
 gpu_plan_function adamw_plan_gpu;
+gpu_plan_function sgd_plan_gpu;
 CPU_DECLARE(clip_cpu);
 CPU_DECLARE(adamw_cpu);
+CPU_DECLARE(sgd_cpu);
 
 #endif

@@ -8,6 +8,16 @@ struct device_replay {
     uint64_t counts[DEVICE_COUNTERS]; /* what one replay adds */
 };
 
+sm86t_status device_visit(sm86t_device *device, device_work *work, void *context,
+                          sm86t_stream stream)
+{
+    if (device->kind != &cuda_kind)
+        return work(context, stream);
+    struct cuda_visit visit;
+    TRY(cuda_enter(&visit, device));
+    return cuda_leave(&visit, work(context, stream));
+}
+
 /* A capture must be ended even if the work failed, and then the work's message is the one kept. */
 static sm86t_status capture(const struct cuda_driver *driver, struct device_replay *replay,
                             CUstream stream, device_work *queue, void *context)
