@@ -70,6 +70,8 @@ SM86T_PART_VALUE = 0
 SM86T_PART_GRADIENT = 1
 SM86T_PART_FIRST_MOMENT = 2
 SM86T_PART_SECOND_MOMENT = 3
+SM86T_OPTIMIZER_ADAMW = 0
+SM86T_OPTIMIZER_SGD = 1
 SM86T_GRAPH_ACCUMULATE = 1
 SM86T_GRAPH_OWN_ARENA = 2
 SM86T_GRAPH_NO_REPLAY = 4
@@ -148,6 +150,8 @@ class sm86t_graph_info(Struct): ...
 class sm86t_fusion(Struct): ...
 class sm86t_build_plan_options(Struct): ...
 class sm86t_difference(Struct): ...
+class sm86t_custom_call(Struct): ...
+class sm86t_custom_op(Struct): ...
 class sm86t_obligation(Struct): ...
 class sm86t_lm_data_options(Struct): ...
 class sm86t_lm_data_info(Struct): ...
@@ -336,6 +340,8 @@ sm86t_attributes._fields_ = [
     ("count", c.c_int64),
     ("permutation", c.c_uint8 * 8),
     ("chunk_rows", c.c_int64),
+    ("momentum", c.c_float),
+    ("nesterov", c.c_uint32),
 ]
 sm86t_role._fields_ = [
     ("size", c.c_uint32),
@@ -416,6 +422,8 @@ sm86t_parameter._fields_ = [
     ("shape", c.c_int64 * 8),
     ("initial_mean", c.c_float),
     ("initial_deviation", c.c_float),
+    ("initial_bound", c.c_float),
+    ("reserved", c.c_uint32),
     ("tied_to", c.c_char_p),
 ]
 sm86t_optimizer._fields_ = [
@@ -425,6 +433,9 @@ sm86t_optimizer._fields_ = [
     ("epsilon", c.c_float),
     ("weight_decay", c.c_float),
     ("max_norm", c.c_float),
+    ("kind", c.c_uint32),
+    ("momentum", c.c_float),
+    ("nesterov", c.c_uint32),
 ]
 sm86t_store_report._fields_ = [
     ("size", c.c_uint32),
@@ -473,6 +484,32 @@ sm86t_difference._fields_ = [
     ("path", c.c_char_p),
     ("recorded", c.c_char_p),
     ("current", c.c_char_p),
+]
+sm86t_custom_call._fields_ = [
+    ("size", c.c_uint32),
+    ("is_backward", c.c_uint32),
+    ("context", c.c_void_p),
+    ("attributes", c.POINTER(sm86t_attributes)),
+    ("inputs", c.POINTER(c.POINTER(sm86t_tensor))),
+    ("outputs", c.POINTER(c.POINTER(sm86t_tensor))),
+    ("output_gradients", c.POINTER(c.POINTER(sm86t_tensor))),
+    ("input_gradients", c.POINTER(c.POINTER(sm86t_tensor))),
+    ("target", c.POINTER(sm86t_target)),
+    ("device", c.c_void_p),
+    ("workspace", c.c_void_p),
+    ("stream", c.c_void_p),
+]
+sm86t_custom_op._fields_ = [
+    ("size", c.c_uint32),
+    ("version", c.c_uint32),
+    ("contract", c.c_char_p),
+    ("inputs", c.c_char_p),
+    ("outputs", c.c_char_p),
+    ("context", c.c_void_p),
+    ("shape", c.CFUNCTYPE(c.c_int32, c.POINTER(sm86t_custom_call), c.POINTER(c.POINTER(sm86t_tensor)))),
+    ("workspace", c.CFUNCTYPE(c.c_int32, c.POINTER(sm86t_custom_call), c.c_void_p)),
+    ("forward", c.CFUNCTYPE(c.c_int32, c.POINTER(sm86t_custom_call))),
+    ("backward", c.CFUNCTYPE(c.c_int32, c.POINTER(sm86t_custom_call))),
 ]
 sm86t_obligation._fields_ = [
     ("size", c.c_uint32),
@@ -642,6 +679,7 @@ sm86t_plan_step = declare(CORE, "sm86t_plan_step", "status", c.c_void_p, c.c_uin
 sm86t_plan_declined = declare(CORE, "sm86t_plan_declined", "status", c.c_void_p, c.c_uint32, c.POINTER(sm86t_declined))
 sm86t_plan_manifest = declare(CORE, "sm86t_plan_manifest", "status", c.c_void_p, c.c_uint32, c.POINTER(sm86t_plan_result))
 sm86t_plan_image = declare(CORE, "sm86t_plan_image", "status", c.c_void_p, c.c_uint32, c.POINTER(sm86t_image_result))
+sm86t_plan_save_image = declare(CORE, "sm86t_plan_save_image", "status", c.c_void_p, c.c_uint32, c.c_char_p)
 sm86t_plan_prepare = declare(CORE, "sm86t_plan_prepare", "status", c.c_void_p, c.c_void_p)
 sm86t_plan_run = declare(CORE, "sm86t_plan_run", "status", c.c_void_p, c.c_void_p, c.c_void_p, c.c_int64, c.c_void_p, c.c_void_p)
 sm86t_catalogue_count = declare(CORE, "sm86t_catalogue_count", c.c_uint32)
@@ -705,6 +743,7 @@ sm86t_layer_norm = declare(CORE, "sm86t_layer_norm", "status", c.c_void_p, c.POI
 sm86t_sdpa = declare(CORE, "sm86t_sdpa", "status", c.c_void_p, c.POINTER(sm86t_tensor), c.POINTER(sm86t_tensor), c.POINTER(sm86t_tensor), c.POINTER(sm86t_tensor), c.POINTER(sm86t_tensor), c.POINTER(sm86t_attributes), c.c_void_p)
 sm86t_embedding = declare(CORE, "sm86t_embedding", "status", c.c_void_p, c.POINTER(sm86t_tensor), c.POINTER(sm86t_tensor), c.POINTER(sm86t_tensor), c.c_void_p)
 sm86t_cross_entropy = declare(CORE, "sm86t_cross_entropy", "status", c.c_void_p, c.POINTER(sm86t_tensor), c.POINTER(sm86t_tensor), c.POINTER(sm86t_tensor), c.POINTER(sm86t_tensor), c.POINTER(sm86t_attributes), c.c_void_p)
+sm86t_custom_register = declare(CORE, "sm86t_custom_register", "status", c.POINTER(sm86t_custom_op))
 sm86t_ledger_create = declare(CORE, "sm86t_ledger_create", "status", c.c_void_p, c.c_char_p)
 sm86t_ledger_free = declare(CORE, "sm86t_ledger_free", None, c.c_void_p)
 sm86t_ledger_count = declare(CORE, "sm86t_ledger_count", c.c_uint32, c.c_void_p)

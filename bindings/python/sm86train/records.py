@@ -187,6 +187,7 @@ class Parameter:
     shape: tuple[int, ...]
     initial_mean: float
     initial_deviation: float
+    initial_bound: float
     tied_to: str | None
 
     @staticmethod
@@ -199,6 +200,7 @@ class Parameter:
             tuple(raw.shape[:raw.rank]),
             raw.initial_mean,
             raw.initial_deviation,
+            raw.initial_bound,
             optional_text(raw.tied_to),
         )
 

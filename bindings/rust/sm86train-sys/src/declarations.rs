@@ -65,6 +65,8 @@ pub const SM86T_PART_VALUE: sm86t_store_part = 0;
 pub const SM86T_PART_GRADIENT: sm86t_store_part = 1;
 pub const SM86T_PART_FIRST_MOMENT: sm86t_store_part = 2;
 pub const SM86T_PART_SECOND_MOMENT: sm86t_store_part = 3;
+pub const SM86T_OPTIMIZER_ADAMW: sm86t_optimizer_kind = 0;
+pub const SM86T_OPTIMIZER_SGD: sm86t_optimizer_kind = 1;
 pub const SM86T_GRAPH_ACCUMULATE: sm86t_value = 1;
 pub const SM86T_GRAPH_OWN_ARENA: sm86t_value = 2;
 pub const SM86T_GRAPH_NO_REPLAY: sm86t_value = 4;
@@ -120,6 +122,7 @@ pub type sm86t_failure = u32;
 pub type sm86t_dtype = u32;
 pub type sm86t_provider = u64;
 pub type sm86t_store_part = u32;
+pub type sm86t_optimizer_kind = u32;
 pub type sm86t_value = u32;
 pub type sm86t_phase = u32;
 pub type sm86t_readiness = u32;
@@ -373,6 +376,8 @@ pub struct sm86t_attributes {
     pub count: i64,
     pub permutation: [u8; 8],
     pub chunk_rows: i64,
+    pub momentum: f32,
+    pub nesterov: u32,
 }
 sized!(sm86t_attributes);
 
@@ -489,6 +494,8 @@ pub struct sm86t_parameter {
     pub shape: [i64; 8],
     pub initial_mean: f32,
     pub initial_deviation: f32,
+    pub initial_bound: f32,
+    pub reserved: u32,
     pub tied_to: *const c_char,
 }
 sized!(sm86t_parameter);
@@ -502,6 +509,9 @@ pub struct sm86t_optimizer {
     pub epsilon: f32,
     pub weight_decay: f32,
     pub max_norm: f32,
+    pub kind: sm86t_optimizer_kind,
+    pub momentum: f32,
+    pub nesterov: u32,
 }
 sized!(sm86t_optimizer);
 
@@ -576,6 +586,40 @@ pub struct sm86t_difference {
     pub current: *const c_char,
 }
 sized!(sm86t_difference);
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct sm86t_custom_call {
+    pub size: u32,
+    pub is_backward: u32,
+    pub context: *mut c_void,
+    pub attributes: *const sm86t_attributes,
+    pub inputs: *const *const sm86t_tensor,
+    pub outputs: *const *const sm86t_tensor,
+    pub output_gradients: *const *const sm86t_tensor,
+    pub input_gradients: *const *const sm86t_tensor,
+    pub target: *const sm86t_target,
+    pub device: *mut sm86t_device,
+    pub workspace: *mut c_void,
+    pub stream: sm86t_stream,
+}
+sized!(sm86t_custom_call);
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct sm86t_custom_op {
+    pub size: u32,
+    pub version: u32,
+    pub contract: *const c_char,
+    pub inputs: *const c_char,
+    pub outputs: *const c_char,
+    pub context: *mut c_void,
+    pub shape: Option<unsafe extern "C" fn(call: *const sm86t_custom_call, outputs: *const *mut sm86t_tensor) -> sm86t_status>,
+    pub workspace: Option<unsafe extern "C" fn(call: *const sm86t_custom_call, bytes: *mut u64) -> sm86t_status>,
+    pub forward: Option<unsafe extern "C" fn(call: *const sm86t_custom_call) -> sm86t_status>,
+    pub backward: Option<unsafe extern "C" fn(call: *const sm86t_custom_call) -> sm86t_status>,
+}
+sized!(sm86t_custom_op);
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -793,6 +837,7 @@ extern "C" {
     pub fn sm86t_plan_declined(plan: *const sm86t_plan, index: u32, declined: *mut sm86t_declined) -> sm86t_status;
     pub fn sm86t_plan_manifest(plan: *const sm86t_plan, launch: u32, result: *mut sm86t_plan_result) -> sm86t_status;
     pub fn sm86t_plan_image(plan: *const sm86t_plan, launch: u32, result: *mut sm86t_image_result) -> sm86t_status;
+    pub fn sm86t_plan_save_image(plan: *const sm86t_plan, launch: u32, folder: *const c_char) -> sm86t_status;
     pub fn sm86t_plan_prepare(plan: *mut sm86t_plan, device: *mut sm86t_device) -> sm86t_status;
     pub fn sm86t_plan_run(plan: *const sm86t_plan, inputs: *const *const c_void, outputs: *const *mut c_void, rows: i64, workspace: *mut c_void, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_catalogue_count() -> u32;
@@ -856,6 +901,7 @@ extern "C" {
     pub fn sm86t_sdpa(device: *mut sm86t_device, y: *const sm86t_tensor, q: *const sm86t_tensor, k: *const sm86t_tensor, v: *const sm86t_tensor, mask: *const sm86t_tensor, attributes: *const sm86t_attributes, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_embedding(device: *mut sm86t_device, y: *const sm86t_tensor, table: *const sm86t_tensor, ids: *const sm86t_tensor, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_cross_entropy(device: *mut sm86t_device, sum: *const sm86t_tensor, count: *const sm86t_tensor, logits: *const sm86t_tensor, labels: *const sm86t_tensor, attributes: *const sm86t_attributes, stream: sm86t_stream) -> sm86t_status;
+    pub fn sm86t_custom_register(op: *const sm86t_custom_op) -> sm86t_status;
     pub fn sm86t_ledger_create(out: *mut *mut sm86t_ledger, evidence: *const c_char) -> sm86t_status;
     pub fn sm86t_ledger_free(ledger: *mut sm86t_ledger);
     pub fn sm86t_ledger_count(ledger: *const sm86t_ledger) -> u32;
