@@ -303,6 +303,8 @@ class Emulator:
     @contextmanager
     def module(self, cubin: Path) -> Iterator[c_void_p]:
         module = c_void_p()
+        if not cubin.is_file():
+            sys.exit(f"there is no file {cubin}")
         self.call_driver("cuModuleLoad", byref(module), bytes(cubin))
         yield module
         self.call_driver("cuModuleUnload", module)

@@ -42,6 +42,7 @@ void bench_model_choose(const char *card)
         card_name = emulator.setting_word(SM86EMU_CARD, at);
         if (strcmp(card, card_name) == 0) {
             emulator.set(SM86EMU_CARD, at);
+            emulator.set(SM86EMU_RUN, SM86EMU_RUN_ALL); /* for the device's check of itself */
             emulator.set(SM86EMU_MEMORY_BYTES, AMPLE_MEMORY_BYTES);
             return;
         }

@@ -295,6 +295,12 @@ static void l2_keeps_what_fits(void **state)
     assert_within(latest.dram_bytes, 1 << 20, 0.05);
     cycles_of_moving(1 << 13, 4095, ISA_LDG); /* 16 MiB, twice over */
     assert_within(latest.dram_bytes, 32 << 20, 0.02);
+
+    /* Where some fits, it matters which lines share a set, but not which allocation holds them. */
+    sm86emu_set(SM86EMU_RUN, SM86EMU_RUN_COUNT);
+    double cycles = cycles_of_moving(1 << 12, 2047, ISA_LDG), bytes = latest.dram_bytes;
+    assert_in_range(bytes, 9 << 20, 16 << 20);
+    assert_true(cycles_of_moving(1 << 12, 2047, ISA_LDG) == cycles && latest.dram_bytes == bytes);
 }
 
 static void dram_gives_nine_tenths_of_its_rating(void **state)

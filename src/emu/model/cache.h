@@ -3,8 +3,7 @@
 #define EMU_MODEL_CACHE_H
 
 #include "base/memory.h"
-
-#include <stdint.h>
+#include "emu/model/card.h"
 
 enum {
     CACHE_WAYS = 8
@@ -22,6 +21,13 @@ struct cache {
     uint64_t sets, uses;
 };
 
+/* All that a hash may use of a line's number, or a time would depend on how many allocations the
+ * program had made before. */
+static inline uint64_t line_in_slot(uint64_t number)
+{
+    return number % ((UINT64_C(1) << SLOT_SHIFT) / LINE_BYTES);
+}
+
 /* False if memory ran out. */
 static inline bool cache_create(struct cache *cache, int64_t lines)
 {
@@ -34,7 +40,7 @@ static inline bool cache_create(struct cache *cache, int64_t lines)
  * that no stride falls in one of them. */
 static inline struct cache_line *cache_use(struct cache *cache, uint64_t number)
 {
-    uint64_t hash = number * UINT64_C(0xd6e8feb86659fd93);
+    uint64_t hash = line_in_slot(number) * UINT64_C(0xd6e8feb86659fd93);
     hash = (hash ^ hash >> 32) * UINT64_C(0xd6e8feb86659fd93) >> 32;
     struct cache_line *set = &cache->lines[(hash * cache->sets >> 32) * CACHE_WAYS], *oldest = set;
     for (struct cache_line *line = set; line < set + CACHE_WAYS; line++) {

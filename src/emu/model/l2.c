@@ -38,7 +38,8 @@ struct waves {
 
 static bool is_kept(const struct waves *waves, touch touched)
 {
-    return (touch_line(touched) * UINT64_C(0x9e3779b97f4a7c15)) <= UINT64_MAX >> waves->zeros;
+    return (line_in_slot(touch_line(touched)) * UINT64_C(0x9e3779b97f4a7c15)) <= UINT64_MAX >>
+           waves->zeros;
 }
 
 static void keep_fewer(struct waves *waves)
