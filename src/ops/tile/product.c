@@ -273,24 +273,21 @@ static void ffma_multiply(struct kb *b, const struct tile_sums *sums, struct til
 
 /* ---- All of them ---- */
 
-/* clang-format off */
-#define HALVES(kind) \
-    {MMA_SIDE, TILE_CHUNK_BYTES, false, (kind), mma_registers, mma_cursor, mma_load, mma_convert, \
-     mma_multiply}
-/* clang-format on */
-
 static const struct engine *engine_for(sm86t_dtype dtype)
 {
-    static const struct engine by_dtype[] = {
-        [SM86T_F32] = {FFMA_STEP, 0, true, .registers = ffma_registers, ffma_cursor, ffma_load,
-                       ffma_convert, ffma_multiply},
-        [SM86T_BF16] = HALVES(KB_MMA_BF16),
-        [SM86T_F16] = HALVES(KB_MMA_F16),
-    };
-    static const struct engine tf32 = {TF32_STEP,   2 * TILE_CHUNK_BYTES,    true,
-                                       KB_MMA_TF32, mma_registers,           tf32_cursor,
-                                       tf32_load,   .multiply = mma_multiply};
-    return dtype == TILE_TF32 ? &tf32 : &by_dtype[dtype];
+    /* clang-format off */
+    static const struct engine bf16 = {MMA_SIDE, TILE_CHUNK_BYTES, false, KB_MMA_BF16,
+        mma_registers, mma_cursor, mma_load, mma_convert, mma_multiply};
+    static const struct engine f16 = {MMA_SIDE, TILE_CHUNK_BYTES, false, KB_MMA_F16,
+        mma_registers, mma_cursor, mma_load, mma_convert, mma_multiply};
+    static const struct engine tf32 = {TF32_STEP, 2 * TILE_CHUNK_BYTES, true, KB_MMA_TF32,
+        mma_registers, tf32_cursor, tf32_load, .multiply = mma_multiply};
+    static const struct engine fp32 = {FFMA_STEP, 0, true,
+        .registers = ffma_registers, ffma_cursor, ffma_load, ffma_convert, ffma_multiply};
+    /* clang-format on */
+    if (dtype == SM86T_BF16 || dtype == SM86T_F16)
+        return dtype == SM86T_BF16 ? &bf16 : &f16;
+    return dtype == TILE_TF32 ? &tf32 : &fp32;
 }
 
 int tile_product_run(sm86t_dtype dtype, enum tile_side side, enum tile_order order, int extent)
@@ -358,6 +355,10 @@ void tile_product_of_sums(struct kb *b, const struct tile_sums *sums, const stru
                           const struct tile_factor *right)
 {
     const struct engine *engine = engine_of(right);
+    if (!engine->convert) {
+        kb_fail(b, "sums cannot be a factor of a TF32 product");
+        return;
+    }
     for (int depth = 0; depth < right->depth; depth += engine->step) {
         struct tile_slice left_slice = {.depth = depth};
         struct tile_slice right_slice = {.factor = right, .depth = depth};
