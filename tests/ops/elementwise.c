@@ -472,6 +472,8 @@ static const struct op_case cases[] = {
     {"sub", {5, 24}, BROADCAST("a", "C")},
     {"sub", {3, 136}, BROADCAST("b", "R1")},
     {"mul", {50, 3}, BROADCAST("b", "1C")},
+    {"mul", {700, 3}, LARGE, BROADCAST("b", "C")},
+    {"mul", {3, 520}, LARGE, BROADCAST("b", "R1")},
     {"mul", {9, 16}, BROADCAST("a", "R1")},
     {"div", {3, 16}, THOROUGH},
     {"div", {7, 9}, BROADCAST("b", "")},

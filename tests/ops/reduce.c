@@ -98,6 +98,11 @@ static const struct op_case reduce_cases[] = {
      OVER(SM86T_AXIS(1) | SM86T_AXIS(2) | SM86T_AXIS(3), "B")},
     {"mean", {4, 3, 2, 8}, THOROUGH, "first", OVER(SM86T_AXIS(0) | SM86T_AXIS(-2), "TC")},
     {"mean", {1, 1, 1, 1}},
+    {"mean", {9, 5, 4, 3}, .note = "short-runs", OVER(SM86T_AXIS(-1), "BTH")},
+    {"mean",
+     {9, 5, 4, 3},
+     .note = "few-columns",
+     OVER(SM86T_AXIS(0) | SM86T_AXIS(1) | SM86T_AXIS(2), "C")},
     {"mean", {2, 40, 1, 20}, .note = "pooled", OVER(SM86T_AXIS(1), "BHC")},
     {"mean", {5, 7, 11, 101}, LARGE},
 };

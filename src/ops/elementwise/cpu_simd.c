@@ -7,8 +7,8 @@
 enum {
     LONGEST_TILE = 1024,
     SCRATCH_FLOATS = 6144,
-    LONG_RUN = 128, /* from here up a tile ends with its run; shorter runs are gathered into one */
-    SPARE_FLOATS = ROW_LINE_BYTES / sizeof(float), /* after each buffer */
+    LONG_RUN = 512, /* from here up a tile ends with its run; shorter runs are gathered into one */
+    SPARE_FLOATS = WALK_SPARE_BYTES / sizeof(float), /* after each buffer */
 };
 
 struct work {
@@ -20,7 +20,7 @@ struct work {
     struct used_slot {
         int index;
         int buffer;    /* its number, if it has one */
-        bool is_fixed; /* a scalar input, which the first tile gathers for all */
+        bool is_fixed; /* the same in every tile, so that only the first gathers it */
     } used[CHAIN_SLOTS];
 };
 
@@ -142,6 +142,27 @@ static bool needs_buffer(const struct work *work, int index)
     return work->run ? walk_step(walk, index) != 1 : !walk_is_dense(walk, index);
 }
 
+/* Whole vectors, and if it can be, whole runs too. */
+static int64_t tile_for(const struct walk *walk, int buffers)
+{
+    int64_t most = min_i64(LONGEST_TILE, SCRATCH_FLOATS / max_i64(buffers, 1));
+    int64_t unit = walk_run(walk);
+    while (unit % VEC_LANES != 0)
+        unit *= 2;
+    if (unit == 0 || unit > most)
+        unit = VEC_LANES;
+    return most - most % unit;
+}
+
+/* A scalar, or a row that is broadcast and fits a tile a whole number of times. */
+static bool is_fixed(const struct work *work, int index)
+{
+    const struct walk *walk = &work->pass->walk;
+    if (index >= WALK_FIRST_OUTPUT || walk->strides[index][0] != 0 || walk->rank > 2)
+        return false;
+    return walk->rank == 1 || (!work->run && work->tile % walk_run(walk) == 0);
+}
+
 void cpu_run_chain(const struct job *job, const struct chain_pass *pass, struct pool *pool)
 {
     const struct chain *chain = &pass->chain;
@@ -151,14 +172,12 @@ void cpu_run_chain(const struct job *job, const struct chain_pass *pass, struct 
     for (int index = 0; index < chain->slot_count; index++) {
         if (chain->slots[index].kind != CHAIN_UNUSED && chain->slots[index].kind != CHAIN_STATE)
             work.used[work.count++] =
-                (struct used_slot){index, needs_buffer(&work, index) ? buffers++ : 0,
-                                   pass->walk.rank == 1 && index < WALK_FIRST_OUTPUT &&
-                                       walk_step(&pass->walk, index) == 0};
+                (struct used_slot){index, needs_buffer(&work, index) ? buffers++ : 0};
     }
-    if (buffers || chain->step_count > 1) {
-        int64_t lines = SCRATCH_FLOATS / max_i64(buffers, 1) / CPU_LINE_ELEMENTS;
-        work.tile = min_i64(LONGEST_TILE, lines * CPU_LINE_ELEMENTS);
-    }
+    if (buffers || chain->step_count > 1)
+        work.tile = tile_for(&pass->walk, buffers);
+    for (int i = 0; i < work.count; i++)
+        work.used[i].is_fixed = is_fixed(&work, work.used[i].index);
     cpu_run_elements(pool, chain_pass_elements(pass, job->call), run_range, &work);
 }
 

@@ -77,25 +77,39 @@ char *walk_find(const struct walk_span *span)
 
 /* Part of a run, and its place in the buffer. */
 struct piece {
-    char *data;
+    int64_t bytes; /* of an element */
     int64_t step;
     int64_t done; /* the span's elements before it */
     int64_t count;
+    char *data;
+    int64_t runs_left; /* that follow it evenly spaced, and so are found with no division */
 };
 
-/* Starts from a zeroed piece. */
-static bool next_piece(const struct walk_span *span, struct piece *piece)
+static struct piece piece_at(const struct walk_span *span, int64_t done)
+{
+    const struct walk *walk = span->walk;
+    int64_t element = span->first + done;
+    int64_t run = walk_run(walk);
+    struct piece piece = {sm86t_dtype_bytes(span->dtype), walk_step(walk, span->operand), done,
+                          min_i64(span->count - done, run - element % run)};
+    piece.data = span->data + walk_offset(walk, span->operand, element) * piece.bytes;
+    if (walk->rank > 1 && element % run == 0) {
+        int64_t runs = walk->shape[walk->rank - 2];
+        piece.runs_left = runs - 1 - element / run % runs;
+    }
+    return piece;
+}
+
+/* After the last, the count is 0. */
+static inline void next_piece(const struct walk_span *span, struct piece *piece)
 {
     const struct walk *walk = span->walk;
     piece->done += piece->count;
-    if (piece->done == span->count)
-        return false;
-    int64_t element = span->first + piece->done;
-    piece->count = min_i64(span->count - piece->done, walk_run(walk) - element % walk_run(walk));
-    piece->step = walk_step(walk, span->operand);
-    piece->data =
-        span->data + walk_offset(walk, span->operand, element) * sm86t_dtype_bytes(span->dtype);
-    return true;
+    piece->count = min_i64(span->count - piece->done, walk_run(walk));
+    if (piece->runs_left-- > 0)
+        piece->data += walk->strides[span->operand][walk->rank - 2] * piece->bytes;
+    else if (piece->count)
+        *piece = piece_at(span, piece->done);
 }
 
 /* Steps count elements, which have 2 or 4 bytes. */
@@ -119,9 +133,12 @@ static void repeat(char *to, const void *element, int64_t count, int64_t bytes)
         memcpy(&word, element, sizeof word);
     else
         word = *(const uint16_t *)element * 0x10001U;
-    const uint32_t pattern[WALK_SPARE_BYTES / sizeof word] = {word, word, word, word};
-    for (int64_t at = 0; at < count * bytes; at += WALK_SPARE_BYTES)
-        memcpy(to + at, pattern, sizeof pattern);
+    const uint32_t pattern[] = {word, word, word, word};
+    for (char *end = to + count * bytes; to < end; to += WALK_SPARE_BYTES) {
+#pragma GCC unroll 4
+        for (size_t at = 0; at < WALK_SPARE_BYTES; at += sizeof pattern)
+            memcpy(to + at, pattern, sizeof pattern);
+    }
 }
 
 static float integer_at(const void *data, sm86t_dtype dtype, int64_t offset)
@@ -137,7 +154,7 @@ static float integer_at(const void *data, sm86t_dtype dtype, int64_t offset)
 void walk_gather(const struct walk_span *span, void *buffer)
 {
     int64_t bytes = sm86t_dtype_bytes(span->dtype);
-    for (struct piece piece = {0}; next_piece(span, &piece);) {
+    for (struct piece piece = piece_at(span, 0); piece.count; next_piece(span, &piece)) {
         if (!(TYPE_BIT(span->dtype) & TYPE_FLOAT)) {
             for (int64_t i = 0; i < piece.count; i++)
                 ((float *)buffer)[piece.done + i] =
@@ -154,7 +171,7 @@ void walk_gather(const struct walk_span *span, void *buffer)
 void walk_scatter(const struct walk_span *span, const void *buffer)
 {
     int64_t bytes = sm86t_dtype_bytes(span->dtype);
-    for (struct piece piece = {0}; next_piece(span, &piece);)
+    for (struct piece piece = piece_at(span, 0); piece.count; next_piece(span, &piece))
         move(piece.data, piece.step, (const char *)buffer + piece.done * bytes, 1, piece.count,
              bytes);
 }

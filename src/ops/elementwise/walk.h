@@ -64,7 +64,7 @@ struct walk_span {
 };
 
 enum {
-    WALK_SPARE_BYTES = 16 /* after the end of its buffer, which a gather may overwrite */
+    WALK_SPARE_BYTES = 64 /* after the end of its buffer, which a gather may overwrite */
 };
 
 /* Where the span is, if it is floats that lie one after another; otherwise NULL. */

@@ -81,21 +81,6 @@ void products_add_d_parameters(struct products *products, int d_y, int x, int d_
         products->biases[products->bias_count++] = (struct products_bias){d_y, d_bias};
 }
 
-/* Adds up a vector of columns over some rows, in chains that run side by side. */
-VEC_INLINE vec sum_down(struct row first, int64_t stride, int64_t rows, int64_t at)
-{
-    vec sums[ROW_CHAINS] = {0};
-    int64_t i = 0;
-    for (; i + ROW_CHAINS <= rows; i += ROW_CHAINS) {
-        VEC_UNROLL
-        for (int chain = 0; chain < ROW_CHAINS; chain++)
-            sums[chain] += row_load(row_slice(first, (i + chain) * stride, first.width), at);
-    }
-    for (; i < rows; i++)
-        sums[0] += row_load(row_slice(first, i * stride, first.width), at);
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
-}
-
 static void sum_columns(const struct job *job, struct products_bias bias, int64_t start)
 {
     const struct operand *d_y = &job->problem->inputs[bias.d_y];
@@ -104,12 +89,7 @@ static void sum_columns(const struct job *job, struct products_bias bias, int64_
     for (int64_t i = 0; i < job->call->rows; i += BIAS_BAND_ROWS) {
         struct row first = row_slice(job_input_row(job, bias.d_y, i), start, width);
         int64_t rows = min_i64(BIAS_BAND_ROWS, job->call->rows - i);
-        float band[ROW_TOTAL_WIDTH];
-        FOR_EACH_VECTOR(at, width)
-            vec_store(band + at, first.dtype == SM86T_F32
-                                     ? sum_down(row_as(first, SM86T_F32), d_y->row_stride, rows, at)
-                                     : sum_down(first, d_y->row_stride, rows, at));
-        row_total_add(&total, row_of_floats(band, width));
+        row_total_add_band(&total, first, d_y->row_stride, rows);
     }
     row_total_store(&total, row_slice(job_output_row(job, bias.d_bias, 0), start, width));
 }

@@ -8,6 +8,8 @@ enum {
     TILE = 1024,
     BUFFER_FLOATS = TILE + WALK_SPARE_BYTES / sizeof(float),
     ENOUGH_TASKS = 64,
+    BAND = 32,   /* the terms of a column that are added in registers */
+    NARROW = 16, /* fewer neighbours than this fill no vector */
 };
 
 struct stage {
@@ -21,8 +23,16 @@ static int64_t sums_at_once(const struct reduction *reduction)
 {
     int64_t run = walk_run(&reduction->kept.walk);
     if (reduction->sums_runs)
-        return 1;
+        return max_i64(1,
+                       min_i64(ROW_TOTAL_WIDTH, CPU_TASK_ELEMENTS / (reduction->part_length + 1)));
     return run >= VEC_LANES && run < ROW_TOTAL_WIDTH ? run : ROW_TOTAL_WIDTH;
+}
+
+static struct row whole_input(const struct stage *stage, int input)
+{
+    if (stage->reduction->reads_parts)
+        return row_of_floats((float *)stage->job.call->workspace, 0);
+    return job_input_row(&stage->job, input, 0);
 }
 
 /* Elements of an input along one walk, from where element `other` of the other walk is. */
@@ -32,9 +42,7 @@ static struct row read_input(const struct stage *stage, int input, bool along_su
     const struct reduction *reduction = stage->reduction;
     const struct walk *along = &(along_summed ? &reduction->summed : &reduction->kept)->walk;
     const struct walk *across = &(along_summed ? &reduction->kept : &reduction->summed)->walk;
-    struct row all = {stage->job.call->workspace, 0, SM86T_F32};
-    if (!reduction->reads_parts)
-        all = job_input_row(&stage->job, input, 0);
+    struct row all = whole_input(stage, input);
     char *data = row_address(all, walk_offset(across, input, other));
     return span_row(&(struct walk_span){along, input, all.dtype, data, first, count}, buffer, true);
 }
@@ -52,7 +60,7 @@ static void write_sums(const struct stage *stage, int64_t part, int64_t first, s
                              row_address(all, part),
                              first,
                              sums.width};
-    float buffer[ROW_TOTAL_WIDTH];
+    float buffer[ROW_TOTAL_WIDTH + WALK_SPARE_BYTES / sizeof(float)];
     struct row row = span_row(&span, buffer, all.accumulate);
     row.accumulate = all.accumulate;
     float factor = is_last ? reduction_factor(job->problem, job->call->rows) : 1;
@@ -68,11 +76,10 @@ VEC_INLINE vec row_term(const void *row, int64_t at)
 
 ROW_DEFINE_SUM(sum_of_row, row_term)
 
-static void sum_runs(const struct stage *stage, int64_t part, int64_t sum, int64_t begin,
-                     int64_t end)
+static float sum_of_formula(const struct stage *stage, int64_t sum, int64_t begin, int64_t end)
 {
     const struct reduction *reduction = stage->reduction;
-    float buffers[FORMULA_MOST_INPUTS][BUFFER_FLOATS];
+    _Alignas(ROW_LINE_BYTES) float buffers[FORMULA_MOST_INPUTS][BUFFER_FLOATS];
     float *constants = buffers[reduction->input_count];
     if (formula_names[reduction->formula].input_count > reduction->input_count) {
         FOR_EACH_VECTOR(at, min_i64(TILE, end - begin))
@@ -92,20 +99,38 @@ static void sum_runs(const struct stage *stage, int64_t part, int64_t sum, int64
         }
         total += sum_of_row(count, &terms);
     }
-    write_sums(stage, part, sum, row_of_floats(&(float){(float)total}, 1));
+    return (float)total;
 }
 
-static void sum_columns(const struct stage *stage, int64_t part, int64_t first, int64_t begin,
+static void sum_runs(const struct stage *stage, struct row sums, int64_t first, int64_t begin,
+                     int64_t end)
+{
+    const struct reduction *reduction = stage->reduction;
+    bool is_plain =
+        reduction->formula == ELEMENTWISE_COPY && walk_is_dense(&reduction->summed.walk, 0);
+    struct row all = whole_input(stage, 0);
+    for (int64_t i = 0; i < sums.width; i++) {
+        struct row terms =
+            row_slice(all, walk_offset(&reduction->kept.walk, 0, first + i) + begin, end - begin);
+        ((float *)sums.data)[i] = is_plain ? sum_of_row(terms.width, &terms)
+                                           : sum_of_formula(stage, first + i, begin, end);
+    }
+}
+
+static void sum_columns(const struct stage *stage, struct row sums, int64_t first, int64_t begin,
                         int64_t end)
 {
-    int64_t count = min_i64(sums_at_once(stage->reduction), stage->kept - first);
-    float buffer[BUFFER_FLOATS];
+    const struct walk *down = &stage->reduction->summed.walk;
+    float buffer[ROW_TOTAL_WIDTH + WALK_SPARE_BYTES / sizeof(float)];
     struct row_total total = {0};
-    for (int64_t term = begin; term < end; term++)
-        row_total_add(&total, read_input(stage, 0, false, first, count, term, buffer));
-    struct row sums = row_of_floats(buffer, count);
+    for (int64_t term = begin, band; term < end; term += band) {
+        struct row row = read_input(stage, 0, false, first, sums.width, term, buffer);
+        band = min_i64(min_i64(BAND, end - term), walk_run(down) - term % walk_run(down));
+        if (row.data == (char *)buffer)
+            band = 1;
+        row_total_add_band(&total, row, walk_step(down, 0), band);
+    }
     row_total_store(&total, sums);
-    write_sums(stage, part, first, sums);
 }
 
 static int64_t groups_of(const struct reduction *reduction, int64_t rows)
@@ -120,10 +145,14 @@ static void run_items(const void *context, int64_t first_item, int64_t end_item)
     int64_t groups = groups_of(reduction, stage->job.call->rows);
     for (int64_t item = first_item; item < end_item; item++) {
         int64_t part = item / groups;
-        int64_t begin = part * reduction->part_length;
+        int64_t begin = min_i64(part * reduction->part_length, stage->summed);
         int64_t end = min_i64(begin + reduction->part_length, stage->summed);
         int64_t first = item % groups * sums_at_once(reduction);
-        (reduction->sums_runs ? sum_runs : sum_columns)(stage, part, first, begin, end);
+        float floats[ROW_TOTAL_WIDTH];
+        struct row sums =
+            row_of_floats(floats, min_i64(sums_at_once(reduction), stage->kept - first));
+        (reduction->sums_runs ? sum_runs : sum_columns)(stage, sums, first, begin, end);
+        write_sums(stage, part, first, sums);
     }
 }
 
@@ -136,6 +165,15 @@ static void run_stage(struct job job, const struct reduction *reduction, struct 
                    reduction->part_length * sums_at_once(reduction), run_items, &stage);
 }
 
+/* Where few elements are neighbours, gathering along the other side fills the vectors. */
+static void describe(struct reduction *whole, const struct op_problem *problem)
+{
+    reduction_of(whole, problem);
+    int64_t kept = reduction_count(&whole->kept, problem->extents.rows);
+    if (whole->formula == ELEMENTWISE_COPY && (kept < NARROW) != (whole->part_length < NARROW))
+        whole->sums_runs = kept < NARROW;
+}
+
 static int64_t parts_for(const struct reduction *whole, int64_t rows)
 {
     return cpu_slab_count(whole->part_length, sums_at_once(whole),
@@ -146,7 +184,7 @@ static size_t reduce_workspace(const struct op_problem *problem, int threads)
 {
     (void)threads;
     struct reduction whole;
-    reduction_of(&whole, problem);
+    describe(&whole, problem);
     int64_t parts = parts_for(&whole, problem->extents.rows);
     return parts > 1 ? reduction_count(&whole.kept, problem->extents.rows) * parts * sizeof(float)
                      : 0;
@@ -158,7 +196,7 @@ static void reduce_run(const struct op_problem *problem, const struct op_call *c
     struct job job = {problem, call};
     struct reduction whole;
     struct reduction total;
-    reduction_of(&whole, problem);
+    describe(&whole, problem);
     int64_t parts = parts_for(&whole, problem->extents.rows);
     if (parts > 1)
         reduction_split(&whole, &total, parts, CPU_LINE_ELEMENTS);

@@ -58,22 +58,34 @@ static void softmax_backward_rows(const void *context, int64_t begin, int64_t en
 
 /* ---- Along another axis, on a vector of columns at a time ---- */
 
-/* The row that holds element `key` of the softmaxes of line `line`. */
-static int64_t row_number(const struct job *job, int64_t line, int64_t key)
+/* An operand's rows along the axis. */
+struct column {
+    struct row first;
+    int64_t step;
+};
+
+static struct column column_of(const struct job *job, const struct operand *operand,
+                               const void *data, int64_t line)
 {
-    const sm86t_extents *extents = &job->problem->extents;
-    return (line / extents->queries * extents->keys + key) * extents->queries +
-           line % extents->queries;
+    int64_t between = job->problem->extents.queries;
+    int64_t row = (line - line % between) * job->problem->extents.keys + line % between;
+    return (struct column){row_of(operand, data, row), between * operand->row_stride};
 }
 
-static vec load_key(const struct job *job, int input, int64_t line, int64_t key, int64_t at)
+static struct column input_column(const struct job *job, int input, int64_t line)
 {
-    return row_load(job_input_row(job, input, row_number(job, line, key)), at);
+    return column_of(job, &job->problem->inputs[input], job->call->inputs[input], line);
 }
 
-static void store_key(const struct job *job, int64_t line, int64_t key, int64_t at, vec value)
+static struct column result_column(const struct job *job, int64_t line)
 {
-    row_store(job_output_row(job, SOFTMAX_RESULT, row_number(job, line, key)), at, value);
+    return column_of(job, &job->problem->outputs[SOFTMAX_RESULT],
+                     job->call->outputs[SOFTMAX_RESULT], line);
+}
+
+VEC_INLINE struct row key_row(struct column column, int64_t key)
+{
+    return row_slice(column.first, key * column.step, column.first.width);
 }
 
 static void softmax_columns(const void *context, int64_t begin, int64_t end)
@@ -81,17 +93,19 @@ static void softmax_columns(const void *context, int64_t begin, int64_t end)
     const struct job *job = context;
     int64_t keys = job->problem->extents.keys;
     for (int64_t line = begin; line < end; line++) {
-        FOR_EACH_VECTOR(at, job->problem->inputs[SOFTMAX_X].width) {
+        struct column x = input_column(job, SOFTMAX_X, line);
+        struct column y = result_column(job, line);
+        FOR_EACH_VECTOR(at, x.first.width) {
             vec peak = vec_splat(-FLT_MAX);
             vec sum = vec_zero();
             for (int64_t key = 0; key < keys; key++)
-                peak = vec_max(load_key(job, SOFTMAX_X, line, key, at), peak);
+                peak = vec_max(row_load(key_row(x, key), at), peak);
             for (int64_t key = 0; key < keys; key++)
-                sum += vec_exp(load_key(job, SOFTMAX_X, line, key, at) - peak);
+                sum += vec_exp(row_load(key_row(x, key), at) - peak);
             vec share = vec_keep(sum != 0.0f, 1.0f / sum);
             for (int64_t key = 0; key < keys; key++)
-                store_key(job, line, key, at,
-                          share * vec_exp(load_key(job, SOFTMAX_X, line, key, at) - peak));
+                row_store(key_row(y, key), at,
+                          share * vec_exp(row_load(key_row(x, key), at) - peak));
         }
     }
 }
@@ -101,15 +115,17 @@ static void softmax_backward_columns(const void *context, int64_t begin, int64_t
     const struct job *job = context;
     int64_t keys = job->problem->extents.keys;
     for (int64_t line = begin; line < end; line++) {
-        FOR_EACH_VECTOR(at, job->problem->inputs[SOFTMAX_BACKWARD_Y].width) {
+        struct column d_y = input_column(job, SOFTMAX_BACKWARD_D_Y, line);
+        struct column y = input_column(job, SOFTMAX_BACKWARD_Y, line);
+        struct column d_x = result_column(job, line);
+        FOR_EACH_VECTOR(at, y.first.width) {
             vec expected = vec_zero();
             for (int64_t key = 0; key < keys; key++)
-                expected += load_key(job, SOFTMAX_BACKWARD_D_Y, line, key, at) *
-                            load_key(job, SOFTMAX_BACKWARD_Y, line, key, at);
+                expected += row_load(key_row(d_y, key), at) * row_load(key_row(y, key), at);
             for (int64_t key = 0; key < keys; key++)
-                store_key(job, line, key, at,
-                          load_key(job, SOFTMAX_BACKWARD_Y, line, key, at) *
-                              (load_key(job, SOFTMAX_BACKWARD_D_Y, line, key, at) - expected));
+                row_store(key_row(d_x, key), at,
+                          row_load(key_row(y, key), at) *
+                              (row_load(key_row(d_y, key), at) - expected));
         }
     }
 }
