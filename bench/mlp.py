@@ -17,8 +17,8 @@ PROGRAM = Path(__file__).resolve().parents[1] / "build/bench/mlp_step"
 TARGET = 5.0
 
 
-def our_step(options: argparse.Namespace) -> float:
-    sizes = (options.layers, options.width, options.outputs, options.batch, options.steps)
+def our_step(options: argparse.Namespace, outputs: int) -> float:
+    sizes = (options.layers, options.width, outputs, options.batch, options.steps)
     printed = subprocess.check_output([PROGRAM, *map(str, sizes)], text=True)
     seconds, first_loss, last_loss = map(float, printed.split())
     if not last_loss < first_loss:
@@ -26,14 +26,14 @@ def our_step(options: argparse.Namespace) -> float:
     return seconds
 
 
-def peer_step(options: argparse.Namespace, is_fused: bool) -> float:
+def peer_step(options: argparse.Namespace, outputs: int, is_fused: bool) -> float:
     model = torch.nn.Sequential()
     for _ in range(options.layers - 1):
         model.append(torch.nn.Linear(options.width, options.width)).append(torch.nn.ReLU())
-    model.append(torch.nn.Linear(options.width, options.outputs))
+    model.append(torch.nn.Linear(options.width, outputs))
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3, fused=is_fused or None)
     x = torch.rand(options.batch, options.width) * 2 - 1
-    target = torch.rand(options.batch, options.outputs) * 2 - 1
+    target = torch.rand(options.batch, outputs) * 2 - 1
     seconds = []
     for _ in range(options.steps):
         start = time.perf_counter()
@@ -53,17 +53,17 @@ def main() -> None:
     parser.add_argument("--outputs", type=int, nargs="+", default=[1, 64], help="default: 1 64")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    print(f"{options.layers} layers of width {options.width}, batch {options.batch}, f32, one thread")
+    print(f"{options.layers} layers of width {options.width}, batch {options.batch}, one thread")
     print(f"PyTorch {torch.__version__}; the target is {TARGET:g} times its speed")
     print("outputs   ours (us)   PyTorch (us)   ratio   with fused AdamW (us)   ratio")
-    for options.outputs in list(options.outputs):
+    for outputs in options.outputs:
         turns = [
-            (our_step(options), peer_step(options, False), peer_step(options, True))
+            (our_step(options, outputs), *(peer_step(options, outputs, f) for f in (False, True)))
             for _ in range(options.turns)
         ]
         ours, usual, fused = (1e6 * min(side) for side in zip(*turns, strict=True))
         print(
-            f"{options.outputs:7} {ours:11.0f} {usual:14.0f} {usual / ours:7.2f} "
+            f"{outputs:7} {ours:11.0f} {usual:14.0f} {usual / ours:7.2f} "
             f"{fused:23.0f} {fused / ours:7.2f}"
         )
 

@@ -31,11 +31,11 @@ static double element_of(const struct term *term, const int64_t *place, uint32_t
 }
 
 #define FOR_EACH_PLACE(term, i, place)                                                             \
-    for (int i = 0; (i) < (term)->count && (place_of(term, i, place), true); (i)++)
+    for (int(i) = 0; (i) < (term)->count && (place_of(term, i, place), true); (i)++)
 
 static void map(struct term *term)
 {
-    int64_t place[TERM_RANK];
+    int64_t place[TERM_RANK] = {0};
     FOR_EACH_PLACE(term, i, place)
     term->values[i] = term->formula(term, element_of(term->inputs[0], place, term->shape.rank),
                                     element_of(term->inputs[1], place, term->shape.rank));
@@ -57,7 +57,7 @@ static bool has_axis(const struct term *term, uint32_t rank, int axis)
 static void reduce(struct term *term)
 {
     const struct term *x = term->inputs[0];
-    int64_t place[TERM_RANK];
+    int64_t place[TERM_RANK] = {0};
     double share = strcmp(term->op, "mean") ? 1 : (double)term->count / x->count;
     memset(term->values, 0, sizeof term->values);
     FOR_EACH_PLACE(x, i, place)
@@ -74,7 +74,7 @@ static void reduce(struct term *term)
 static void softmax(struct term *term)
 {
     const struct term *x = term->inputs[0];
-    int64_t place[TERM_RANK];
+    int64_t place[TERM_RANK] = {0};
     FOR_EACH_PLACE(term, i, place)
     {
         double sum = 0;
@@ -88,7 +88,7 @@ static void softmax(struct term *term)
 /* Also a slice, which is the concatenation of one tensor from some way in. */
 static void concat(struct term *term)
 {
-    int64_t place[TERM_RANK];
+    int64_t place[TERM_RANK] = {0};
     FOR_EACH_PLACE(term, i, place)
     {
         const struct term *const *piece = term->inputs;
@@ -106,8 +106,8 @@ static void reshape(struct term *term)
 
 static void permute(struct term *term)
 {
-    int64_t place[TERM_RANK];
-    int64_t source[TERM_RANK];
+    int64_t place[TERM_RANK] = {0};
+    int64_t source[TERM_RANK] = {0};
     FOR_EACH_PLACE(term, i, place)
     {
         for (uint32_t axis = 0; axis < term->shape.rank; axis++)

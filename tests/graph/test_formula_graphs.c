@@ -59,7 +59,7 @@ static void record_leaf(struct recording *r, int index)
 static void record_op(struct recording *r, int index)
 {
     const struct term *term = &r->formulas->terms[index];
-    sm86t_value inputs[MOST_TERM_INPUTS];
+    sm86t_value inputs[MOST_TERM_INPUTS] = {0};
     sm86t_value *out = &r->values[index];
     uint32_t count = 0;
     for (; count < MOST_TERM_INPUTS && term->inputs[count]; count++)

@@ -191,7 +191,7 @@ static void dropout_draws_anew_and_its_gradient_draws_the_same(void **state)
             zeros += mask.of[i] == 0;
             assert_near(mask.of[i], mask.of[i] == 0 ? 0 : 1 / (1 - SHARE), 1e-6);
         }
-        assert_near(zeros, SHARE * DROPPED, 4 * sqrt(SHARE * (1 - SHARE) * DROPPED));
+        assert_near(zeros, SHARE * DROPPED, 4 * sqrtf(SHARE * (1 - SHARE) * DROPPED));
         store_read(store, "ones", SM86T_PART_GRADIENT, gradient.of);
         assert_masks(equal, gradient, mask);
         assert_masks(not_equal, mask_of(&model, model.second), mask);

@@ -79,7 +79,7 @@ bool chain_add_step(struct chain *chain, const struct op_problem *problem, const
         if (step.inputs[i] == CHAIN_NO_SLOT)
             return false;
     }
-    for (int i = 0; i < names->output_count; i++) {
+    for (int i = 0; i < FORMULA_MOST_OUTPUTS; i++) {
         step.outputs[i] = outputs[i];
         step.accumulate |= problem->outputs[i].accumulate << i;
     }
