@@ -37,7 +37,7 @@ const char *tree_key(const struct tree *tree, const yaml_node_t *map, size_t ind
 /* NULL if there is no such key, or the node is no mapping. */
 const yaml_node_t *tree_find(const struct tree *tree, const yaml_node_t *map, const char *key);
 
-/* NULL unless the node is a scalar. */
+/* NULL unless the node is a scalar. YAML's other spellings of true, false and null give those. */
 const char *tree_text(const yaml_node_t *node);
 
 /* These fail unless the key is there, with that kind of value. */

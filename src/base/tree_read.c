@@ -1,3 +1,4 @@
+#include "base/memory.h"
 #include "base/tree.h"
 
 #include <inttypes.h>
@@ -41,14 +42,30 @@ const yaml_node_t *tree_item(const struct tree *tree, const yaml_node_t *node, s
                              : node->data.mapping.pairs.start[index].value);
 }
 
-const char *tree_text(const yaml_node_t *node)
+static const char *spelling_of(const yaml_node_t *node)
 {
     return node && node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : NULL;
 }
 
+const char *tree_text(const yaml_node_t *node)
+{
+    static const char *const synonyms[][2] = {
+        {"True", "true"}, {"TRUE", "true"}, {"False", "false"}, {"FALSE", "false"},
+        {"Null", "null"}, {"NULL", "null"}, {"~", "null"},      {"", "null"},
+    };
+    const char *text = spelling_of(node);
+    if (!text || node->data.scalar.style != YAML_PLAIN_SCALAR_STYLE)
+        return text;
+    for (size_t at = 0; at < COUNT_OF(synonyms); at++) {
+        if (strcmp(text, synonyms[at][0]) == 0)
+            return synonyms[at][1];
+    }
+    return text;
+}
+
 const char *tree_key(const struct tree *tree, const yaml_node_t *map, size_t index)
 {
-    const char *key = tree_text(node_at(tree, map->data.mapping.pairs.start[index].key));
+    const char *key = spelling_of(node_at(tree, map->data.mapping.pairs.start[index].key));
     return key ? key : "";
 }
 
@@ -122,7 +139,7 @@ static sm86t_status parser_failure(const yaml_parser_t *parser, const struct buf
 static sm86t_status check_events(yaml_parser_t *parser, const struct buffer *text, struct tree *out)
 {
     (void)out;
-    for (int depth = 0;;) {
+    for (int depth = 0, roots = 0;;) {
         yaml_event_t event;
         if (!yaml_parser_parse(parser, &event))
             return parser_failure(parser, text);
@@ -133,9 +150,12 @@ static sm86t_status check_events(yaml_parser_t *parser, const struct buffer *tex
         bool has_anchor = (opens || type == YAML_SCALAR_EVENT || type == YAML_ALIAS_EVENT) &&
                           event.data.alias.anchor;
         yaml_event_delete(&event);
+        roots += opens && depth == 0;
         depth += opens - (type == YAML_MAPPING_END_EVENT || type == YAML_SEQUENCE_END_EVENT);
         if (has_anchor)
             return failure(SM86T_ERROR_FORMAT, "line %zu: anchors and aliases are not read", line);
+        if (roots > 1)
+            return failure(SM86T_ERROR_FORMAT, "line %zu: a second document is not read", line);
         if (depth > MOST_DEPTH)
             return failure(SM86T_ERROR_FORMAT, "line %zu: it is nested more than %d deep", line,
                            MOST_DEPTH);
@@ -166,6 +186,49 @@ static sm86t_status run_pass(parser_pass *pass, const struct buffer *text, struc
     return status;
 }
 
+struct key {
+    const char *text;
+    const yaml_node_t *node;
+};
+
+/* By their text, and then by their place in the file. */
+static int compare_keys(const void *left, const void *right)
+{
+    const struct key *a = left;
+    const struct key *b = right;
+    int order = strcmp(a->text, b->text);
+    return order ? order : (a->node > b->node) - (a->node < b->node);
+}
+
+/* Readers differ on which of two equal keys wins, so neither does. */
+static sm86t_status check_keys(const struct tree *tree, const yaml_node_t *map)
+{
+    size_t count = tree_count(map);
+    struct key *keys = MEMORY_NEW(struct key, count);
+    if (!keys)
+        return failure_out_of_memory();
+    for (size_t at = 0; at < count; at++)
+        keys[at] = (struct key){tree_key(tree, map, at),
+                                node_at(tree, map->data.mapping.pairs.start[at].key)};
+    qsort(keys, count, sizeof *keys, compare_keys);
+    sm86t_status status = SM86T_OK;
+    for (size_t at = 1; status == SM86T_OK && at < count; at++) {
+        if (strcmp(keys[at - 1].text, keys[at].text) == 0)
+            status = tree_refuse(keys[at].node, keys[at].text, "is given twice");
+    }
+    memory_free(keys);
+    return status;
+}
+
+static sm86t_status check_mappings(const struct tree *tree)
+{
+    for (const yaml_node_t *node = tree_root(tree); node < tree->document.nodes.top; node++) {
+        if (node->type == YAML_MAPPING_NODE)
+            TRY(check_keys(tree, node));
+    }
+    return SM86T_OK;
+}
+
 static sm86t_status check_format(const struct tree *tree, const struct tree_format *format)
 {
     const yaml_node_t *root = tree_root(tree);
@@ -188,6 +251,8 @@ sm86t_status tree_parse(struct tree *out, const struct buffer *text,
     TRY(run_pass(check_events, text, out));
     TRY(run_pass(load_document, text, out));
     sm86t_status status = check_format(out, format);
+    if (status == SM86T_OK)
+        status = check_mappings(out);
     if (status != SM86T_OK)
         tree_free(out);
     return status;

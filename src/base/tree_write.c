@@ -3,6 +3,7 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -90,17 +91,28 @@ void tree_add_number(struct tree_branch parent, const char *key, int64_t number)
 }
 
 /* The fewest digits that read back as the same float, with a point in any locale. */
-void tree_add_float(struct tree_branch parent, const char *key, float number)
+static void print_finite(char text[NUMBER_BYTES], float number)
 {
-    char text[NUMBER_BYTES];
-    for (int digits = 1; digits <= FLT_DECIMAL_DIG; digits++) {
-        snprintf(text, sizeof text, "%.*g", digits, number);
+    for (int digits = FLT_DIG; digits <= FLT_DECIMAL_DIG; digits++) {
+        snprintf(text, NUMBER_BYTES, "%.*g", digits, number);
         if (strtof(text, NULL) == number)
             break;
     }
+    if (strchr(text, 'e') && !strpbrk(text, ".,")) /* YAML 1.1 takes 1e-08 for text */
+        snprintf(text, NUMBER_BYTES, "%.1e", number);
     char *comma = strchr(text, ',');
     if (comma)
         *comma = '.';
+}
+
+void tree_add_float(struct tree_branch parent, const char *key, float number)
+{
+    char finite[NUMBER_BYTES];
+    const char *text = isnan(number) ? ".nan" : number < 0 ? "-.inf" : ".inf";
+    if (isfinite(number)) {
+        print_finite(finite, number);
+        text = finite;
+    }
     add_scalar(parent, key, text, YAML_PLAIN_SCALAR_STYLE);
 }
 
