@@ -196,6 +196,9 @@ static void what_changes_no_value_is_no_difference(void **state)
     static const char *const edits[][2] = {
         {"format: sm86", "\xef\xbb\xbf# a note\r\n\r\nformat: sm86"},
         {"loss: 'cross_entropy'", "loss:   cross_entropy  # bare"},
+        {"emulated: true", "emulated: True"},
+        {"  name: null", "  name: ~"},
+        {"  name: null", "  name:"},
         {"free-memory: {met: true, observed: ", "free-memory: {met: true, observed: 1"},
     };
     for (size_t at = 0; at < sizeof edits / sizeof edits[0]; at++) {
@@ -214,6 +217,8 @@ static void a_bad_file_is_refused_with_its_cause(void **state)
         {"format_version: 1", "format_version: 2", "format version 2"},
         {"\ngpfifo:", "\nfifo:", "gpfifo is missing"},
         {"system:\n", "system: [\n", "line 5"},
+        {"system:\n", "system:\n  name: first\n", "line 5: name is given twice"},
+        {"\ngpfifo:", "\n---\ngpfifo:", "a second document"},
         {"system:\n", "system: \xff\n", "line 3"},
         {"system:\n", "system: &loop\n  self: *loop\n", "aliases"},
         {"system:\n",
@@ -262,12 +267,98 @@ static void the_applications_words_are_checked(void **state)
     sm86t_build_plan_free(made);
 }
 
+/* What may differ between two graphs whose ops have the same names and shapes. */
+struct formula {
+    const char *entries; /* that differ from those of the zeroed formula */
+    uint32_t graph_flags, parameter_flags;
+    float deviation, constant, scale;
+    int64_t start;
+    bool is_swapped;
+};
+
+/* scale * (observed[start:] - constant), with no loss and no optimizer. */
+static sm86t_graph *compile_formula(const char *device_name, const struct formula *formula)
+{
+    float numbers[] = {1, formula->constant};
+    sm86t_parameter weight = {sizeof weight,
+                              .name = "observed",
+                              .rank = 1,
+                              .flags = formula->parameter_flags,
+                              .shape = {12},
+                              .initial_mean = 1e-8F,
+                              .initial_deviation = formula->deviation};
+    sm86t_tensor constant = {sizeof constant, SM86T_F32, numbers, .rank = 1, .shape = {2}};
+    sm86t_attributes scale = {sizeof scale, .scale = 2 + formula->scale};
+    sm86t_device *device;
+    sm86t_store *store;
+    sm86t_graph *made;
+    sm86t_value whole, terms[2], difference, y;
+    assert_ok(sm86t_device_open(&device, device_name, NULL));
+    assert_ok(sm86t_store_create(&store, device, NULL));
+    assert_ok(sm86t_store_add(store, &weight));
+    assert_ok(sm86t_graph_create(&made, store));
+    assert_ok(sm86t_graph_parameter(made, &whole, weight.name));
+    assert_ok(sm86t_graph_slice(made, &terms[formula->is_swapped], whole, 0, formula->start, 2));
+    assert_ok(sm86t_graph_constant(made, &terms[!formula->is_swapped], &constant));
+    assert_ok(sm86t_graph_op(made, &difference, 1, "sub", terms, 2, NULL));
+    assert_ok(sm86t_graph_op(made, &y, 1, "scale", &difference, 1, &scale));
+    assert_ok(sm86t_graph_keep(made, y));
+    sm86t_graph_options options = {sizeof options, formula->graph_flags};
+    assert_ok(sm86t_graph_compile(made, &options));
+    sm86t_store_free(store);
+    sm86t_device_free(device);
+    return made;
+}
+
+/* On the CPU, where no kernel's hash would give it away. */
+static void another_computation_is_another_plan(void **state)
+{
+    (void)state;
+    static const struct formula formulas[] = {
+        {""},
+        {" model", .parameter_flags = SM86T_PARAMETER_NO_DECAY},
+        {" model", .deviation = 1},
+        {" model", .constant = 1},
+        {" schedule", .scale = 1},
+        {" schedule", .start = 8},
+        {" schedule", .is_swapped = true},
+        {" memory", .graph_flags = SM86T_GRAPH_PLAN_ONLY},
+    };
+    sm86t_graph *first = compile_formula("cpu", &formulas[0]);
+    sm86t_build_plan *made;
+    assert_ok(sm86t_build_plan_create(&made, first, NULL));
+    assert_non_null(strstr(sm86t_build_plan_text(made), "'f32[2] in parameter observed'"));
+    assert_non_null(strstr(sm86t_build_plan_text(made), "mean: 1.0e-08,"));
+    for (size_t at = 0; at < sizeof formulas / sizeof formulas[0]; at++) {
+        sm86t_graph *other = compile_formula("cpu", &formulas[at]);
+        assert_string_equal(differing_entries(made, other), formulas[at].entries);
+        sm86t_graph_free(other);
+    }
+    sm86t_build_plan_free(made);
+    sm86t_graph_free(first);
+}
+
+static void a_graph_that_is_only_planned_has_its_images(void **state)
+{
+    (void)state;
+    sm86t_graph *planned =
+        compile_formula("emu", &(struct formula){.graph_flags = SM86T_GRAPH_PLAN_ONLY});
+    sm86t_build_plan *made;
+    assert_ok(sm86t_build_plan_create(&made, planned, NULL));
+    assert_non_null(strstr(sm86t_build_plan_text(made), "device-image:\n  sm86-"));
+    assert_non_null(strstr(sm86t_build_plan_text(made), "optimizer: null"));
+    sm86t_build_plan_free(made);
+    sm86t_graph_free(planned);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_entries_stand_in_order),
         cmocka_unit_test(it_pins_the_program_and_every_kernel),
         cmocka_unit_test(checking_names_the_entries_that_differ),
+        cmocka_unit_test(another_computation_is_another_plan),
+        cmocka_unit_test(a_graph_that_is_only_planned_has_its_images),
         cmocka_unit_test(a_difference_has_its_path_and_both_values),
         cmocka_unit_test(what_changes_no_value_is_no_difference),
         cmocka_unit_test(a_bad_file_is_refused_with_its_cause),

@@ -25,7 +25,8 @@ struct sm86t_build_plan {
     struct differences differences;
 };
 
-/* The one key whose value may change between equal runs, and so is not compared. */
+/* The one key, of one entry, whose value may change between equal runs, and so is not compared. */
+#define BUILD_PLAN_CAPABILITIES "capability-evidence"
 #define BUILD_PLAN_OBSERVED "observed"
 
 /* The entries' keys, in order; NULL after the last. */
@@ -33,6 +34,16 @@ const char *build_plan_entry(size_t index);
 
 sm86t_status build_plan_record(struct tree_branch root, const sm86t_graph *graph,
                                const sm86t_build_plan_options *options);
+
+struct node;
+struct op_problem;
+
+/* An item of the schedule. `node` is NULL for the store's own ops, which span all its parameters.
+ */
+sm86t_status build_plan_add_op(struct tree_branch list, const char *phase, const sm86t_plan *plan,
+                               const sm86t_graph *graph, const struct node *node);
+void build_plan_add_attributes(struct tree_branch parent, const struct op_problem *problem);
+void build_plan_add_steps(struct tree_branch list, const sm86t_plan *plan);
 
 /* Adds to `out`, which the caller frees even if it fails. */
 sm86t_status build_plan_compare(struct differences *out, const struct tree *recorded,

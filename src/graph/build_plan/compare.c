@@ -56,10 +56,11 @@ static sm86t_status descend(struct comparison *comparison, const char *key, size
 {
     struct buffer *path = &comparison->path;
     size_t length = path->size;
-    if (key && strcmp(key, BUILD_PLAN_OBSERVED) == 0)
-        return SM86T_OK;
     if (length == 0)
         comparison->entry = key;
+    if (key && strcmp(key, BUILD_PLAN_OBSERVED) == 0 &&
+        strcmp(comparison->entry, BUILD_PLAN_CAPABILITIES) == 0)
+        return SM86T_OK;
     if (key)
         buffer_printf(path, "%s%s", length ? "." : "", key);
     else

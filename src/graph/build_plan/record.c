@@ -5,7 +5,6 @@
 #include "graph/graph.h"
 #include "ops/device_cache.h"
 #include "ops/kernel.h"
-#include "ops/operand.h"
 #include "ops/qualify/evidence.h"
 
 #include <sm86train/admission.h>
@@ -55,51 +54,6 @@ static const char *contract_of(const sm86t_plan *plan)
     return plan->request.problem.contract->name;
 }
 
-static void add_tensor(struct tree_branch map, const char *key, const char *prefix,
-                       sm86t_dtype dtype, const int64_t *shape, int rank)
-{
-    char text[2 * sizeof(struct shape_text)];
-    snprintf(text, sizeof text, "%s%s%s", prefix, sm86t_dtype_name(dtype),
-             shape_text(shape, rank).text);
-    tree_add_text(map, key, text);
-}
-
-static void add_operands(struct tree_branch parent, const char *key, const struct operand *operands,
-                         const struct operand_rule *rules, int count)
-{
-    struct tree_branch map = tree_add_map(parent, key, TREE_ONE_LINE);
-    for (int i = 0; i < count; i++) {
-        const struct operand *operand = &operands[i];
-        if (operand_present(operand))
-            add_tensor(map, rules[i].name, operand->accumulate ? "+" : "", operand->dtype,
-                       operand->shape, operand->rank);
-    }
-}
-
-static void add_attributes(struct tree_branch parent, const struct op_problem *problem)
-{
-    struct tree_branch map = tree_add_map(parent, "attributes", TREE_ONE_LINE);
-    struct attribute attribute;
-    for (size_t at = 0; attribute_at(&attribute, &problem->attributes, at); at++) {
-        if (attribute.value == 0 || !(attribute.groups & problem->contract->attributes))
-            continue;
-        if (attribute.is_whole)
-            tree_add_number(map, attribute.name, (int64_t)attribute.value);
-        else
-            tree_add_float(map, attribute.name, (float)attribute.value);
-    }
-}
-
-static void add_steps(struct tree_branch list, const sm86t_plan *plan)
-{
-    sm86t_plan_info info = SM86T_INIT(sm86t_plan_info);
-    sm86t_step step = SM86T_INIT(sm86t_step);
-    sm86t_plan_describe(plan, &info);
-    for (uint32_t at = 0; at < info.step_count && sm86t_plan_step(plan, at, &step) == SM86T_OK;
-         at++)
-        tree_add_text(list, NULL, step.name);
-}
-
 /* ---- The entries ---- */
 
 static sm86t_status add_realization(struct tree_branch realizations, const struct subject *subject,
@@ -113,7 +67,7 @@ static sm86t_status add_realization(struct tree_branch realizations, const struc
             continue;
         struct tree_branch map = tree_add_map(realizations, name, TREE_ONE_LINE);
         tree_add_text(map, "op", contract);
-        add_steps(tree_add_list(map, "steps", TREE_ONE_LINE), plan);
+        build_plan_add_steps(tree_add_list(map, "steps", TREE_ONE_LINE), plan);
         return SM86T_OK;
     }
     return failure(SM86T_ERROR_INVALID, "%s is to be realized by %s, which this run does not use",
@@ -129,20 +83,45 @@ static sm86t_status write_system(struct tree_branch map, const struct subject *s
     return SM86T_OK;
 }
 
+static void add_parameter(struct tree_branch parameters, const sm86t_parameter *parameter)
+{
+    struct tree_branch map = tree_add_map(parameters, parameter->name, TREE_ONE_LINE);
+    if (parameter->tied_to) {
+        tree_add_text(map, "tied-to", parameter->tied_to);
+        return;
+    }
+    tree_add_text(map, "dtype", sm86t_dtype_name(parameter->dtype));
+    struct tree_branch shape = tree_add_list(map, "shape", TREE_ONE_LINE);
+    for (uint32_t axis = 0; axis < parameter->rank; axis++)
+        tree_add_number(shape, NULL, parameter->shape[axis]);
+    tree_add_truth(map, "frozen", parameter->flags & SM86T_PARAMETER_FROZEN);
+    tree_add_truth(map, "decays", !(parameter->flags & SM86T_PARAMETER_NO_DECAY));
+    tree_add_float(map, "mean", parameter->initial_mean);
+    tree_add_float(map, "deviation", parameter->initial_deviation);
+    tree_add_float(map, "bound", parameter->initial_bound);
+}
+
+static void add_constants(struct tree_branch list, const sm86t_graph *graph)
+{
+    for (size_t at = 0; at < graph->storage_count; at++) {
+        const struct storage *storage = &graph->storages[at];
+        uint8_t sha256[SHA256_BYTES];
+        if (storage->kind != STORAGE_CONSTANT)
+            continue;
+        sha256_of(storage->host_copy, value_bytes(&graph->values[storage->whole]), sha256);
+        struct tree_branch map = tree_add_map(list, NULL, TREE_ONE_LINE);
+        tree_add_number(map, "constant", (int64_t)at);
+        tree_add_hash(map, "sha256", sha256);
+    }
+}
+
 static sm86t_status write_model(struct tree_branch map, const struct subject *subject)
 {
     tree_add_text(map, "description", subject->options->model);
     struct tree_branch parameters = tree_add_map(map, "parameters", TREE_LINES);
-    for (size_t at = 0; at < subject->store->count; at++) {
-        const struct store_parameter *parameter = &subject->store->parameters[at];
-        const sm86t_parameter *shown = &parameter->description;
-        if (parameter->owner != at)
-            tree_add_text(tree_add_map(parameters, shown->name, TREE_ONE_LINE), "tied-to",
-                          shown->tied_to);
-        else
-            add_tensor(parameters, shown->name, store_is_frozen(parameter) ? "frozen " : "",
-                       shown->dtype, shown->shape, (int)shown->rank);
-    }
+    for (size_t at = 0; at < subject->store->count; at++)
+        add_parameter(parameters, &subject->store->parameters[at].description);
+    add_constants(tree_add_list(map, "constants", TREE_LINES), subject->graph);
     return SM86T_OK;
 }
 
@@ -168,7 +147,7 @@ static sm86t_status write_learner(struct tree_branch map, const struct subject *
     snprintf(seed, sizeof seed, "%llu", (unsigned long long)subject->store->seed);
     tree_add_text(map, "optimizer", optimizer ? contract_of(optimizer) : NULL);
     if (optimizer) {
-        add_attributes(map, &optimizer->request.problem);
+        build_plan_add_attributes(map, &optimizer->request.problem);
         tree_add_float(map, "max-norm", subject->store->max_norm);
     }
     tree_add_truth(map, "accumulates", subject->graph->flags & SM86T_GRAPH_ACCUMULATE);
@@ -226,23 +205,12 @@ static sm86t_status write_capabilities(struct tree_branch map, const struct subj
 
 static sm86t_status write_schedule(struct tree_branch list, const struct subject *subject)
 {
+    const struct schedule *schedule = &subject->graph->schedule;
     const sm86t_plan *plan;
     const char *phase;
     for (size_t at = 0; (plan = plan_at(subject, at, &phase)); at++) {
-        const struct op_problem *problem = &plan->request.problem;
-        const struct op_contract *contract = problem->contract;
-        struct tree_branch map = tree_add_map(list, NULL, TREE_LINES);
-        tree_add_text(map, "op", contract->name);
-        tree_add_number(map, "version", contract->version);
-        tree_add_text(map, "phase", phase);
-        tree_add_text(map, "provider", sm86t_provider_name(resolve_provider(plan)));
-        tree_add_text(map, "backend", sm86t_backend_name(plan->backend));
-        add_operands(map, "inputs", problem->inputs, contract->inputs,
-                     contract_input_count(contract));
-        add_operands(map, "outputs", problem->outputs, contract->outputs,
-                     contract_output_count(contract));
-        add_attributes(map, problem);
-        add_steps(tree_add_list(map, "steps", TREE_ONE_LINE), plan);
+        const struct node *node = at < schedule->count ? &schedule->steps[at].node : NULL;
+        TRY(build_plan_add_op(list, phase, plan, subject->graph, node));
     }
     return SM86T_OK;
 }
@@ -360,7 +328,7 @@ static const struct entry {
     {"learner", write_learner},
     {"target", write_target},
     {"requirements", write_requirements},
-    {"capability-evidence", write_capabilities},
+    {BUILD_PLAN_CAPABILITIES, write_capabilities},
     {"schedule", write_schedule, .is_list = true},
     {"memory", write_memory},
     {"host-emitter", write_compiler},
