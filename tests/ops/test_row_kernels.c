@@ -103,6 +103,29 @@ static void streams_are_moved_once_in_whole_sectors(void **state)
     }
 }
 
+/* Beside d_y and x, a warp reads a row's mean and rstd, and the parts are written and read once. */
+static void layer_norms_parameter_gradient_reads_whole_sectors(void **state)
+{
+    (void)state;
+    static const int widths[] = {64, 256, 512, 1024};
+    enum {
+        MANY = 300
+    };
+    for (int i = 0; i < LENGTH(widths); i++) {
+        sm86t_tensor *x = noise(SM86T_F32, SHAPE(MANY, widths[i]));
+        sm86t_tensor *weight = noise(SM86T_F32, SHAPE(widths[i]));
+        sm86t_tensor *d_weight = noise(SM86T_F32, SHAPE(widths[i]));
+        sm86t_tensor *d_bias = noise(SM86T_F32, SHAPE(widths[i]));
+        sm86t_tensor *row = noise(SM86T_F32, SHAPE(MANY));
+        sm86emu_counters counters = count("layer_norm_backward", TENSORS(x, x, weight, row, row),
+                                          TENSORS(NULL, d_weight, d_bias));
+        int64_t least = 2 * tensor_count(x) * (int64_t)sizeof(float) / SECTOR_BYTES;
+        print_message("width %d: %.3f times the sectors of d_y and x, counted\n", widths[i],
+                      (double)counters.global_load_sectors / (double)least);
+        assert_in_range(counters.global_load_sectors, least, least + least / 6);
+    }
+}
+
 static void assert_any_order(const char *contract, struct tensors inputs, struct tensors outputs)
 {
     const sm86t_tensor *result = outputs.list[outputs.count - 1];
@@ -216,6 +239,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(layer_norm_takes_at_most_ten_instructions_an_element),
         cmocka_unit_test(streams_are_moved_once_in_whole_sectors),
+        cmocka_unit_test(layer_norms_parameter_gradient_reads_whole_sectors),
         cmocka_unit_test(sums_do_not_depend_on_the_order_of_blocks),
         cmocka_unit_test(gelu_keeps_its_digits_in_the_lower_tail),
         cmocka_unit_test(bias_corrections_are_accurate_at_every_step),

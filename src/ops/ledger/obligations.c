@@ -1,6 +1,7 @@
 /* The shapes are those of one model: 24 sequences of 256 tokens, a width of 1024 in 16 heads, 8
  * experts, and 12288 classes, of which 256 are drawn. A number in a name is the row's width. Tensor
- * cores take bf16. */
+ * cores take bf16. Epsilons and decays are large, so that a kernel that mistakes one fails its
+ * trial. */
 #include "ops/ledger/obligations.h"
 
 /* clang-format off */
@@ -18,6 +19,7 @@
 #define EXPERTS     DENSE " E=8"
 #define ROUTED      TOKENS "K=1 C=1024"
 #define CANDIDATES  TOKENS "S=256 W=257"
+#define IGNORING    {.has_ignore_label = 1, .ignore_label = 3} /* a label that a trial draws */
 #define LOOKUP      TOKENS "V=12288 "
 #define EXACT       TOKENS "V=12288"
 #define NORM(width) TOKENS "C=" #width " bias:* "
@@ -37,9 +39,9 @@ const struct obligation obligations[OBLIGATION_COUNT] = {
     SET_UP(InputTransfer, .is_transfer = true),
 
     FORWARD(EmbeddingGather1024, {"embedding"}, F32, {LOOKUP "C=1024"}),
-    FORWARD(LayerNormForward1024, {"layer_norm"}, F32, {NORM(1024)}),
-    FORWARD(LayerNormForward64, {"layer_norm"}, F32, {NORM(64)}),
-    FORWARD(LayerNormForward256, {"layer_norm"}, F32, {NORM(256)}),
+    FORWARD(LayerNormForward1024, {"layer_norm"}, F32, {NORM(1024), {.epsilon = 0.25F}}),
+    FORWARD(LayerNormForward64, {"layer_norm"}, F32, {NORM(64), {.epsilon = 0.25F}}),
+    FORWARD(LayerNormForward256, {"layer_norm"}, F32, {NORM(256), {.epsilon = 0.25F}}),
     FORWARD(DenseHMMAForward, {"matmul_nt"}, BF16, {DENSE}),
     FORWARD(AttentionHMMAForward, {"attention_scores", "attention_values"}, BF16, {HEADS}),
     FORWARD(RoutedHMMAForward, {"grouped_matmul_nt"}, BF16, {EXPERTS}),
@@ -57,12 +59,12 @@ const struct obligation obligations[OBLIGATION_COUNT] = {
             {"Z=2 S=256", {.distribution = SM86T_DRAW_LOG_UNIFORM, .classes = 12288, .count = 256}}),
     SAMPLED(ClassRowGather256, {"embedding"}, F32, {LOOKUP "C=256"}),
     SAMPLED(PositiveClassDot, {"row_dot"}, F32, {TOKENS "C=256"}),
-    SAMPLED(ImportanceCorrection, {"sampled_logits"}, F32, {CANDIDATES " log_expected:f32"}),
-    SAMPLED(CandidateConcatenate, {"sampled_logits"}, F32, {CANDIDATES}),
-    SAMPLED(SampledCrossEntropy, {"cross_entropy"}, F32, {TOKENS "V=257"}),
+    SAMPLED(ImportanceCorrection, {"sampled_logits"}, F32, {CANDIDATES " log_expected:f32", IGNORING}),
+    SAMPLED(CandidateConcatenate, {"sampled_logits"}, F32, {CANDIDATES, IGNORING}),
+    SAMPLED(SampledCrossEntropy, {"cross_entropy"}, F32, {TOKENS "V=257", IGNORING}),
     SAMPLED(LossSeed, {"cross_entropy_backward"}, F32, {TOKENS "V=257 d_sum:f32 divisor:i64"}),
-    SAMPLED(CachedCrossEntropyBackward, {"cross_entropy_backward"}, F32, {TOKENS "V=257"}),
-    SAMPLED(CandidateSplit, {"sampled_logits_backward"}, F32, {CANDIDATES}),
+    SAMPLED(CachedCrossEntropyBackward, {"cross_entropy_backward"}, F32, {TOKENS "V=257", IGNORING}),
+    SAMPLED(CandidateSplit, {"sampled_logits_backward"}, F32, {CANDIDATES, IGNORING}),
 
     BACKWARD(AdjointCopy, {"copy"}, F32, {ACTIVATIONS}),
     BACKWARD(DenseHMMAReverse, {"matmul_nt_backward"}, BF16, {DENSE " d_weight:f32"}),
@@ -93,7 +95,7 @@ const struct obligation obligations[OBLIGATION_COUNT] = {
     UPDATE(GradientPartialReduction, {"clip_gradients"}, F32, {CLIP "-clipped"}),
     UPDATE(DeviceClipScale, {"clip_gradients"}, F32, {CLIP "-clipped"}),
     UPDATE(DeviceGradientScale, {"clip_gradients"}, F32, {CLIP}),
-    UPDATE(AdamW, {"adamw"}, BF16, {PARAMETERS "scale:f32"}),
+    UPDATE(AdamW, {"adamw"}, BF16, {PARAMETERS "scale:f32", {.epsilon = 0.25F, .weight_decay = 0.25F}}),
 
     REST(CrossEntropyRowsLaunch, {"cross_entropy"}, F32, {EXACT}),
     REST(CrossEntropyPartialLaunch, {"cross_entropy"}, F32, {EXACT " -losses"}),
