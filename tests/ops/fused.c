@@ -102,6 +102,8 @@ static const struct op_case norm_cases[] = {
     {"add_rms_norm", {300, 128}, LARGE},
     {"add_layer_norm", {6, 64}, THOROUGH, .given = {{"bias"}}},
     {"add_layer_norm", {3, 1}},
+    {"add_layer_norm", {5, 896}, THOROUGH, .given = {{"bias"}}},
+    {"add_layer_norm", {2, 7168}, LARGE, .given = {{"bias"}}},
     {"add_layer_norm", {2, 1025}, .given = {{"bias"}}},
     {"add_layer_norm", {2, 16392}, LARGE},
 };

@@ -6,6 +6,7 @@
 enum {
     LEAST_BLOCK = 64,    /* small, so that a few hundred rows still reach every SM */
     SUMMING_BLOCK = 128, /* two of these fit on an SM, whatever their registers */
+    USUAL_STRIP = 48,    /* at most, of a row that is kept */
     SUMMING_STRIP = 32,  /* which leaves registers for the sums */
     SHARED_WORDS = 4,    /* a thread's neighbouring words in shared memory: more would conflict */
     MOST_THREADS = 256,  /* the largest block in which a thread may have every register */
@@ -16,7 +17,7 @@ enum {
 
 static bool is_kept(int64_t width)
 {
-    return width <= MOST_THREADS * GPU_STRIP_MOST;
+    return width <= MOST_THREADS * USUAL_STRIP;
 }
 
 /* The fewest threads that can hold the row, since each costs a fixed number of instructions; but
@@ -25,13 +26,19 @@ static int team_threads(const struct gpu_team_spec *spec)
 {
     int pack = gpu_pack(&spec->operands, spec->width);
     int64_t line = min_i64(spec->width, max_i64(LINE_ELEMENTS, LINE_PACKS * pack));
-    int strip = spec->sums_columns ? SUMMING_STRIP : GPU_STRIP_MOST;
+    int strip = spec->sums_columns ? SUMMING_STRIP : USUAL_STRIP;
     int threads = 1;
     while (threads * pack < line || (threads < MOST_THREADS && threads * strip < spec->width))
         threads *= 2;
     /* Sums take registers, so a team that has them spreads out as long as it needs no barrier. */
     if (spec->sums_columns && threads < KB_WARP && threads * strip / 2 < spec->width)
         threads *= 2;
+    /* Where half the team would idle through a last pack, that half alone can take the whole row.
+     */
+    int64_t half_team = threads / 2 * pack;
+    if (spec->holds_one_row && half_team >= line && spec->width % (2 * half_team) == half_team &&
+        spec->width <= threads / 2 * GPU_STRIP_MOST)
+        threads /= 2;
     return threads;
 }
 

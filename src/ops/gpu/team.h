@@ -17,14 +17,15 @@
 #include "ops/gpu/reduce.h"
 
 enum {
-    GPU_STRIP_MOST = 48
+    GPU_STRIP_MOST = 56
 };
 
 /* The spec of such a kernel, or the first member of it. */
 struct gpu_team_spec {
     struct gpu_operands operands;
     int64_t width;
-    bool sums_columns; /* see below */
+    bool sums_columns;  /* see below */
+    bool holds_one_row; /* only, so that its strips may be longer */
 };
 
 /* Sets the grid, and passes the operands and the rows. */
