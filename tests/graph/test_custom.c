@@ -102,6 +102,19 @@ static sm86t_status product_backward(const sm86t_custom_call *call)
     return status ? status : scaled_product(call, call->input_gradients[1], d_y, call->inputs[0]);
 }
 
+/* y = x + 1, by way of the host, which no capture allows. */
+static sm86t_status add_one_on_host(const sm86t_custom_call *call)
+{
+    float value;
+    sm86t_status status = sm86t_device_download(call->device, &value, call->inputs[0]->data,
+                                                sizeof value, call->stream);
+    if (status != SM86T_OK)
+        return status;
+    value += 1;
+    return sm86t_device_upload(call->device, call->outputs[0]->data, &value, sizeof value,
+                               call->stream);
+}
+
 static sm86t_status fail_silently(const sm86t_custom_call *call)
 {
     (void)call;
@@ -118,6 +131,7 @@ static void register_ops(void)
     assert_ok(sm86t_custom_register(
         CUSTOM("product", "a b", "y", .forward = product_forward, .backward = product_backward)));
     assert_ok(sm86t_custom_register(CUSTOM("one_way", "a b", "y", .forward = product_forward)));
+    assert_ok(sm86t_custom_register(CUSTOM("on_host", "x", "y", .forward = add_one_on_host)));
     assert_ok(sm86t_custom_register(CUSTOM("broken", "x", "y", .forward = fail_silently)));
 }
 
@@ -241,6 +255,24 @@ static void one_call_has_the_workspace_that_it_asks_for(void **state)
     assert_holds(d_prediction, VALUES(2 * tanh(1)), 1e-6);
 }
 
+static void one_that_cannot_be_captured_runs_step_by_step(void **state)
+{
+    (void)state;
+    sm86t_store *store = store_new(0);
+    sm86t_graph *graph = graph_new(store);
+    sm86t_value x = input_of(graph, SM86T_F32, SHAPE(1));
+    sm86t_value y = APPLY(graph, "on_host", APPLY(graph, "mul", x, x));
+    assert_ok(sm86t_graph_keep(graph, y));
+    assert_ok(sm86t_graph_compile(graph, NULL));
+    for (int run = 0; run < 5; run++) {
+        tensor_write(view_of(graph, x), VALUES(run));
+        assert_ok(sm86t_graph_run(graph, SM86T_FORWARD, NULL));
+        assert_holds(view_of(graph, y), VALUES(run * run + 1), 0);
+    }
+    sm86t_graph_free(graph);
+    sm86t_store_free(store);
+}
+
 static void mistakes_are_named(void **state)
 {
     (void)state;
@@ -278,6 +310,7 @@ int main(void)
         cmocka_unit_test(its_gradients_add_to_those_of_other_uses),
         cmocka_unit_test(it_runs_alone_and_its_plan_says_whose_it_is),
         cmocka_unit_test(one_call_has_the_workspace_that_it_asks_for),
+        cmocka_unit_test(one_that_cannot_be_captured_runs_step_by_step),
         cmocka_unit_test(mistakes_are_named),
     };
     register_ops();
