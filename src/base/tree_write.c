@@ -1,11 +1,13 @@
 #include "base/sha256.h"
 #include "base/tree.h"
 
+#include <ctype.h>
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum {
     NUMBER_BYTES = 32
@@ -16,10 +18,20 @@ static int new_scalar(struct tree *tree, const char *text, yaml_scalar_style_t s
     return yaml_document_add_scalar(&tree->document, NULL, (yaml_char_t *)text, -1, style);
 }
 
+/* A key may be the application's text, such as 007 or "no", which a reader must not convert. */
+static yaml_scalar_style_t style_of_key(const char *key)
+{
+    static const char *const words[] = {"true", "false", "null", "yes", "no", "on", "off"};
+    bool is_plain = isalpha((unsigned char)*key);
+    for (size_t at = 0; at < COUNT_OF(words); at++)
+        is_plain &= strcasecmp(key, words[at]) != 0;
+    return is_plain ? YAML_ANY_SCALAR_STYLE : YAML_SINGLE_QUOTED_SCALAR_STYLE;
+}
+
 static struct tree_branch attach(struct tree_branch parent, const char *key, int node)
 {
     yaml_document_t *document = &parent.tree->document;
-    int name = key ? new_scalar(parent.tree, key, YAML_ANY_SCALAR_STYLE) : 0;
+    int name = key ? new_scalar(parent.tree, key, style_of_key(key)) : 0;
     bool is_attached =
         parent.node && node &&
         (key ? name && yaml_document_append_mapping_pair(document, parent.node, name, node)

@@ -256,6 +256,11 @@ static void the_applications_words_are_checked(void **state)
     options.realizations = (const char *const[]){"gather-v1", "embedding", NULL};
     assert_refused(sm86t_build_plan_create(&made, graph, &options), SM86T_ERROR_INVALID,
                    "does not use");
+    options.realizations = (const char *const[]){"007", "tally", "No", "adamw", NULL};
+    assert_ok(sm86t_build_plan_create(&made, graph, &options));
+    assert_non_null(strstr(sm86t_build_plan_text(made), " '007': "));
+    assert_non_null(strstr(sm86t_build_plan_text(made), " 'No': "));
+    sm86t_build_plan_free(made);
     options = (sm86t_build_plan_options){sizeof options, .model = "\xff"};
     assert_refused(sm86t_build_plan_create(&made, graph, &options), SM86T_ERROR_INVALID, "UTF-8");
     options.model = "two\nlines: 'of' text";

@@ -178,6 +178,12 @@ static void a_loss_from_outside_trains_in_a_captured_step(void **state)
     assert_part(store, "w", VALUE, VALUES(3), 1e-5);
     assert_int_equal(callbacks, this_device->is_cpu ? 2 * STEPS : 2);
     assert_int_equal(replays() - replays_before, this_device->is_cpu ? 0 : STEPS);
+
+    sm86t_build_plan *plan;
+    assert_ok(sm86t_build_plan_create(&plan, graph, NULL));
+    assert_non_null(strstr(sm86t_build_plan_text(plan), "- op: 'log_cosh_backward'"));
+    assert_non_null(strstr(sm86t_build_plan_text(plan), "optimizer: 'sgd'"));
+    sm86t_build_plan_free(plan);
     sm86t_graph_free(graph);
     sm86t_store_free(store);
 }
