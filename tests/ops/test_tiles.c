@@ -71,7 +71,7 @@ static const struct tile_case cases[] = {
     {"large-pair", ONE_SM, {"*-nt-*-128x[63][42]x*-swiglu-*"},
      {"gated_linear", {121, 120, 40}, LARGE, .given = {{"up_bias"}}}},
     {"large-folded", ONE_SM, {"*-nn-*-128x*-swiglu-backward-*"},
-     {"swiglu_linear_backward", {121, 40, 120}, LARGE}, FAST},
+     {"swiglu_linear_backward", {121, 104, 120}, LARGE}, FAST},
     {"large-experts", ONE_SM, {"*-nt-groups-*-128x*", "*-nn-groups-*-128x*", "*-tn-groups-*-128x*"},
      {"grouped_matmul_nt", {250, 3, 80, 56}, LARGE}, FAST},
     {"experts-that-share-depth", MANY_SMS, {"*-nt-groups-*-32x32x*"},

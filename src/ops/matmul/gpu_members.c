@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 enum {
-    BAND_TILES = 8, /* rows of tiles that run together, about the root of the number of SMs */
+    BAND_TILES = 11, /* rows of tiles that run together, about the root of how many blocks do */
     MOST_BAND_TILES = 20,
     PART_RUN = OP_VECTOR_BYTES / sizeof(float), /* a part's rows are padded to whole accesses */
     NAME_BYTES = 32

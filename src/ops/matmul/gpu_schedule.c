@@ -150,18 +150,22 @@ static double cycles(const sm86t_target *target, const struct gemm_kernel *kerne
 {
     const struct gemm_tile *tile = &schedule->tile;
     int64_t parts = gemm_part_count(shape, schedule->part_depth);
-    int64_t blocks = parts * gemm_pieces(shape, GEMM_ROWS, tile->rows) *
-                     gemm_pieces(shape, GEMM_COLUMNS, tile->columns);
-    double rounds = (double)divide_up(blocks, target->multiprocessors);
-    int columns = tile->columns * gemm_right_count(kernel);
-    double sums = tile->rows * columns;
-    double bytes = (tile->rows + columns) * tile_element_bytes(kernel->formats->dtype);
+    int64_t down = gemm_pieces(shape, GEMM_ROWS, tile->rows);
+    int64_t across = gemm_pieces(shape, GEMM_COLUMNS, tile->columns);
+    double rounds = (double)divide_up(parts * down * across, target->multiprocessors);
+    double sums = tile->rows * tile->columns * gemm_right_count(kernel);
+    double elements =
+        (double)across * (double)gemm_pieces(shape, GEMM_ROWS, 1) +
+        (double)down * (double)gemm_pieces(shape, GEMM_COLUMNS, 1) * gemm_right_count(kernel);
+    double bytes = (double)parts * elements * tile_element_bytes(kernel->formats->dtype);
 
     double arithmetic = rounds * sums / peak_rate(target, kernel);
     double waves = ceil(rounds / candidate->resident);
+    if (tile->pipeline == GEMM_EAGER && tile->stages == 2 && rounds < candidate->resident)
+        return INFINITY; /* it gives up a stage for another block, and there is none */
     double latency = waves * COPY_CYCLES / copy_lead(tile) / tile->depth;
-    double l2 = (double)blocks * bytes / L2_BYTES_PER_CYCLE / target->multiprocessors +
-                latency / LATENCY_HIDDEN_BY_L2;
+    double l2 =
+        bytes / L2_BYTES_PER_CYCLE / target->multiprocessors + latency / LATENCY_HIDDEN_BY_L2;
     double per_depth = fmax(arithmetic, fmax(l2, latency)) / candidate->efficiency;
     double product = per_depth * block_depth(shape, schedule) + FIRST_BLOCK_CYCLES +
                      sums / LAST_BLOCK_SUMS + rounds * (BLOCK_CYCLES + sums / BLOCK_SUMS);

@@ -5,7 +5,6 @@
 
 enum {
     SECTOR_BYTES = 32,
-    BAND_ROWS = 2, /* of a lane */
     LINE_FLOATS = TILE_LINE_BYTES / sizeof(float),
     CHUNK_FLOATS = TILE_CHUNK_BYTES / sizeof(float)
 };
@@ -115,11 +114,12 @@ static void store_directly(struct kb *b, const struct tile_sums *sums, struct ti
 static struct tile band_tile(const struct tile_sums *sums)
 {
     struct tile band = tile_for_sums(sums, SM86T_F32);
-    band.rows = BAND_ROWS * TILE_LANES_DOWN;
+    band.rows = TILE_LANES_DOWN;
     band.columns = sums->columns.count * TILE_LANES_ACROSS;
     return band;
 }
 
+/* Sums that were gathered have one row to a lane, which is no longer at their origin. */
 static bool suits_bands(const struct tile_sums *sums, struct tile_format format,
                         struct tile_scratch scratch)
 {
@@ -127,8 +127,7 @@ static bool suits_bands(const struct tile_sums *sums, struct tile_format format,
     int warps = sums->rows.warps * sums->columns.warps;
     return format.dtype == SM86T_F32 && format.access_bytes == TILE_CHUNK_BYTES &&
            band.swizzle_bytes == SECTOR_BYTES && band.columns % LINE_FLOATS == 0 &&
-           sums->rows.run == 1 && sums->rows.count % BAND_ROWS == 0 &&
-           warps * tile_bytes(band) <= scratch.bytes;
+           sums->rows.run == 1 && sums->rows.count > 1 && warps * tile_bytes(band) <= scratch.bytes;
 }
 
 static void store_in_bands(struct kb *b, const struct tile_sums *sums, struct tile_matrix matrix,
@@ -139,9 +138,9 @@ static void store_in_bands(struct kb *b, const struct tile_sums *sums, struct ti
     struct tile_sums part = {tile_axis_down(b, KB_NONE, 1, band.rows, 1),
                              tile_axis_across(b, KB_NONE, 1, band.columns, sums->columns.run)};
     matrix = tile_matrix_from(b, matrix, sums->rows.origin, sums->columns.origin);
-    for (int row = 0; row < sums->rows.count; row += BAND_ROWS) {
-        for (int i = 0; i < BAND_ROWS * sums->columns.count; i++)
-            part.values[i] = sums->values[row * sums->columns.count + i];
+    for (int row = 0; row < sums->rows.count; row++) {
+        for (int i = 0; i < sums->columns.count; i++)
+            part.values[i] = tile_sum(sums, row, i);
         if (row > 0)
             kb_warp_barrier(b);
         tile_sums_put(b, &part, band);
