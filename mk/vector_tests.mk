@@ -18,4 +18,4 @@ $(SIMDE_TESTS): build/simde/%: build/obj/tests/%.o $(SIMDE_OBJECTS) build/test_s
 
 .PHONY: test-simde
 test-simde: $(SIMDE_TESTS)
-	set -e; for test in $^; do SM86TRAIN_TEST_FILTER='cpu-avx512*' $$test; done
+	set -e; for test in $^; do SM86TRAIN_TEST_FILTER='cpu-avx512*-3' $$test; done

@@ -157,28 +157,6 @@ static void start_row(const struct task *task, int64_t row)
     }
 }
 
-/* Applies a formula to the rows of a band. Each matrix starts at the band's corner. Rows that touch
- * in all of them are taken as one. */
-static void apply(formula_function *formula, const struct gemm_matrix *outputs, int output_count,
-                  const struct gemm_matrix *inputs, int input_count, int64_t rows)
-{
-    struct row to[GEMM_EPILOGUE_OPERANDS];
-    struct row from[GEMM_MOST_SUMS + GEMM_EPILOGUE_OPERANDS];
-    int64_t width = inputs[0].first.width;
-    bool as_one = true;
-    for (int i = 0; i < output_count; i++)
-        as_one &= !outputs[i].first.data || outputs[i].stride == width;
-    for (int i = 0; i < input_count; i++)
-        as_one &= !inputs[i].first.data || inputs[i].stride == width;
-    for (int64_t row = 0; row < (as_one ? 1 : rows); row++) {
-        for (int i = 0; i < output_count; i++)
-            to[i] = gemm_stored_row(&outputs[i], row, 0, as_one ? rows * width : width);
-        for (int i = 0; i < input_count; i++)
-            from[i] = gemm_stored_row(&inputs[i], row, 0, as_one ? rows * width : width);
-        formula(to, from);
-    }
-}
-
 static struct gemm_matrix band_of(const struct task *task, const struct gemm_matrix *matrix,
                                   struct gemm_span band)
 {
@@ -193,33 +171,41 @@ static struct gemm_matrix band_of_accumulator(const struct task *task, int sum,
                                 task->accumulators[sum].stride};
 }
 
-/* Rounds floats where they lie, to the output's type. */
-static void round_in_place(const struct row *outputs, const struct row *inputs)
+VEC_INLINE void store_band(struct gemm_matrix to, sm86t_dtype dtype, struct gemm_matrix floats,
+                           int64_t rows)
 {
-    float *floats = (float *)inputs->data;
-    int64_t width = inputs->width;
-    sm86t_dtype dtype = outputs->dtype;
-    FOR_EACH_VECTOR(at, width)
-        vec_store(floats + at, row_round(dtype, vec_load(floats + at)));
+    to.first = (struct row){to.first.data, to.first.width, dtype};
+    for (int64_t row = 0; row < rows; row++) {
+        const float *from = (const float *)floats.first.data + row * floats.stride;
+        FOR_EACH_VECTOR(at, to.first.width)
+            row_store(gemm_stored_row(&to, row, 0, to.first.width), at, vec_load(from + at));
+    }
 }
 
-static void round_into(const struct row *outputs, const struct row *inputs)
-{
-    row_copy((struct row){outputs->data, outputs->width, outputs->dtype}, *inputs);
-}
-
+/* Rounds a staged band into c, or where it lies if c is transient. */
 static void round_band(const struct task *task, struct gemm_span band)
 {
     const struct gemm_sum *sum = &task->gemm->sums[task->now.sum];
     struct gemm_matrix floats = band_of_accumulator(task, task->now.sum, band);
-    struct gemm_matrix c = sum->is_transient ? sum->c : band_of(task, &sum->c, band);
-    if (c.first.dtype != SM86T_F32) {
-        apply(sum->is_transient ? round_in_place : round_into, &c, 1, &floats, 1, band.count);
-        return;
+    sm86t_dtype dtype = sum->c.first.dtype;
+    if (!sum->is_transient && dtype == SM86T_BF16) {
+        store_band(band_of(task, &sum->c, band), SM86T_BF16, floats, band.count);
+    } else if (!sum->is_transient) {
+        store_band(band_of(task, &sum->c, band), dtype, floats, band.count);
+    } else if (dtype != SM86T_F32) {
+        float *all = (float *)floats.first.data;
+        FOR_EACH_VECTOR(at, band.count * floats.stride)
+            vec_store(all + at, row_round(dtype, vec_load(all + at)));
     }
-    for (int64_t row = 0; !sum->is_transient && row < band.count; row++)
-        memcpy(gemm_stored_row(&c, row, 0, 0).data, gemm_stored_row(&floats, row, 0, 0).data,
-               floats.first.width * sizeof(float));
+}
+
+static bool rows_touch(const struct gemm_matrix *matrices, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (matrices[i].first.data && matrices[i].stride != matrices[i].first.width)
+            return false;
+    }
+    return true;
 }
 
 static void run_epilogue(const struct task *task, struct gemm_span band)
@@ -235,7 +221,19 @@ static void run_epilogue(const struct task *task, struct gemm_span band)
         inputs[count++] = band_of(task, &gemm->epilogue.inputs[i], band);
         outputs[i] = band_of(task, &gemm->epilogue.outputs[i], band);
     }
-    apply(gemm->epilogue.formula, outputs, GEMM_EPILOGUE_OPERANDS, inputs, count, band.count);
+
+    /* Rows that touch in every matrix are taken as one. */
+    int64_t width = task->now.block.columns.count;
+    bool as_one = rows_touch(inputs, count) && rows_touch(outputs, GEMM_EPILOGUE_OPERANDS);
+    for (int64_t row = 0; row < (as_one ? 1 : band.count); row++) {
+        struct row from[GEMM_MOST_SUMS + GEMM_EPILOGUE_OPERANDS];
+        struct row to[GEMM_EPILOGUE_OPERANDS];
+        for (int i = 0; i < count; i++)
+            from[i] = gemm_stored_row(&inputs[i], row, 0, as_one ? band.count * width : width);
+        for (int i = 0; i < GEMM_EPILOGUE_OPERANDS; i++)
+            to[i] = gemm_stored_row(&outputs[i], row, 0, from->width);
+        gemm->epilogue.formula(to, from);
+    }
 }
 
 static void finish_band(const struct task *task, struct gemm_span band)
