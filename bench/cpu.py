@@ -62,9 +62,9 @@ def installed_builds() -> list[str]:
     return builds
 
 
-def run_peer(build: str, script: str, threads: int, *arguments: object) -> Output:
+def run_peer(build: str, script: str, threads: int, *arguments: object, **settings: str) -> Output:
     python = python_of(build)
-    settings = {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "MKL", "OPENBLAS")}
+    settings |= {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "MKL", "OPENBLAS")}
     settings["TORCHINDUCTOR_CACHE_DIR"] = str(python.parent.parent / "compile-cache")
     settings["CXX"] = os.environ.get("CXX", "g++")
     if has_avx512():
@@ -140,7 +140,9 @@ def narrower(options: Options) -> None:
 
 def time_cases(build: str, script: str, options: Options) -> list[dict[str, Any]]:
     arguments = ["--rounds", options.rounds, *(shape.name for shape in options.shapes)]
-    return [json.loads(line) for line in run_peer(build, script, options.threads, *arguments).lines]
+    # Both sides share a process, so the peer's idle threads must stop spinning before our turn.
+    output = run_peer(build, script, options.threads, *arguments, KMP_BLOCKTIME="10")
+    return [json.loads(line) for line in output.lines]
 
 
 def print_cases(rows: list[dict[str, Any]], peer: str, threads: int) -> None:
