@@ -71,7 +71,7 @@ static void run_task(void *context, int64_t task, int worker)
 
 void cpu_run_tasks(struct pool *pool, int64_t count, double elements, pool_task *task, void *job)
 {
-    if (elements >= 2 * CPU_TASK_ELEMENTS) {
+    if (elements >= 2 * CPU_TASK_ELEMENTS && pool_threads(pool) > 1) {
         pool_run(pool, count, run_task, &(struct tasks){task, job});
         return;
     }
