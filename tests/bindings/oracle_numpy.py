@@ -131,6 +131,19 @@ class OnTheCpu(unittest.TestCase):
         gc.collect()
         np.testing.assert_array_equal(view.numpy(), wanted)
 
+    def test_sgd_from_uniform_values(self):
+        store = sm86train.Store(self.device)
+        store.add("w", (500,), bound=2)
+        graph = sm86train.Graph(store)
+        graph.loss(graph.op("sum", graph.parameter("w")))
+        graph.compile()
+        store.set_optimizer(0.5, "sgd", momentum=0.5)
+        first = store.read("w")
+        self.assertTrue(1.9 < np.abs(first).max() <= 2)
+        graph.step()
+        graph.step()
+        assert_close(store.read("w"), first - 0.5 * (1 + 1.5))
+
     def test_threads_share_a_device(self):
         def work(width):
             x = np.arange(-width, width, dtype=np.float32)

@@ -44,11 +44,12 @@ class Store(Handle):
         dtype: str = "f32",
         mean: float = 0.0,
         deviation: float = 0.0,
+        bound: float = 0.0,
         frozen: bool = False,
         decays: bool = True,
         tied_to: str | None = None,
     ) -> None:
-        """Adds a parameter, whose first values are drawn from that normal distribution."""
+        """Adds a parameter, whose first values are normal by `deviation`, or uniform by `bound`."""
         if len(shape) > _c.SM86T_MAX_RANK:
             raise InvalidError(f"{name} has rank {len(shape)}, and the most is {_c.SM86T_MAX_RANK}")
         parameter = _c.sm86t_parameter(
@@ -59,6 +60,7 @@ class Store(Handle):
             shape=tuple(shape),
             initial_mean=mean,
             initial_deviation=deviation,
+            initial_bound=bound,
             tied_to=optional_encode(tied_to),
         )
         self._call(_c.sm86t_store_add, parameter)
@@ -101,17 +103,23 @@ class Store(Handle):
     def set_optimizer(
         self,
         rate: float,
+        kind: str = "adamw",
         *,
-        betas: tuple[float, float] = (0.9, 0.999),
-        epsilon: float = 1e-8,
+        betas: tuple[float, float] | None = None,
+        epsilon: float | None = None,
+        momentum: float = 0.0,
+        nesterov: bool = False,
         weight_decay: float = 0.0,
         max_norm: float = math.inf,
     ) -> None:
-        """AdamW, after clipping by the norm of all the gradients together."""
+        """The kind is "adamw" or "sgd". Either first clips by the norm of all the gradients."""
         optimizer = _c.sm86t_optimizer(
-            beta1=real(betas[0]),
-            beta2=real(betas[1]),
-            epsilon=real(epsilon),
+            kind=constant("OPTIMIZER", kind),
+            beta1=real(betas[0]) if betas else 0,
+            beta2=real(betas[1]) if betas else 0,
+            epsilon=0 if epsilon is None else real(epsilon),
+            momentum=momentum,
+            nesterov=nesterov,
             weight_decay=weight_decay,
             max_norm=0 if max_norm == math.inf else max_norm,
         )

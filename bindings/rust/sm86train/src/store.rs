@@ -16,18 +16,32 @@ pub struct Parameter {
     flags: u32,
     mean: f32,
     deviation: f32,
+    bound: f32,
 }
 
 impl Parameter {
     /// In f32, starting at zero.
     pub fn new(name: &str, shape: &[usize]) -> Self {
         let (name, shape) = (name.into(), shape.into());
-        Parameter { name, shape, dtype: DType::F32, flags: 0, mean: 0.0, deviation: 0.0 }
+        Parameter {
+            name,
+            shape,
+            dtype: DType::F32,
+            flags: 0,
+            mean: 0.0,
+            deviation: 0.0,
+            bound: 0.0,
+        }
     }
 
     /// Its first values are drawn from this normal distribution.
     pub fn normal(self, mean: f32, deviation: f32) -> Self {
-        Parameter { mean, deviation, ..self }
+        Parameter { mean, deviation, bound: 0.0, ..self }
+    }
+
+    /// Its first values are drawn evenly from `-bound` to `bound`.
+    pub fn uniform(self, bound: f32) -> Self {
+        Parameter { mean: 0.0, deviation: 0.0, bound, ..self }
     }
 
     /// What ops read. A 16-bit parameter is trained through an f32 master copy.
@@ -68,7 +82,13 @@ impl Optimizer {
         Optimizer(Default::default())
     }
 
-    /// How slowly the two moments move.
+    /// Stochastic gradient descent, with no decay and no clipping.
+    pub fn sgd(momentum: f32) -> Self {
+        let kind = sys::SM86T_OPTIMIZER_SGD;
+        Optimizer(sys::sm86t_optimizer { kind, momentum, ..Default::default() })
+    }
+
+    /// How slowly AdamW's two moments move.
     pub fn betas(self, first: f32, second: f32) -> Self {
         Optimizer(sys::sm86t_optimizer { beta1: real(first), beta2: real(second), ..self.0 })
     }
@@ -78,7 +98,7 @@ impl Optimizer {
         Optimizer(sys::sm86t_optimizer { epsilon: real(epsilon), ..self.0 })
     }
 
-    /// Each step multiplies a weight by `1 - rate * weight_decay`.
+    /// How strongly weights are drawn towards zero.
     pub fn weight_decay(self, weight_decay: f32) -> Self {
         Optimizer(sys::sm86t_optimizer { weight_decay, ..self.0 })
     }
@@ -151,6 +171,7 @@ impl Store {
             flags: parameter.flags,
             initial_mean: parameter.mean,
             initial_deviation: parameter.deviation,
+            initial_bound: parameter.bound,
             ..Default::default()
         };
         // SAFETY: the store is locked, and copies the name.
