@@ -158,6 +158,17 @@ SM86T_API sm86t_status sm86t_graph_write(sm86t_graph *graph, sm86t_value input, 
  * CUDA graph, which later runs replay. On a stream that is capturing, they join that capture. */
 SM86T_API sm86t_status sm86t_graph_run(sm86t_graph *graph, sm86t_phase phases, sm86t_stream stream);
 
+/* Says that the work queued so far completes `count` of the store's flat gradients, from `first`:
+ * one parameter's, with the zeros that follow it. It must not call the graph. */
+typedef sm86t_status (*sm86t_gradient_notice)(void *context, int64_t first, int64_t count);
+
+/* As sm86t_graph_run, but it calls `notice`, unless that is NULL, once for each gradient that the
+ * backward phase writes, so that the caller can use one while the rest are worked out. Kernels are
+ * then launched one by one. A failure of `notice` ends the call part-way, and is its result. */
+SM86T_API sm86t_status sm86t_graph_run_and_notify(sm86t_graph *graph, sm86t_phase phases,
+                                                  sm86t_gradient_notice notice, void *context,
+                                                  sm86t_stream stream);
+
 /* Waits for the stream, as sm86t_device_synchronize does, and copies a whole dense kept value. */
 SM86T_API sm86t_status sm86t_graph_read(sm86t_graph *graph, sm86t_value value, void *destination,
                                         uint64_t bytes, sm86t_stream stream);

@@ -31,7 +31,16 @@ typedef struct sm86t_lm_progress {
     double gradient_norm; /* before clipping. If it is not finite, the update was skipped. */
     double seconds;
     int64_t positions; /* of the step's rows, counted or not */
+    uint32_t rank;     /* of this process, among */
+    uint32_t ranks;    /* those that train together */
 } sm86t_lm_progress;
+
+enum {
+    /* If mpirun started several processes, they train as one, and each must make the same call. It
+     * opens Open MPI, starts it unless the caller has, and undoes its default binding to one core.
+     * Only rank 0 has notes, and all stop if one asks to. docs/distributed.md has the rest. */
+    SM86T_LM_JOIN_RANKS = 1
+};
 
 /* Both callbacks may be NULL. They are called on the caller's thread. */
 typedef struct sm86t_lm_run {
@@ -45,6 +54,7 @@ typedef struct sm86t_lm_run {
     /* Once when training is about to begin, and then after each step and each validation. Anything
      * but 0 makes the run save a checkpoint and return. */
     uint32_t (*progress)(void *context, const sm86t_lm_progress *progress);
+    uint64_t flags; /* SM86T_LM_JOIN_RANKS; evaluating ignores it */
 } sm86t_lm_run;
 
 /* Trains, going on from the checkpoint in the run's `out` if there is one, and at the last step
@@ -52,7 +62,10 @@ typedef struct sm86t_lm_run {
  *
  * Fails with SM86T_ERROR_INVALID for a bad key or one that the checkpoint contradicts, and with
  * SM86T_ERROR_OUT_OF_MEMORY, after notes on what would fit, if the device is too small. Unlike
- * other calls it may fail part-way: the latest checkpoint is then whole, and the run can go on. */
+ * other calls it may fail part-way: the latest checkpoint is then whole, and the run can go on.
+ *
+ * A failure that all ranks learn of sets `last` too, so that rank 0 alone need report it. After any
+ * other the process should exit, which makes mpirun end the rest. */
 SM86T_API sm86t_status sm86t_lm_train(const sm86t_lm_run *run, sm86t_lm_progress *last);
 
 typedef struct sm86t_lm_needs {

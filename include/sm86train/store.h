@@ -33,6 +33,10 @@ typedef struct sm86t_store_options {
     uint32_t reserved;
     uint64_t seed; /* with its name, this fixes a parameter's first values on every device */
     const sm86t_allocator *allocator; /* also used for the arenas of the store's graphs */
+    /* With a count above 1, the trained elements are cut into that many equal shards. The store
+     * then has the moments of one shard, and updates only that: see sm86t_store_measure_shard. */
+    uint32_t shard;
+    uint32_t shard_count;
 } sm86t_store_options;
 
 enum {
@@ -94,6 +98,28 @@ typedef struct sm86t_store_report {
     float gradient_norm; /* at the latest update, before clipping */
 } sm86t_store_report;
 
+/* The trained parameters as flat arrays on the device, with zeros between them, which last as long
+ * as the store. Stores with the same parameters and shard_count have the same layout. */
+typedef struct sm86t_store_info {
+    uint32_t size;
+    sm86t_dtype copy_dtype; /* of `copies` */
+    int64_t elements;
+    int64_t undecayed; /* the last of those, which weight decay leaves alone */
+    int64_t shard_elements;
+    float *values;
+    void *copies; /* what ops read of 16-bit parameters; NULL if there are none */
+    float *gradients;
+    float *loss_sum;      /* of the gradients' loss */
+    int64_t *count;       /* and its count, which the update divides by */
+    float *first_moments; /* of this shard alone, as are the second */
+    float *second_moments;
+    float *shard_norms; /* one for each shard */
+} sm86t_store_info;
+
+/* Gives `count` elements of a moment, from element `first` of the flat arrays, on the host. */
+typedef sm86t_status (*sm86t_moment_source)(void *context, sm86t_store_part part, int64_t first,
+                                            int64_t count, float *values);
+
 /* An empty store, which keeps the device open. `options` may be NULL. */
 SM86T_API sm86t_status sm86t_store_create(sm86t_store **out, sm86t_device *device,
                                           const sm86t_store_options *options);
@@ -132,6 +158,10 @@ SM86T_API sm86t_status sm86t_store_write(sm86t_store *store, const char *name,
 SM86T_API sm86t_status sm86t_store_view(sm86t_store *store, const char *name, sm86t_store_part part,
                                         sm86t_tensor *view);
 
+/* Lays the store out, and says where. An application that trains on several devices adds up their
+ * gradients, loss_sum and count here, between the backward phase and the update. */
+SM86T_API sm86t_status sm86t_store_describe(sm86t_store *store, sm86t_store_info *info);
+
 /* Plans the update. It may be called again, and keeps the moments. NULL gives the defaults. */
 SM86T_API sm86t_status sm86t_store_set_optimizer(sm86t_store *store,
                                                  const sm86t_optimizer *optimizer);
@@ -142,6 +172,12 @@ SM86T_API sm86t_status sm86t_store_set_rate(sm86t_store *store, float rate, sm86
 /* Queues clipping and one optimizer step, which leave the gradients as they are. */
 SM86T_API sm86t_status sm86t_store_update(sm86t_store *store, sm86t_stream stream);
 
+/* Queues the norm of a sharded store's own gradients, into its place in `shard_norms`. The caller
+ * fills the other places before the update, which clips and skips by them all, and afterwards
+ * brings in the other shards' values or copies. Such a store's moments cannot be reached by name.
+ */
+SM86T_API sm86t_status sm86t_store_measure_shard(sm86t_store *store, sm86t_stream stream);
+
 /* Queues the zeroing of the gradients, their loss and their count, for graphs that accumulate. */
 SM86T_API sm86t_status sm86t_store_clear_gradients(sm86t_store *store, sm86t_stream stream);
 
@@ -151,6 +187,13 @@ SM86T_API sm86t_status sm86t_store_observe(sm86t_store *store, sm86t_store_repor
 
 /* Saves the values, moments, step count and random state. The file appears whole or not at all. */
 SM86T_API sm86t_status sm86t_store_save(sm86t_store *store, const char *path, sm86t_stream stream);
+
+/* Writes the same file from a sharded store, taking every shard's moments from `source`. A failure
+ * of that ends the call, and is its result. Any store can load the file, and keeps its own shard.
+ */
+SM86T_API sm86t_status sm86t_store_save_shards(sm86t_store *store, const char *path,
+                                               sm86t_moment_source source, void *context,
+                                               sm86t_stream stream);
 
 /* Loads a file from any device, so that training goes on with the same bits. A store with no
  * parameters takes the file's; otherwise they must be the same ones, in the same order. The

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -12,6 +13,7 @@ enum {
 
 enum {
     EXIT_BY_SIGNAL = 128,
+    PATH_BYTES = 64,
     LINES_IN_A_FILE = 100 /* of progress, where one cannot be drawn over the last */
 };
 
@@ -24,20 +26,25 @@ struct display {
 };
 
 static volatile sig_atomic_t caught;
+static volatile sig_atomic_t has_peers;
 
 static void catch_signal(int number)
 {
-    static const char notice[] =
-        "\nstopping after this step, with a checkpoint; Ctrl-C again quits at once\n";
+    const char *notice =
+        !has_peers ? "\nstopping after this step, with a checkpoint; Ctrl-C again quits at once\n"
+        : number == SIGUSR1
+            ? "\nstopping after this step, with a checkpoint\n"
+            : "\nsm86train: another rank has died, or the job was told to end; the same command "
+              "goes on from the last checkpoint\n"; /* mpirun kills what is left in a second */
     caught = number;
-    ssize_t ignored = write(STDERR_FILENO, notice, sizeof notice - 1);
+    ssize_t ignored = write(STDERR_FILENO, notice, strlen(notice));
     (void)ignored;
 }
 
 /* Until there is something to save, they end the program as usual. */
 static void catch_signals(void)
 {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1};
     for (size_t at = 0; at < COUNT_OF(numbers); at++) {
         struct sigaction before;
         struct sigaction action = {.sa_handler = catch_signal, .sa_flags = SA_RESTART};
@@ -77,9 +84,12 @@ static uint32_t show_progress(void *context, const sm86t_lm_progress *progress)
 {
     struct display *display = context;
     if (!progress->flags) {
+        has_peers = progress->ranks > 1;
         catch_signals();
         return 0;
     }
+    if (progress->rank)
+        return caught;
     double memory = display->step_seconds > 0 ? PACE_MEMORY : 0;
     display->step_seconds = memory * display->step_seconds + (1 - memory) * progress->seconds;
     bool is_validated = progress->flags & SM86T_LM_VALIDATED;
@@ -101,9 +111,21 @@ static uint32_t show_progress(void *context, const sm86t_lm_progress *progress)
     return caught;
 }
 
+/* mpirun gives every rank a terminal, and copies from that to its own output, which may be none. */
+static bool writes_to_terminal(void)
+{
+    char path[PATH_BYTES];
+    char target[PATH_BYTES] = "";
+    if (!isatty(STDOUT_FILENO) || !getenv("OMPI_COMM_WORLD_SIZE"))
+        return isatty(STDOUT_FILENO);
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", (int)getppid(), STDOUT_FILENO);
+    return readlink(path, target, sizeof target - 1) > 0 &&
+           (strstr(target, "/dev/pts/") || strstr(target, "/dev/tty"));
+}
+
 static void run(const struct cli_arguments *arguments)
 {
-    struct display display = {.is_terminal = isatty(STDOUT_FILENO)};
+    struct display display = {.is_terminal = writes_to_terminal()};
     sm86t_lm_run run = {
         .size = sizeof run,
         .setting_count = arguments->more_count,
@@ -112,6 +134,7 @@ static void run(const struct cli_arguments *arguments)
         .context = &display,
         .note = show_note,
         .progress = show_progress,
+        .flags = SM86T_LM_JOIN_RANKS,
     };
     if (arguments->values[OPTION_DRY_RUN]) {
         sm86t_lm_needs needs = SM86T_INIT(sm86t_lm_needs);
@@ -122,9 +145,11 @@ static void run(const struct cli_arguments *arguments)
     signal(SIGXFSZ, SIG_IGN); /* so that a limit on a file's size is an error, as a full disk is */
     sm86t_status status = sm86t_lm_train(&run, &last);
     end_line(&display);
+    if (last.rank) /* rank 0 speaks for all, and its exit status is the job's */
+        return;
     cli_check(status);
     if (last.step < last.steps)
-        cli_fail(EXIT_BY_SIGNAL + caught,
+        cli_fail(EXIT_BY_SIGNAL + (caught ? caught : SIGTERM), /* or another rank caught it */
                  "stopped after step %lld of %lld%s: the same command goes on from there",
                  (long long)last.step, (long long)last.steps,
                  last.step ? ", and saved a checkpoint" : "");

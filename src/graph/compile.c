@@ -22,6 +22,28 @@ static sm86t_status plan_steps(sm86t_graph *graph)
     return SM86T_OK;
 }
 
+static void list_completed(sm86t_graph *graph, struct step *step, const sm86t_value *values,
+                           int count)
+{
+    for (int i = 0; i < count; i++) {
+        struct storage *storage = graph_storage_of(graph, values[i]);
+        if (storage->kind != STORAGE_PARAMETER_GRADIENT || storage->has_last_use)
+            continue;
+        storage->has_last_use = true;
+        storage->next_completed = step->completed;
+        step->completed = graph->values[values[i]].storage;
+    }
+}
+
+static void find_completed_gradients(sm86t_graph *graph)
+{
+    for (size_t at = graph->schedule.count; at-- > graph->schedule.forward_count;) {
+        struct step *step = &graph->schedule.steps[at];
+        list_completed(graph, step, step->node.outputs, OP_MAX_OUTPUTS);
+        list_completed(graph, step, step->node.inputs, OP_MAX_INPUTS);
+    }
+}
+
 static sm86t_status allocate_arena(sm86t_graph *graph)
 {
     void *arena;
@@ -54,6 +76,7 @@ static sm86t_status run_passes(sm86t_graph *graph)
     TRY(graph_supersede(graph));
     TRY(graph_fuse_chains(graph));
     TRY(plan_steps(graph));
+    find_completed_gradients(graph);
     TRY(graph_lay_out_arena(graph));
     if (graph->flags & SM86T_GRAPH_PLAN_ONLY)
         return SM86T_OK;

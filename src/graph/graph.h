@@ -27,6 +27,8 @@ struct storage {
     bool kept;
     bool has_gradient_use; /* the caller gives its gradient, or wants it */
     int64_t arena_offset;
+    bool has_last_use;       /* of a parameter's gradient: it is in a step's list, */
+    uint32_t next_completed; /* which goes on with this storage */
 };
 
 struct value {
@@ -81,6 +83,7 @@ struct step {
     sm86t_plan *plan;
     int64_t workspace_offset;
     struct op_call call; /* once there is an arena */
+    uint32_t completed;  /* the first of the parameters' gradients that no later step touches */
 };
 
 struct schedule {

@@ -1,4 +1,5 @@
 /* Running a graph's phases: on a GPU, as one CUDA graph for each set of them. */
+#include "base/numbers.h"
 #include "graph/graph.h"
 #include "runtime/device.h"
 
@@ -6,14 +7,34 @@ enum {
     RECORDING_ATTEMPTS = 3
 };
 
-static sm86t_status run_steps(sm86t_graph *graph, size_t first, size_t end, sm86t_phase phases,
-                              sm86t_stream stream)
+struct run {
+    sm86t_graph *graph;
+    sm86t_phase phases;
+    sm86t_gradient_notice notice;
+    void *context;
+};
+
+static sm86t_status notify(const struct run *run, const struct step *step)
+{
+    const sm86t_graph *graph = run->graph;
+    for (uint32_t at = step->completed; at; at = graph->storages[at].next_completed) {
+        const struct store_parameter *parameter =
+            &graph->store->parameters[graph->storages[at].source];
+        TRY(run->notice(run->context, parameter->offset,
+                        round_up(parameter->elements, STORE_ALIGNMENT)));
+    }
+    return SM86T_OK;
+}
+
+static sm86t_status run_steps(const struct run *run, size_t first, size_t end, sm86t_stream stream)
 {
     for (size_t at = first; at < end; at++) {
-        struct step *step = &graph->schedule.steps[at];
-        if (step->node.is_superseded && (phases & SM86T_BACKWARD))
+        struct step *step = &run->graph->schedule.steps[at];
+        if (step->node.is_superseded && (run->phases & SM86T_BACKWARD))
             continue;
         TRY(plan_queue(step->plan, &step->call, stream));
+        if (run->notice)
+            TRY(notify(run, step));
     }
     return SM86T_OK;
 }
@@ -27,14 +48,11 @@ static sm86t_status check_phases(const sm86t_graph *graph, sm86t_phase phases)
                 "the graph has no backward phase, since it has no loss or seed");
         REQUIRE(graph->has_saved || (phases & SM86T_FORWARD),
                 "each backward phase needs a forward phase before it");
+        REQUIRE(!(phases & SM86T_UPDATE) || !store_is_sharded(graph->store),
+                "the store is sharded, so its update must run apart from the backward phase");
     }
     return phases & SM86T_UPDATE ? store_check_update(graph->store) : SM86T_OK;
 }
-
-struct run {
-    sm86t_graph *graph;
-    sm86t_phase phases;
-};
 
 static sm86t_status queue_phases(void *context, sm86t_stream stream)
 {
@@ -42,11 +60,11 @@ static sm86t_status queue_phases(void *context, sm86t_stream stream)
     sm86t_graph *graph = run->graph;
     const struct schedule *schedule = &graph->schedule;
     if (run->phases & SM86T_FORWARD)
-        TRY(run_steps(graph, 0, schedule->forward_count, run->phases, stream));
+        TRY(run_steps(run, 0, schedule->forward_count, stream));
     if (run->phases & SM86T_BACKWARD) {
         if (!graph->loss_sum && !(graph->flags & SM86T_GRAPH_ACCUMULATE))
             TRY(store_clear_loss(graph->store, stream));
-        TRY(run_steps(graph, schedule->forward_count, schedule->count, run->phases, stream));
+        TRY(run_steps(run, schedule->forward_count, schedule->count, stream));
     }
     return run->phases & SM86T_UPDATE ? sm86t_store_update(graph->store, stream) : SM86T_OK;
 }
@@ -60,7 +78,7 @@ static sm86t_status find_replay(struct run *run, sm86t_stream stream,
     bool is_capturing;
     *out = NULL;
     TRY(device_is_capturing(store->device, stream, &is_capturing));
-    if (is_capturing || (run->graph->flags & SM86T_GRAPH_NO_REPLAY))
+    if (is_capturing || run->notice || (run->graph->flags & SM86T_GRAPH_NO_REPLAY))
         return SM86T_OK;
 
     bool is_stale = (run->phases & SM86T_UPDATE) && replay->optimizer != store->optimizers_set;
@@ -84,7 +102,14 @@ static sm86t_status find_replay(struct run *run, sm86t_stream stream,
 
 sm86t_status sm86t_graph_run(sm86t_graph *graph, sm86t_phase phases, sm86t_stream stream)
 {
-    struct run run = {graph, phases};
+    return sm86t_graph_run_and_notify(graph, phases, NULL, NULL, stream);
+}
+
+sm86t_status sm86t_graph_run_and_notify(sm86t_graph *graph, sm86t_phase phases,
+                                        sm86t_gradient_notice notice, void *context,
+                                        sm86t_stream stream)
+{
+    struct run run = {graph, phases, notice, context};
     const struct device_replay *replay;
     TRY(check_phases(graph, phases));
     TRY(find_replay(&run, stream, &replay));

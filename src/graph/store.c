@@ -22,6 +22,10 @@ sm86t_status sm86t_store_create(sm86t_store **out, sm86t_device *device,
     TRY(sized_read(&allocator, sizeof allocator, ours.allocator, "allocator"));
     REQUIRE(!ours.allocator || (allocator.allocate && allocator.release),
             "the allocator's %s is NULL", allocator.allocate ? "release" : "allocate");
+    ours.shard_count += !ours.shard_count;
+    REQUIRE(ours.shard < ours.shard_count && ours.shard_count <= STORE_MAX_SHARDS,
+            "shard is %u of %u, and must be below a shard_count of at most %d", ours.shard,
+            ours.shard_count, STORE_MAX_SHARDS);
 
     sm86t_store *store = MEMORY_NEW(sm86t_store, 1);
     if (!store)
@@ -30,6 +34,8 @@ sm86t_status sm86t_store_create(sm86t_store **out, sm86t_device *device,
     store->device = device_retain(device);
     store->allocator = allocator;
     store->seed = ours.seed;
+    store->shard = ours.shard;
+    store->shard_count = ours.shard_count;
     *out = store;
     return SM86T_OK;
 }

@@ -12,6 +12,8 @@ enum {
     STORE_PARTS = SM86T_PART_SECOND_MOMENT + 1,
     STORE_FORMAT_VERSION = 1, /* of its file */
     STORE_MAX_NAME_BYTES = 1024,
+    STORE_MAX_SHARDS = 1 << 16,
+    STORE_ALIGNMENT = 64, /* a parameter or shard starts on a cache line, even of 16-bit elements */
     STORE_CHUNK_ELEMENTS = 1 << 16, /* the most that passes through the host at once */
 };
 
@@ -45,6 +47,7 @@ struct store_step {
 };
 
 enum {
+    STORE_MEASURE, /* of a shard, which the caller runs apart */
     STORE_CLIP,
     STORE_OPTIMIZER,
     STORE_STEPS
@@ -60,6 +63,7 @@ struct sm86t_store {
     sm86t_device *device;
     sm86t_allocator allocator;
     uint64_t seed;
+    uint32_t shard, shard_count;
 
     struct store_parameter *parameters;
     size_t count, capacity;
@@ -70,7 +74,9 @@ struct sm86t_store {
     int64_t block_bytes;
     int64_t elements;
     int64_t undecayed;
-    float *parts[STORE_PARTS];
+    int64_t shard_first, shard_elements;
+    float *parts[STORE_PARTS]; /* the moments start at the shard */
+    float *shard_norms;
     uint16_t *narrow_copy;    /* of the master values; NULL if every trained parameter is f32 */
     sm86t_dtype narrow_dtype; /* the one 16-bit type that trained parameters have, or 0 */
 
@@ -96,6 +102,16 @@ void store_empty(sm86t_store *store);
 static inline bool store_is_frozen(const struct store_parameter *parameter)
 {
     return parameter->description.flags & SM86T_PARAMETER_FROZEN;
+}
+
+static inline bool store_is_sharded(const sm86t_store *store)
+{
+    return store->shard_count > 1;
+}
+
+static inline bool store_has_whole(const sm86t_store *store, sm86t_store_part part)
+{
+    return part < SM86T_PART_FIRST_MOMENT || !store_is_sharded(store);
 }
 
 /* Both do nothing the second time. The first leaves every value zero. */

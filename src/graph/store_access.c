@@ -85,6 +85,8 @@ static sm86t_status find_part(const sm86t_store *store, const char *name, sm86t_
     REQUIRE(part < STORE_PARTS, "part is %u, which names no part of a parameter", part);
     REQUIRE(part == SM86T_PART_VALUE || !store_is_frozen(parameter),
             "parameter %s is frozen, so it has no gradient or moments", name);
+    REQUIRE(store_has_whole(store, part),
+            "the store is sharded, so its moments cannot be reached by name");
     *out = (struct store_range){parameter, part, 0, parameter->elements};
     return SM86T_OK;
 }
@@ -134,4 +136,26 @@ sm86t_status sm86t_store_view(sm86t_store *store, const char *name, sm86t_store_
     memcpy(ours.shape, description->shape, sizeof ours.shape);
     shape_dense_strides(ours.strides, ours.shape, (int)ours.rank);
     return SIZED_WRITE(view, ours);
+}
+
+sm86t_status sm86t_store_describe(sm86t_store *store, sm86t_store_info *info)
+{
+    REQUIRE(store, "store is NULL");
+    TRY(sized_check(info, "info"));
+    TRY(store_lay_out(store));
+    sm86t_store_info ours = {
+        .copy_dtype = store->narrow_dtype,
+        .elements = store->elements,
+        .undecayed = store->undecayed,
+        .shard_elements = store->shard_elements,
+        .values = store->parts[SM86T_PART_VALUE],
+        .copies = store->narrow_copy,
+        .gradients = store->parts[SM86T_PART_GRADIENT],
+        .loss_sum = STORE_SCALAR(store, loss_sum),
+        .count = STORE_SCALAR(store, count),
+        .first_moments = store->parts[SM86T_PART_FIRST_MOMENT],
+        .second_moments = store->parts[SM86T_PART_SECOND_MOMENT],
+        .shard_norms = store->shard_norms,
+    };
+    return SIZED_WRITE(info, ours);
 }

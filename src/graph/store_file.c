@@ -44,6 +44,8 @@ static const sm86t_store_part saved_parts[] = {SM86T_PART_VALUE, SM86T_PART_FIRS
 struct transfer {
     sm86t_store *store;
     sm86t_stream stream;
+    sm86t_moment_source source;
+    void *context;
     struct file file;
     struct sha256 hash;
     uint64_t position;
@@ -113,6 +115,9 @@ static sm86t_status save_chunk(struct transfer *transfer, struct store_range ran
     if (store_is_frozen(range.parameter))
         TRY(sm86t_device_download(store->device, transfer->chunk, frozen_address(store, range),
                                   bytes, transfer->stream));
+    else if (transfer->source && range.part != SM86T_PART_VALUE)
+        TRY(transfer->source(transfer->context, range.part, range.parameter->offset + range.first,
+                             range.count, transfer->chunk));
     else
         TRY(store_download(store, range, transfer->chunk, transfer->stream));
     return put(transfer, transfer->chunk, bytes);
@@ -121,6 +126,8 @@ static sm86t_status save_chunk(struct transfer *transfer, struct store_range ran
 static sm86t_status save(struct transfer *transfer, const char *path)
 {
     sm86t_store *store = transfer->store;
+    REQUIRE(transfer->source || !store_is_sharded(store),
+            "the store is sharded, so it needs sm86t_store_save_shards and a source");
     TRY(file_create(&transfer->file, path));
     TRY(store_lay_out(store));
     struct store_scalars scalars;
@@ -248,10 +255,25 @@ static sm86t_status read_records(struct transfer *transfer, uint32_t count, bool
     return SM86T_OK;
 }
 
+static sm86t_status keep_own_moments(struct transfer *transfer, struct store_range range)
+{
+    sm86t_store *store = transfer->store;
+    int64_t start = range.parameter->offset + range.first - store->shard_first;
+    int64_t first = max_i64(start, 0);
+    int64_t end = min_i64(start + range.count, store->shard_elements);
+    if (first >= end)
+        return SM86T_OK;
+    return sm86t_device_upload(store->device, store->parts[range.part] + first,
+                               transfer->chunk + (first - start), (end - first) * sizeof(float),
+                               transfer->stream);
+}
+
 static sm86t_status load_chunk(struct transfer *transfer, struct store_range range, size_t bytes)
 {
     sm86t_store *store = transfer->store;
     TRY(take(transfer, transfer->chunk, bytes));
+    if (range.part != SM86T_PART_VALUE)
+        return keep_own_moments(transfer, range);
     if (!store_is_frozen(range.parameter))
         return store_upload(store, range, transfer->chunk, transfer->stream);
     return sm86t_device_upload(store->device, frozen_address(store, range), transfer->chunk, bytes,
@@ -288,10 +310,10 @@ static sm86t_status load(struct transfer *transfer, const char *path)
 }
 
 static sm86t_status run_transfer(sm86t_status (*direction)(struct transfer *, const char *),
-                                 sm86t_store *store, const char *path, sm86t_stream stream)
+                                 struct transfer transfer, const char *path)
 {
-    REQUIRE(store && path, "%s is NULL", store ? "path" : "store");
-    struct transfer transfer = {store, stream, .chunk = memory_allocate(CHUNK_BYTES, 1)};
+    REQUIRE(transfer.store && path, "%s is NULL", transfer.store ? "path" : "store");
+    transfer.chunk = memory_allocate(CHUNK_BYTES, 1);
     if (!transfer.chunk)
         return failure_out_of_memory();
     sha256_start(&transfer.hash);
@@ -303,10 +325,16 @@ static sm86t_status run_transfer(sm86t_status (*direction)(struct transfer *, co
 
 sm86t_status sm86t_store_save(sm86t_store *store, const char *path, sm86t_stream stream)
 {
-    return run_transfer(save, store, path, stream);
+    return sm86t_store_save_shards(store, path, NULL, NULL, stream);
+}
+
+sm86t_status sm86t_store_save_shards(sm86t_store *store, const char *path,
+                                     sm86t_moment_source source, void *context, sm86t_stream stream)
+{
+    return run_transfer(save, (struct transfer){store, stream, source, context}, path);
 }
 
 sm86t_status sm86t_store_load(sm86t_store *store, const char *path, sm86t_stream stream)
 {
-    return run_transfer(load, store, path, stream);
+    return run_transfer(load, (struct transfer){store, stream}, path);
 }

@@ -9,11 +9,6 @@
 
 #include <math.h>
 
-enum {
-    /* A parameter starts on a cache line in every flat part, the 16-bit one too. */
-    PARAMETER_ALIGNMENT = 128 / sizeof(uint16_t)
-};
-
 enum group {
     FROZEN,
     DECAYED,
@@ -36,7 +31,7 @@ static sm86t_status place_group(sm86t_store *store, enum group group, int64_t *e
             continue;
         int64_t unit = group == FROZEN ? sm86t_dtype_bytes(parameter->description.dtype) : 1;
         parameter->offset = *end;
-        *end += round_up(parameter->elements, PARAMETER_ALIGNMENT) * unit;
+        *end += round_up(parameter->elements, STORE_ALIGNMENT) * unit;
         if (*end > OPERAND_MAX_ELEMENTS)
             return failure(SM86T_ERROR_OUT_OF_MEMORY,
                            "the parameters are too large for any device");
@@ -64,9 +59,21 @@ sm86t_status store_lay_out_blank(sm86t_store *store)
     TRY(place_group(store, DECAYED, &elements));
     int64_t decayed = elements;
     TRY(place_group(store, UNDECAYED, &elements));
+    elements = round_up(elements, (int64_t)store->shard_count * STORE_ALIGNMENT);
+    store->elements = elements;
+    store->undecayed = elements - decayed;
+    store->shard_elements = elements / store->shard_count;
+    store->shard_first = store->shard * store->shard_elements;
 
-    int64_t parts_start = round_up(frozen_end, MEMORY_ALIGNMENT);
-    int64_t parts_end = parts_start + STORE_PARTS * elements * (int64_t)sizeof(float);
+    int64_t norms_start = round_up(frozen_end, MEMORY_ALIGNMENT);
+    int64_t parts_end =
+        norms_start + round_up(store->shard_count * (int64_t)sizeof(float), MEMORY_ALIGNMENT);
+    int64_t part_starts[STORE_PARTS];
+    for (int part = 0; part < STORE_PARTS; part++) {
+        part_starts[part] = parts_end;
+        parts_end += (store_has_whole(store, part) ? elements : store->shard_elements) *
+                     (int64_t)sizeof(float);
+    }
     bool has_copy = store->narrow_dtype != SM86T_DTYPE_DEFAULT;
     int64_t bytes = parts_end + (has_copy ? elements * (int64_t)sizeof(uint16_t) : 0);
     void *block;
@@ -78,10 +85,9 @@ sm86t_status store_lay_out_blank(sm86t_store *store)
     }
     store->block = block;
     store->block_bytes = bytes;
-    store->elements = elements;
-    store->undecayed = elements - decayed;
+    store->shard_norms = (float *)(store->block + norms_start);
     for (int part = 0; part < STORE_PARTS; part++)
-        store->parts[part] = (float *)(store->block + parts_start) + part * elements;
+        store->parts[part] = (float *)(store->block + part_starts[part]);
     store->narrow_copy = has_copy ? (uint16_t *)(store->block + parts_end) : NULL;
     status = store_plan_clear(store);
     if (status != SM86T_OK)

@@ -1,4 +1,4 @@
-/* The update: clipping and the optimizer, each one op over the whole store. */
+/* The update: clipping and the optimizer, each one op over the whole store or its shard. */
 #include "base/numbers.h"
 #include "base/sized.h"
 #include "graph/store.h"
@@ -9,9 +9,15 @@
 static const char *const optimizer_contracts[] = {
     [SM86T_OPTIMIZER_ADAMW] = "adamw", [SM86T_OPTIMIZER_SGD] = "sgd"};
 
-static sm86t_tensor flat(const sm86t_store *store, void *data, sm86t_dtype dtype)
+static sm86t_tensor flat(void *data, sm86t_dtype dtype, int64_t elements)
 {
-    return (sm86t_tensor){sizeof(sm86t_tensor), dtype, data, .rank = 1, .shape = {store->elements}};
+    return (sm86t_tensor){sizeof(sm86t_tensor), dtype, data, .rank = 1, .shape = {elements}};
+}
+
+static sm86t_tensor shard_of(const sm86t_store *store, sm86t_store_part part)
+{
+    int64_t first = store_has_whole(store, part) ? store->shard_first : 0;
+    return flat(store->parts[part] + first, SM86T_F32, store->shard_elements);
 }
 
 static sm86t_tensor scalar(void *data, sm86t_dtype dtype)
@@ -23,13 +29,13 @@ static sm86t_status plan_step(const sm86t_store *store, const sm86t_op *op, stru
 {
     struct op_request request;
     TRY(op_check(&request, op, &step->call));
-    step->call.rows = store->elements;
+    step->call.rows = op->inputs[0]->shape[0];
     return plan_create_on(store->device, &step->plan, &request);
 }
 
 sm86t_status store_plan_clear(sm86t_store *store)
 {
-    sm86t_tensor gradient = flat(store, store->parts[SM86T_PART_GRADIENT], SM86T_F32);
+    sm86t_tensor gradient = flat(store->parts[SM86T_PART_GRADIENT], SM86T_F32, store->elements);
     const sm86t_tensor *operands[] = {&gradient};
     sm86t_op op = {
         .size = sizeof op,
@@ -43,14 +49,14 @@ sm86t_status store_plan_clear(sm86t_store *store)
 }
 
 /* The gradients are not rewritten: the optimizer applies the scale as it reads them. */
-static sm86t_status plan_clip(const sm86t_store *store, struct store_step *step)
+static sm86t_status plan_norm(const sm86t_store *store, sm86t_tensor gradient, bool is_counted,
+                              float *result, struct store_step *step)
 {
-    sm86t_tensor gradient = flat(store, store->parts[SM86T_PART_GRADIENT], SM86T_F32);
     sm86t_tensor max_norm = scalar(STORE_SCALAR(store, max_norm), SM86T_F32);
     sm86t_tensor count = scalar(STORE_SCALAR(store, count), SM86T_I64);
-    sm86t_tensor norm = scalar(STORE_SCALAR(store, norm), SM86T_F32);
+    sm86t_tensor norm = scalar(result, SM86T_F32);
     sm86t_tensor scale = scalar(STORE_SCALAR(store, scale), SM86T_F32);
-    const sm86t_tensor *inputs[] = {&gradient, &max_norm, &count};
+    const sm86t_tensor *inputs[] = {&gradient, &max_norm, is_counted ? &count : NULL};
     const sm86t_tensor *outputs[] = {NULL, &norm, &scale};
     sm86t_op op = {
         .size = sizeof op,
@@ -63,17 +69,30 @@ static sm86t_status plan_clip(const sm86t_store *store, struct store_step *step)
     return plan_step(store, &op, step);
 }
 
+/* The norm of the shards' norms is that of all the gradients. */
+static sm86t_status plan_clip(const sm86t_store *store, struct store_update *update)
+{
+    sm86t_tensor clipped = shard_of(store, SM86T_PART_GRADIENT);
+    if (store_is_sharded(store)) {
+        TRY(plan_norm(store, clipped, false, &store->shard_norms[store->shard],
+                      &update->steps[STORE_MEASURE]));
+        clipped = flat(store->shard_norms, SM86T_F32, store->shard_count);
+    }
+    return plan_norm(store, clipped, true, STORE_SCALAR(store, norm), &update->steps[STORE_CLIP]);
+}
+
 static sm86t_status plan_optimizer(const sm86t_store *store, sm86t_optimizer_kind kind,
                                    const sm86t_attributes *attributes, struct store_step *step)
 {
-    sm86t_tensor gradient = flat(store, store->parts[SM86T_PART_GRADIENT], SM86T_F32);
+    sm86t_tensor gradient = shard_of(store, SM86T_PART_GRADIENT);
     sm86t_tensor rate = scalar(STORE_SCALAR(store, rate), SM86T_F32);
     sm86t_tensor scale = scalar(STORE_SCALAR(store, scale), SM86T_F32);
-    sm86t_tensor master = flat(store, store->parts[SM86T_PART_VALUE], SM86T_F32);
-    sm86t_tensor first = flat(store, store->parts[SM86T_PART_FIRST_MOMENT], SM86T_F32);
-    sm86t_tensor second = flat(store, store->parts[SM86T_PART_SECOND_MOMENT], SM86T_F32);
+    sm86t_tensor master = shard_of(store, SM86T_PART_VALUE);
+    sm86t_tensor first = shard_of(store, SM86T_PART_FIRST_MOMENT);
+    sm86t_tensor second = shard_of(store, SM86T_PART_SECOND_MOMENT);
     sm86t_tensor steps = scalar(STORE_SCALAR(store, steps), SM86T_I64);
-    sm86t_tensor weight = flat(store, store->narrow_copy, store->narrow_dtype);
+    sm86t_tensor weight = flat(store->narrow_copy ? store->narrow_copy + store->shard_first : NULL,
+                               store->narrow_dtype, store->shard_elements);
     const sm86t_tensor *inputs[] = {&gradient, &rate, &scale};
     const sm86t_tensor *outputs[OP_MAX_OUTPUTS] = {&master, &first};
     uint32_t output_count = 2;
@@ -81,8 +100,9 @@ static sm86t_status plan_optimizer(const sm86t_store *store, sm86t_optimizer_kin
         outputs[output_count++] = &second;
     outputs[output_count++] = &steps;
     outputs[output_count++] = weight.data ? &weight : NULL;
-    sm86t_attributes whole_store = *attributes;
-    whole_store.undecayed = store->undecayed;
+    int64_t later = store->elements - store->shard_first - store->shard_elements;
+    sm86t_attributes own = *attributes;
+    own.undecayed = min_i64(max_i64(store->undecayed - later, 0), store->shard_elements);
     sm86t_op op = {
         .size = sizeof op,
         .contract = optimizer_contracts[kind],
@@ -90,7 +110,7 @@ static sm86t_status plan_optimizer(const sm86t_store *store, sm86t_optimizer_kin
         .output_count = output_count,
         .inputs = inputs,
         .outputs = outputs,
-        .attributes = &whole_store,
+        .attributes = &own,
     };
     return plan_step(store, &op, step);
 }
@@ -98,10 +118,10 @@ static sm86t_status plan_optimizer(const sm86t_store *store, sm86t_optimizer_kin
 static sm86t_status plan_update(const sm86t_store *store, const sm86t_optimizer *optimizer,
                                 const sm86t_attributes *attributes, struct store_update *update)
 {
-    TRY(plan_clip(store, &update->steps[STORE_CLIP]));
+    TRY(plan_clip(store, update));
     TRY(plan_optimizer(store, optimizer->kind, attributes, &update->steps[STORE_OPTIMIZER]));
     int64_t bytes = 0;
-    for (int i = 0; i < STORE_STEPS; i++)
+    for (int i = store_is_sharded(store) ? STORE_MEASURE : STORE_CLIP; i < STORE_STEPS; i++)
         bytes = max_i64(bytes, (int64_t)update->steps[i].plan->workspace_bytes);
     TRY(store_allocate(store, &update->workspace, bytes));
     for (int i = 0; i < STORE_STEPS; i++)
@@ -179,10 +199,18 @@ sm86t_status store_check_update(const sm86t_store *store)
     return SM86T_OK;
 }
 
+sm86t_status sm86t_store_measure_shard(sm86t_store *store, sm86t_stream stream)
+{
+    TRY(store_check_update(store));
+    REQUIRE(store_is_sharded(store), "the store is not sharded, so its update finds the norm");
+    struct store_step *step = &store->update.steps[STORE_MEASURE];
+    return plan_queue(step->plan, &step->call, stream);
+}
+
 sm86t_status sm86t_store_update(sm86t_store *store, sm86t_stream stream)
 {
     TRY(store_check_update(store));
-    for (int i = 0; i < STORE_STEPS; i++)
+    for (int i = STORE_CLIP; i < STORE_STEPS; i++)
         TRY(plan_queue(store->update.steps[i].plan, &store->update.steps[i].call, stream));
     return SM86T_OK;
 }

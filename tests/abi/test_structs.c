@@ -24,6 +24,7 @@ static struct model model;
     X(sm86t_image_result, sm86t_plan_image(plan, 0, out))                                          \
     X(sm86t_parameter, sm86t_store_find(store, "head", out))                                       \
     X(sm86t_store_report, sm86t_store_observe(store, out, NULL))                                   \
+    X(sm86t_store_info, sm86t_store_describe(store, out))                                          \
     X(sm86t_graph_info, sm86t_graph_describe(model.graph, out))                                    \
     X(sm86t_fusion, sm86t_graph_fusion(model.graph, 0, out))
 

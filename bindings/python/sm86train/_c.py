@@ -93,6 +93,7 @@ SM86T_LM_TRAINING = 0
 SM86T_LM_VALIDATION = 1
 SM86T_LM_STEPPED = 1
 SM86T_LM_VALIDATED = 2
+SM86T_LM_JOIN_RANKS = 1
 SM86T_LM_QWEN2 = 0
 SM86T_LM_QWEN3 = 1
 SM86T_LM_LLAMA = 2
@@ -145,6 +146,7 @@ class sm86t_store_options(Struct): ...
 class sm86t_parameter(Struct): ...
 class sm86t_optimizer(Struct): ...
 class sm86t_store_report(Struct): ...
+class sm86t_store_info(Struct): ...
 class sm86t_graph_options(Struct): ...
 class sm86t_graph_info(Struct): ...
 class sm86t_fusion(Struct): ...
@@ -412,6 +414,8 @@ sm86t_store_options._fields_ = [
     ("reserved", c.c_uint32),
     ("seed", c.c_uint64),
     ("allocator", c.POINTER(sm86t_allocator)),
+    ("shard", c.c_uint32),
+    ("shard_count", c.c_uint32),
 ]
 sm86t_parameter._fields_ = [
     ("size", c.c_uint32),
@@ -444,6 +448,21 @@ sm86t_store_report._fields_ = [
     ("count", c.c_int64),
     ("loss", c.c_float),
     ("gradient_norm", c.c_float),
+]
+sm86t_store_info._fields_ = [
+    ("size", c.c_uint32),
+    ("copy_dtype", c.c_uint32),
+    ("elements", c.c_int64),
+    ("undecayed", c.c_int64),
+    ("shard_elements", c.c_int64),
+    ("values", c.c_void_p),
+    ("copies", c.c_void_p),
+    ("gradients", c.c_void_p),
+    ("loss_sum", c.c_void_p),
+    ("count", c.c_void_p),
+    ("first_moments", c.c_void_p),
+    ("second_moments", c.c_void_p),
+    ("shard_norms", c.c_void_p),
 ]
 sm86t_graph_options._fields_ = [
     ("size", c.c_uint32),
@@ -555,6 +574,8 @@ sm86t_lm_progress._fields_ = [
     ("gradient_norm", c.c_double),
     ("seconds", c.c_double),
     ("positions", c.c_int64),
+    ("rank", c.c_uint32),
+    ("ranks", c.c_uint32),
 ]
 sm86t_lm_run._fields_ = [
     ("size", c.c_uint32),
@@ -564,6 +585,7 @@ sm86t_lm_run._fields_ = [
     ("context", c.c_void_p),
     ("note", c.CFUNCTYPE(None, c.c_void_p, c.c_char_p)),
     ("progress", c.CFUNCTYPE(c.c_uint32, c.c_void_p, c.POINTER(sm86t_lm_progress))),
+    ("flags", c.c_uint64),
 ]
 sm86t_lm_needs._fields_ = [
     ("size", c.c_uint32),
@@ -694,12 +716,15 @@ sm86t_store_find = declare(CORE, "sm86t_store_find", "status", c.c_void_p, c.c_c
 sm86t_store_read = declare(CORE, "sm86t_store_read", "status", c.c_void_p, c.c_char_p, c.c_uint32, c.c_void_p, c.c_uint64, c.c_void_p)
 sm86t_store_write = declare(CORE, "sm86t_store_write", "status", c.c_void_p, c.c_char_p, c.c_uint32, c.c_void_p, c.c_uint64, c.c_void_p)
 sm86t_store_view = declare(CORE, "sm86t_store_view", "status", c.c_void_p, c.c_char_p, c.c_uint32, c.POINTER(sm86t_tensor))
+sm86t_store_describe = declare(CORE, "sm86t_store_describe", "status", c.c_void_p, c.POINTER(sm86t_store_info))
 sm86t_store_set_optimizer = declare(CORE, "sm86t_store_set_optimizer", "status", c.c_void_p, c.POINTER(sm86t_optimizer))
 sm86t_store_set_rate = declare(CORE, "sm86t_store_set_rate", "status", c.c_void_p, c.c_float, c.c_void_p)
 sm86t_store_update = declare(CORE, "sm86t_store_update", "status", c.c_void_p, c.c_void_p)
+sm86t_store_measure_shard = declare(CORE, "sm86t_store_measure_shard", "status", c.c_void_p, c.c_void_p)
 sm86t_store_clear_gradients = declare(CORE, "sm86t_store_clear_gradients", "status", c.c_void_p, c.c_void_p)
 sm86t_store_observe = declare(CORE, "sm86t_store_observe", "status", c.c_void_p, c.POINTER(sm86t_store_report), c.c_void_p)
 sm86t_store_save = declare(CORE, "sm86t_store_save", "status", c.c_void_p, c.c_char_p, c.c_void_p)
+sm86t_store_save_shards = declare(CORE, "sm86t_store_save_shards", "status", c.c_void_p, c.c_char_p, c.CFUNCTYPE(c.c_int32, c.c_void_p, c.c_uint32, c.c_int64, c.c_int64, c.c_void_p), c.c_void_p, c.c_void_p)
 sm86t_store_load = declare(CORE, "sm86t_store_load", "status", c.c_void_p, c.c_char_p, c.c_void_p)
 sm86t_graph_create = declare(CORE, "sm86t_graph_create", "status", c.c_void_p, c.c_void_p)
 sm86t_graph_free = declare(CORE, "sm86t_graph_free", None, c.c_void_p)
@@ -722,6 +747,7 @@ sm86t_graph_fusion = declare(CORE, "sm86t_graph_fusion", "status", c.c_void_p, c
 sm86t_graph_view = declare(CORE, "sm86t_graph_view", "status", c.c_void_p, c.c_uint32, c.POINTER(sm86t_tensor))
 sm86t_graph_write = declare(CORE, "sm86t_graph_write", "status", c.c_void_p, c.c_uint32, c.c_void_p, c.c_uint64, c.c_void_p)
 sm86t_graph_run = declare(CORE, "sm86t_graph_run", "status", c.c_void_p, c.c_uint32, c.c_void_p)
+sm86t_graph_run_and_notify = declare(CORE, "sm86t_graph_run_and_notify", "status", c.c_void_p, c.c_uint32, c.CFUNCTYPE(c.c_int32, c.c_void_p, c.c_int64, c.c_int64), c.c_void_p, c.c_void_p)
 sm86t_graph_read = declare(CORE, "sm86t_graph_read", "status", c.c_void_p, c.c_uint32, c.c_void_p, c.c_uint64, c.c_void_p)
 sm86t_build_plan_create = declare(CORE, "sm86t_build_plan_create", "status", c.c_void_p, c.c_void_p, c.POINTER(sm86t_build_plan_options))
 sm86t_build_plan_load = declare(CORE, "sm86t_build_plan_load", "status", c.c_void_p, c.c_char_p)

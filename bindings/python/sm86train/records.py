@@ -273,6 +273,8 @@ class LmProgress:
     gradient_norm: float
     seconds: float
     positions: int
+    rank: int
+    ranks: int
 
     @staticmethod
     def of(raw: _c.sm86t_lm_progress) -> LmProgress:
@@ -288,6 +290,8 @@ class LmProgress:
             raw.gradient_norm,
             raw.seconds,
             raw.positions,
+            raw.rank,
+            raw.ranks,
         )
 
 

@@ -2,6 +2,8 @@
 
 #include "abi.h"
 #include "hash.h"
+#include "ranks/agree.h"
+#include "ranks/shards.h"
 #include "resolutions.h"
 
 #include <stdlib.h>
@@ -72,8 +74,7 @@ static json_t *digits_of(uint64_t fingerprint)
     return json_sprintf("%016llx", (unsigned long long)fingerprint);
 }
 
-/* What makes a run the one that it is. Paths are not, so that its files may be moved. */
-static json_t *fixed_of(const struct lm_job *job)
+json_t *lm_checkpoint_identity(const struct lm_job *job)
 {
     const struct lm_config *config = &job->pretrained.config;
     struct lm_lora lora = lm_job_lora(job, &job->settings);
@@ -93,6 +94,7 @@ static json_t *fixed_of(const struct lm_job *job)
 static json_t *changeable_of(const struct lm_job *job)
 {
     json_t *changeable = lm_settings_record(&job->settings, LM_CHANGE_IS_NOTED);
+    changeable = lm_json_with(changeable, "ranks", json_integer(job->team->size));
     return lm_json_with(changeable, "library_version", json_integer(sm86t_version()));
 }
 
@@ -134,7 +136,8 @@ static sm86t_status compare(const struct lm_job *job, const json_t *saved, json_
 sm86t_status lm_checkpoint_check(const struct lm_checkpoint *checkpoint, const struct lm_job *job)
 {
     const struct lm_settings *settings = &job->settings;
-    LM_TRY(compare(job, json_object_get(checkpoint->state, "fixed"), fixed_of(job), false));
+    LM_TRY(compare(job, json_object_get(checkpoint->state, "fixed"), lm_checkpoint_identity(job),
+                   false));
     if (checkpoint->step > settings->steps) {
         char change[LM_NAME_BYTES * 2];
         snprintf(change, sizeof change,
@@ -164,7 +167,7 @@ static sm86t_status write_state(const struct lm_checkpoint *checkpoint,
     json_t *state = json_pack("{ss si sI sI}", "format", FORMAT, "format_version", FORMAT_VERSION,
                               "step", (json_int_t)step, "time", (json_int_t)checkpoint->time);
     state = lm_json_with(state, "weights", digits_of(checkpoint->weights));
-    state = lm_json_with(state, "fixed", fixed_of(network->job));
+    state = lm_json_with(state, "fixed", lm_checkpoint_identity(network->job));
     state = lm_json_with(state, "changeable", changeable_of(network->job));
     state = lm_json_with(state, "resolutions", resolutions);
     if (status != SM86T_OK) {
@@ -176,18 +179,22 @@ static sm86t_status write_state(const struct lm_checkpoint *checkpoint,
                              lm_json_write(&output, checkpoint->folder, STATE_FILE, state));
 }
 
-sm86t_status lm_checkpoint_save(struct lm_checkpoint *checkpoint, struct lm_network *network,
+sm86t_status lm_checkpoint_save(struct lm_checkpoint *checkpoint, struct lm_replica *replica,
                                 int64_t step)
 {
     char path[PATH_MAX];
     LM_TRY(lm_path_join(path, checkpoint->folder, store_name_of(step).text));
-    sm86t_status status = sm86t_store_save(network->store, path, NULL);
-    if (status == SM86T_OK)
-        status = write_state(checkpoint, network, step);
-    if (status == SM86T_OK)
+    bool leads = lm_team_leads(replica->team);
+    sm86t_status status = lm_shards_save(replica, path);
+    if (status == SM86T_OK && leads)
+        status = write_state(checkpoint, replica->network, step);
+    if (status == SM86T_OK && leads)
         checkpoint->step = step;
-    lm_checkpoint_sweep(checkpoint);
-    return status;
+    if (leads)
+        lm_checkpoint_sweep(checkpoint);
+    LM_TRY(lm_agree(replica->team, status));
+    checkpoint->step = step;
+    return SM86T_OK;
 }
 
 void lm_checkpoint_sweep(const struct lm_checkpoint *checkpoint)

@@ -5,7 +5,7 @@
 #ifndef LM_CHECKPOINT_H
 #define LM_CHECKPOINT_H
 
-#include "network.h"
+#include "ranks/replica.h"
 
 struct lm_checkpoint {
     char folder[PATH_MAX];
@@ -22,10 +22,16 @@ void lm_checkpoint_free(struct lm_checkpoint *checkpoint);
 /* Fails if the job is not the run that was saved, and notes the changes that are allowed. */
 sm86t_status lm_checkpoint_check(const struct lm_checkpoint *checkpoint, const struct lm_job *job);
 
+/* What makes a run the one that it is, or NULL if memory ran out. Paths are not, so that its files
+ * may be moved. */
+json_t *lm_checkpoint_identity(const struct lm_job *job);
+
 const json_t *lm_checkpoint_resolutions(const struct lm_checkpoint *checkpoint);
 
 sm86t_status lm_checkpoint_load(const struct lm_checkpoint *checkpoint, struct lm_network *network);
-sm86t_status lm_checkpoint_save(struct lm_checkpoint *checkpoint, struct lm_network *network,
+
+/* Every rank must call it. */
+sm86t_status lm_checkpoint_save(struct lm_checkpoint *checkpoint, struct lm_replica *replica,
                                 int64_t step);
 
 /* Removes what a killed run left, and older stores. Only the holder of the run's lock may. */

@@ -51,10 +51,11 @@ static sm86t_status evaluate(struct lm_job *job, struct lm_network *network, sm8
 sm86t_status sm86t_lm_evaluate(const sm86t_lm_run *run, sm86t_lm_score *score)
 {
     LM_TRY(lm_check_struct(score, "the score"));
+    struct lm_team alone = {.size = 1};
     struct lm_job *job;
     struct lm_network network = {0};
     sm86t_lm_score ours;
-    sm86t_status status = lm_job_create(&job, run);
+    sm86t_status status = lm_job_create(&job, run, &alone);
     if (status == SM86T_OK)
         status = evaluate(job, &network, &ours);
     if (status == SM86T_OK)

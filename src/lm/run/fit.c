@@ -11,13 +11,14 @@ enum {
     WORDS_BYTES = 160,
     ADVISED_RANK = 16,
     LEAST_ADVISED_CONTEXT = 64,
-    TRAINED_BYTES = 4 * sizeof(float) /* a master, a gradient and two moments */
+    TRAINED_BYTES = 2 * sizeof(float), /* a master and a gradient */
+    MOMENT_BYTES = 2 * sizeof(float)
 };
 
 static const double GIB = 1 << 30;
 
 struct usage {
-    uint64_t frozen, trained, arena;
+    uint64_t frozen, trained, moments, arena;
     int64_t trained_elements;
 };
 
@@ -36,7 +37,7 @@ static struct amount amount_of(uint64_t bytes)
 
 static uint64_t total_of(struct usage usage)
 {
-    return usage.frozen + usage.trained + usage.arena;
+    return usage.frozen + usage.trained + usage.moments + usage.arena;
 }
 
 static sm86t_status add_up(const struct lm_network *network, struct usage *usage)
@@ -67,6 +68,9 @@ static sm86t_status measure(const struct lm_job *job, const struct lm_settings *
     sm86t_status status = lm_network_open(&network, job, settings, options);
     if (status == SM86T_OK)
         status = add_up(&network, usage);
+    if (status == SM86T_OK)
+        usage->moments =
+            usage->trained_elements * MOMENT_BYTES / (settings->shard ? job->team->size : 1);
     lm_network_close(&network);
     return status;
 }
@@ -87,6 +91,8 @@ static sm86t_status find_free_bytes(const struct lm_job *job, uint64_t *bytes)
             *bytes = finding.observed;
     }
     sm86t_verdict_free(verdict);
+    if (job->device_info.target->backends & SM86T_BACKEND_CPU)
+        *bytes /= job->place.host_size;
     return SM86T_OK;
 }
 
@@ -100,6 +106,14 @@ static bool halve_micro_batch(struct lm_settings *settings, char words[WORDS_BYT
         return false;
     settings->micro_batch = (settings->micro_batch + 1) / 2;
     return snprintf(words, WORDS_BYTES, " micro_batch=%lld", (long long)settings->micro_batch);
+}
+
+static bool shard(struct lm_settings *settings, char words[WORDS_BYTES])
+{
+    if (settings->shard)
+        return false;
+    settings->shard = true;
+    return snprintf(words, WORDS_BYTES, " shard=true");
 }
 
 static bool recompute(struct lm_settings *settings, char words[WORDS_BYTES])
@@ -136,7 +150,8 @@ static bool halve_context(struct lm_settings *settings, char words[WORDS_BYTES])
 }
 
 /* From those that change nothing of what is learned to those that change the most. */
-static remedy *const remedies[] = {halve_micro_batch, recompute, use_lora, use_bf16, halve_context};
+static remedy *const remedies[] = {shard,    halve_micro_batch, recompute,
+                                   use_lora, use_bf16,          halve_context};
 
 /* Settings that have had some remedies, with what they need. */
 struct trial {
@@ -200,8 +215,11 @@ sm86t_status lm_fit(const struct lm_job *job, sm86t_lm_needs *needs)
     lm_note(job,
             "memory: %s for %lld trained parameters and their state, %s for frozen ones, %s for "
             "activations",
-            amount_of(usage.trained).text, (long long)usage.trained_elements,
+            amount_of(usage.trained + usage.moments).text, (long long)usage.trained_elements,
             amount_of(usage.frozen).text, amount_of(usage.arena).text);
+    if (job->team->size > 1)
+        lm_note(job, "memory: that is on each rank, with %s of it for the optimizer's moments",
+                amount_of(usage.moments).text);
     lm_note(job, "memory: %s is needed and %s is free, so it %s", amount_of(needs->bytes).text,
             amount_of(needs->free_bytes).text, fits ? "fits" : "does not fit");
     return fits ? SM86T_OK : advise(job, needs);

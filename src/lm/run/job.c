@@ -27,16 +27,19 @@ void lm_note(const struct lm_job *job, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    if (job->run.note)
+    if (job->run.note && lm_team_leads(job->team))
         job->run.note(job->run.context, line);
 }
 
-sm86t_status lm_job_create(struct lm_job **out, const sm86t_lm_run *run)
+sm86t_status lm_job_create(struct lm_job **out, const sm86t_lm_run *run, struct lm_team *team)
 {
     struct lm_job *job = *out = calloc(1, sizeof *job);
     if (!job)
         return lm_out_of_memory();
+    job->team = team;
     LM_TRY(lm_read_struct(&job->run, sizeof job->run, run, "the run"));
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, !(job->run.flags & ~(uint64_t)SM86T_LM_JOIN_RANKS),
+              "the run's flags, %#llx, have an unknown bit", (unsigned long long)job->run.flags);
     LM_TRY(lm_settings_read(&job->settings, &job->run));
     if (!job->settings.model)
         return lm_settings_refuse(&job->settings, "model",
@@ -136,8 +139,9 @@ struct lm_lora lm_job_lora(const struct lm_job *job, const struct lm_settings *s
     return lora;
 }
 
-static sm86t_status settle_batch(struct lm_settings *settings, const sm86t_lm_model *model)
+static sm86t_status settle_batch(struct lm_job *job, const sm86t_lm_model *model)
 {
+    struct lm_settings *settings = &job->settings;
     if (settings->context > model->context)
         return lm_settings_refuse(
             settings, "context", "context is %lld, but the model's max_position_embeddings is %lld",
@@ -148,8 +152,12 @@ static sm86t_status settle_batch(struct lm_settings *settings, const sm86t_lm_mo
         return lm_settings_refuse(settings, "micro_batch",
                                   "micro_batch is %lld, but it is a part of batch, which is %lld",
                                   (long long)settings->micro_batch, (long long)settings->batch);
-    if (!settings->micro_batch)
-        settings->micro_batch = settings->batch;
+    if (!settings->micro_batch || settings->micro_batch > lm_job_rank_rows(job))
+        settings->micro_batch = lm_job_rank_rows(job);
+    if (settings->batch % job->team->size)
+        lm_note(job, "note: a batch of %lld does not divide among %d ranks, so some do less work",
+                (long long)settings->batch, job->team->size);
+    settings->shard &= job->team->size > 1;
     if (!settings->eval_rows && settings->out)
         settings->eval_rows = DEFAULT_EVAL_BATCHES * settings->batch;
     return SM86T_OK;
@@ -158,10 +166,10 @@ static sm86t_status settle_batch(struct lm_settings *settings, const sm86t_lm_mo
 static sm86t_status open_device(struct lm_job *job)
 {
     struct lm_settings *settings = &job->settings;
-    sm86t_device_options options = {sizeof options, .threads = (uint32_t)settings->threads};
     sm86t_device_info *info = &job->device_info;
     info->size = sizeof *info;
-    LM_TRY(sm86t_device_open(&job->device, settings->device, &options));
+    LM_TRY(lm_place_open_device(&job->place, &job->device, settings->device,
+                                (uint32_t)settings->threads));
     LM_TRY(sm86t_device_describe(job->device, info));
     if (!settings->dtype)
         settings->dtype = lm_default_dtype(info);
@@ -177,7 +185,7 @@ sm86t_status lm_job_open_model(struct lm_job *job)
     LM_TRY(names_a_shape(&job->settings, &shape) ? open_shape(job, &shape) : open_folder(job));
     const sm86t_lm_model *model = &job->pretrained.config.model;
     LM_TRY(settle_lora(job));
-    LM_TRY(settle_batch(&job->settings, model));
+    LM_TRY(settle_batch(job, model));
     LM_TRY(open_device(job));
     int64_t count = 0;
     for (struct lm_weight weight = {0}; lm_weight_next(&weight, model);)

@@ -3,11 +3,14 @@
 #define LM_JOB_H
 
 #include "model/parameters.h"
+#include "ranks/place.h"
 #include "settings.h"
 
 struct lm_job {
     sm86t_lm_run run;
     struct lm_settings settings;
+    struct lm_team *team;
+    struct lm_place place;
     struct lm_pretrained pretrained;
     uint32_t lora_targets;
     sm86t_lm_tokenizer *tokenizer;
@@ -17,8 +20,8 @@ struct lm_job {
     sm86t_lm_data_info data_info;
 };
 
-/* Reads the settings. Free the job even after a failure. */
-sm86t_status lm_job_create(struct lm_job **out, const sm86t_lm_run *run);
+/* Reads the settings. The team must outlast the job. Free the job even after a failure. */
+sm86t_status lm_job_create(struct lm_job **out, const sm86t_lm_run *run, struct lm_team *team);
 void lm_job_free(struct lm_job *job);
 
 /* Opens the model, its tokenizer and the device, and settles the defaults that depend on them. */
@@ -37,6 +40,13 @@ struct lm_counted {
 
 struct lm_counted lm_counted(int64_t count, const char *noun);
 
+/* The most rows of a batch that fall to one rank. */
+static inline int64_t lm_job_rank_rows(const struct lm_job *job)
+{
+    return (job->settings.batch + job->team->size - 1) / job->team->size;
+}
+
+/* Only the leader's are told. */
 void lm_note(const struct lm_job *job, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 

@@ -55,6 +55,8 @@ static const struct lm_key keys[] = {
     {KEY(save_every,   WHOLE,  FREE,    NULL),     RANGE(0, 1e12), "save_steps checkpoint_every "},
     {KEY(save_dtype,   CHOICE, FREE,    "f32"),
      .choices = {[SM86T_F32] = "f32", [SM86T_BF16] = "bf16", [SM86T_F16] = "f16"}},
+    {KEY(shard,        TRUTH,  NOTED,   "false"),  .other_names = "shard_optimizer zero fsdp deepspeed "},
+    {KEY(rank_timeout, REAL,   FREE,    "600"),    ABOVE_ZERO(1e6), "timeout ddp_timeout "},
     {KEY(trace,        PATH,   FREE,    NULL)},
 };
 /* clang-format on */

@@ -51,9 +51,13 @@ sm86t_status lm_network_open(struct lm_network *network, const struct lm_job *jo
                        lm_job_lora(job, settings), (sm86t_dtype)settings->dtype},
         .rows = settings->micro_batch,
         .context = settings->context,
-        .accumulates = options.is_trained && settings->micro_batch < settings->batch,
+        .accumulates = options.is_trained && settings->micro_batch < lm_job_rank_rows(job),
     };
     sm86t_store_options seeded = {sizeof seeded, .seed = (uint64_t)settings->seed};
+    if (settings->shard) {
+        seeded.shard = job->team->rank;
+        seeded.shard_count = job->team->size;
+    }
     LM_TRY(sm86t_store_create(&network->store, job->device, &seeded));
     LM_TRY(lm_parameters_add(network->store, &network->parameters));
     LM_TRY(sm86t_graph_create(&network->graph, network->store));
@@ -105,34 +109,57 @@ static sm86t_status feed(struct lm_network *network, sm86t_lm_split split, int64
     return SM86T_OK;
 }
 
-sm86t_status lm_network_backward(struct lm_network *network, int64_t first, int64_t count)
+sm86t_status lm_network_backward(struct lm_network *network, int64_t first, int64_t count,
+                                 sm86t_gradient_notice notice, void *context)
 {
     if (network->accumulates)
         LM_TRY(sm86t_store_clear_gradients(network->store, NULL));
-    for (int64_t row = first; row < first + count; row += network->rows) {
+    bool is_last = false; /* with no rows, one part of padding makes the gradients zero */
+    for (int64_t row = first; !is_last; row += network->rows) {
+        is_last = row + network->rows >= first + count;
         LM_TRY(feed(network, SM86T_LM_TRAINING, row, first + count));
-        LM_TRY(sm86t_graph_run(network->graph, SM86T_FORWARD | SM86T_BACKWARD, NULL));
+        LM_TRY(sm86t_graph_run_and_notify(network->graph, SM86T_FORWARD | SM86T_BACKWARD,
+                                          is_last ? notice : NULL, context, NULL));
     }
     return SM86T_OK;
+}
+
+struct total {
+    double sum;
+    int64_t count;
+};
+
+static sm86t_status add_up_ranks(struct lm_team *team, struct total own, sm86t_lm_score *score)
+{
+    struct total *totals;
+    double sum = 0;
+    sm86t_status status = lm_team_collect(team, &totals, &own, sizeof own);
+    *score = (sm86t_lm_score)SM86T_INIT(sm86t_lm_score);
+    for (int rank = 0; status == SM86T_OK && rank < team->size; rank++) {
+        sum += totals[rank].sum;
+        score->tokens += totals[rank].count;
+    }
+    score->loss = score->tokens ? sum / (double)score->tokens : 0;
+    free(totals);
+    return status;
 }
 
 sm86t_status lm_network_score(struct lm_network *network, sm86t_lm_split split, int64_t most,
                               sm86t_lm_score *score)
 {
     int64_t rows = network->job->data_info.rows[split];
-    rows = most && most < rows ? most : rows;
-    double total = 0;
-    *score = (sm86t_lm_score)SM86T_INIT(sm86t_lm_score);
-    for (int64_t row = 0; row < rows; row += network->rows) {
+    struct lm_share share = lm_team_share(network->job->team, most && most < rows ? most : rows);
+    int64_t end = share.first + share.count;
+    struct total total = {0};
+    for (int64_t row = share.first; row < end; row += network->rows) {
         float sum;
         int64_t count;
-        LM_TRY(feed(network, split, row, rows));
+        LM_TRY(feed(network, split, row, end));
         LM_TRY(sm86t_graph_run(network->graph, SM86T_FORWARD, NULL));
         LM_TRY(sm86t_graph_read(network->graph, network->sum, &sum, sizeof sum, NULL));
         LM_TRY(sm86t_graph_read(network->graph, network->count, &count, sizeof count, NULL));
-        total += sum;
-        score->tokens += count;
+        total.sum += sum;
+        total.count += count;
     }
-    score->loss = score->tokens ? total / (double)score->tokens : 0;
-    return SM86T_OK;
+    return add_up_ranks(network->job->team, total, score);
 }

@@ -36,10 +36,13 @@ sm86t_status lm_network_open(struct lm_network *network, const struct lm_job *jo
 void lm_network_close(struct lm_network *network);
 
 /* Leaves in the store the gradients, loss and count of `count` training rows, taken in as many
- * parts as they need. */
-sm86t_status lm_network_backward(struct lm_network *network, int64_t first, int64_t count);
+ * parts as they need. `notice`, unless NULL, is told of the gradients as the last part ends them.
+ */
+sm86t_status lm_network_backward(struct lm_network *network, int64_t first, int64_t count,
+                                 sm86t_gradient_notice notice, void *context);
 
-/* The loss on a split's first rows: all of them, or `most` if that is not 0. */
+/* The loss on a split's first rows: all of them, or `most` if that is not 0. Every rank must
+ * call it, and scores its share. */
 sm86t_status lm_network_score(struct lm_network *network, sm86t_lm_split split, int64_t most,
                               sm86t_lm_score *score);
 

@@ -17,13 +17,13 @@ enum lm_schedule {
 struct lm_settings {
     const char *model, *base, *out, *device, *trace;
     const json_t *data, *lora_targets; /* arrays of strings */
-    bool from_scratch, recompute, merge;
+    bool from_scratch, recompute, merge, shard;
     int64_t dtype, save_dtype; /* each an sm86t_dtype */
     int64_t schedule;          /* an enum lm_schedule */
     int64_t steps, context, batch, micro_batch, seed, threads, lora_rank;
     int64_t eval_every, eval_rows, save_every;
     double epochs, lr, min_lr, warmup, weight_decay, beta1, beta2, epsilon, clip;
-    double lora_alpha, validation, memory;
+    double lora_alpha, validation, memory, rank_timeout;
 
     const char *file;
     json_t *values; /* by key, as they were given */

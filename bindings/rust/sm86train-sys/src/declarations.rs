@@ -88,6 +88,7 @@ pub const SM86T_LM_TRAINING: sm86t_lm_split = 0;
 pub const SM86T_LM_VALIDATION: sm86t_lm_split = 1;
 pub const SM86T_LM_STEPPED: u32 = 1;
 pub const SM86T_LM_VALIDATED: u32 = 2;
+pub const SM86T_LM_JOIN_RANKS: u32 = 1;
 pub const SM86T_LM_QWEN2: sm86t_lm_family = 0;
 pub const SM86T_LM_QWEN3: sm86t_lm_family = 1;
 pub const SM86T_LM_LLAMA: sm86t_lm_family = 2;
@@ -123,8 +124,10 @@ pub type sm86t_dtype = u32;
 pub type sm86t_provider = u64;
 pub type sm86t_store_part = u32;
 pub type sm86t_optimizer_kind = u32;
+pub type sm86t_moment_source = Option<unsafe extern "C" fn(context: *mut c_void, part: sm86t_store_part, first: i64, count: i64, values: *mut f32) -> sm86t_status>;
 pub type sm86t_value = u32;
 pub type sm86t_phase = u32;
+pub type sm86t_gradient_notice = Option<unsafe extern "C" fn(context: *mut c_void, first: i64, count: i64) -> sm86t_status>;
 pub type sm86t_readiness = u32;
 pub type sm86t_lm_split = u32;
 pub type sm86t_lm_family = u32;
@@ -480,6 +483,8 @@ pub struct sm86t_store_options {
     pub reserved: u32,
     pub seed: u64,
     pub allocator: *const sm86t_allocator,
+    pub shard: u32,
+    pub shard_count: u32,
 }
 sized!(sm86t_store_options);
 
@@ -526,6 +531,25 @@ pub struct sm86t_store_report {
     pub gradient_norm: f32,
 }
 sized!(sm86t_store_report);
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct sm86t_store_info {
+    pub size: u32,
+    pub copy_dtype: sm86t_dtype,
+    pub elements: i64,
+    pub undecayed: i64,
+    pub shard_elements: i64,
+    pub values: *mut f32,
+    pub copies: *mut c_void,
+    pub gradients: *mut f32,
+    pub loss_sum: *mut f32,
+    pub count: *mut i64,
+    pub first_moments: *mut f32,
+    pub second_moments: *mut f32,
+    pub shard_norms: *mut f32,
+}
+sized!(sm86t_store_info);
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -679,6 +703,8 @@ pub struct sm86t_lm_progress {
     pub gradient_norm: f64,
     pub seconds: f64,
     pub positions: i64,
+    pub rank: u32,
+    pub ranks: u32,
 }
 sized!(sm86t_lm_progress);
 
@@ -692,6 +718,7 @@ pub struct sm86t_lm_run {
     pub context: *mut c_void,
     pub note: Option<unsafe extern "C" fn(context: *mut c_void, line: *const c_char)>,
     pub progress: Option<unsafe extern "C" fn(context: *mut c_void, progress: *const sm86t_lm_progress) -> u32>,
+    pub flags: u64,
 }
 sized!(sm86t_lm_run);
 
@@ -852,12 +879,15 @@ extern "C" {
     pub fn sm86t_store_read(store: *mut sm86t_store, name: *const c_char, part: sm86t_store_part, values: *mut f32, count: u64, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_store_write(store: *mut sm86t_store, name: *const c_char, part: sm86t_store_part, values: *const f32, count: u64, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_store_view(store: *mut sm86t_store, name: *const c_char, part: sm86t_store_part, view: *mut sm86t_tensor) -> sm86t_status;
+    pub fn sm86t_store_describe(store: *mut sm86t_store, info: *mut sm86t_store_info) -> sm86t_status;
     pub fn sm86t_store_set_optimizer(store: *mut sm86t_store, optimizer: *const sm86t_optimizer) -> sm86t_status;
     pub fn sm86t_store_set_rate(store: *mut sm86t_store, rate: f32, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_store_update(store: *mut sm86t_store, stream: sm86t_stream) -> sm86t_status;
+    pub fn sm86t_store_measure_shard(store: *mut sm86t_store, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_store_clear_gradients(store: *mut sm86t_store, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_store_observe(store: *mut sm86t_store, report: *mut sm86t_store_report, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_store_save(store: *mut sm86t_store, path: *const c_char, stream: sm86t_stream) -> sm86t_status;
+    pub fn sm86t_store_save_shards(store: *mut sm86t_store, path: *const c_char, source: sm86t_moment_source, context: *mut c_void, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_store_load(store: *mut sm86t_store, path: *const c_char, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_graph_create(out: *mut *mut sm86t_graph, store: *mut sm86t_store) -> sm86t_status;
     pub fn sm86t_graph_free(graph: *mut sm86t_graph);
@@ -880,6 +910,7 @@ extern "C" {
     pub fn sm86t_graph_view(graph: *const sm86t_graph, value: sm86t_value, view: *mut sm86t_tensor) -> sm86t_status;
     pub fn sm86t_graph_write(graph: *mut sm86t_graph, input: sm86t_value, source: *const c_void, bytes: u64, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_graph_run(graph: *mut sm86t_graph, phases: sm86t_phase, stream: sm86t_stream) -> sm86t_status;
+    pub fn sm86t_graph_run_and_notify(graph: *mut sm86t_graph, phases: sm86t_phase, notice: sm86t_gradient_notice, context: *mut c_void, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_graph_read(graph: *mut sm86t_graph, value: sm86t_value, destination: *mut c_void, bytes: u64, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_build_plan_create(out: *mut *mut sm86t_build_plan, graph: *const sm86t_graph, options: *const sm86t_build_plan_options) -> sm86t_status;
     pub fn sm86t_build_plan_load(out: *mut *mut sm86t_build_plan, path: *const c_char) -> sm86t_status;

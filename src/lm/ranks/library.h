@@ -1,0 +1,20 @@
+/* Libraries that are opened at run time, so that nothing needs them to build or to run alone. */
+#ifndef LM_LIBRARY_H
+#define LM_LIBRARY_H
+
+#include <sm86train/status.h>
+
+/* A pointer in a struct, and the symbol whose address it takes. */
+struct lm_symbol {
+    const char *name;
+    size_t offset;
+};
+
+/* Opens `file` with these further dlopen flags, for good, and fills in the struct. */
+sm86t_status lm_library_bind(void *pointers, const char *file, int flags,
+                             const struct lm_symbol *symbols, size_t count);
+
+/* The variable's value, or NULL if it is unset or empty. */
+const char *lm_environment(const char *name);
+
+#endif
