@@ -64,3 +64,8 @@ build/bench/call: build/obj/bench/call.o | $(LIBRARIES)
 .PHONY: bench-call
 bench-call: build/bench/call
 	PYTHONPATH=bindings/python $(BENCH_PYTHON) -B bench/call.py
+
+# Two ranks beside one, and the memory that sharding saves. It needs Open MPI.
+.PHONY: bench-ranks
+bench-ranks: all
+	$(BENCH_PYTHON) -B bench/ranks.py $(BENCH_FLAGS)
