@@ -129,8 +129,10 @@ static sm86t_status parser_failure(const yaml_parser_t *parser, const struct buf
     if (parser->error == YAML_MEMORY_ERROR)
         return failure_out_of_memory();
     size_t line = parser->problem_mark.line;
-    for (size_t at = 0; parser->error == YAML_READER_ERROR && at < parser->problem_offset; at++)
-        line += at < text->size && text->data[at] == '\n'; /* the reader counts only bytes */
+    if (parser->error == YAML_READER_ERROR && text->data) { /* the reader counts only bytes */
+        for (size_t at = 0; at < parser->problem_offset && at < text->size; at++)
+            line += text->data[at] == '\n';
+    }
     return failure(SM86T_ERROR_FORMAT, "line %zu: %s", line + 1, parser->problem);
 }
 
