@@ -118,6 +118,20 @@ static void shrink_to_fit(struct gemm_tile *tile, const struct gemm_shape *shape
     tile->stages = (int)max_i64(1, min_i64(tile->stages, stages));
 }
 
+/* In a tall tile whose rows are one line of a 16-bit result, warps that lie one above another can
+ * each store whole lines. A weight's gradient is mostly f32, and a group has no registers to spare.
+ */
+static void stack_warps(struct gemm_tile *tile, const struct gemm_kernel *kernel)
+{
+    bool is_plain = kernel->gemm.layout != GEMM_TN && kernel->count == 1 &&
+                    !kernel->gemm.epilogue.needs_scratch;
+    int row_bytes = tile->columns * tile_element_bytes(kernel->formats->dtype);
+    if (is_plain && tile->rows > tile->columns && row_bytes == TILE_LINE_BYTES) {
+        tile->warps_down *= tile->warps_across;
+        tile->warps_across = 1;
+    }
+}
+
 static double workspace_bytes(const struct gemm_shape *shape, int64_t part_depth)
 {
     double bytes = 0;
@@ -201,6 +215,8 @@ struct gemm_schedule gemm_choose(const sm86t_target *target, const struct gemm_k
         schedule.tile.columns /= rights;
         if (candidate->kind == SHRINKING)
             shrink_to_fit(&schedule.tile, shape, rights);
+        else
+            stack_warps(&schedule.tile, kernel);
         for (int64_t parts = 1; parts <= most_parts(kernel, shape); parts++) {
             int64_t depth = divide_up(gemm_longest_depth(shape), parts);
             schedule.part_depth = parts > 1 ? round_up(depth, schedule.tile.depth) : 0;

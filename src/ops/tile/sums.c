@@ -5,7 +5,8 @@
 
 enum {
     SECTOR_BYTES = 32,
-    LINE_FLOATS = TILE_LINE_BYTES / sizeof(float),
+    LEAST_BANDS = 4, /* with fewer, one pass of the whole block is quicker */
+    MMA_RUN = 2,
     CHUNK_FLOATS = TILE_CHUNK_BYTES / sizeof(float)
 };
 
@@ -109,31 +110,31 @@ static void store_directly(struct kb *b, const struct tile_sums *sums, struct ti
                               run_at(b, sums, row, column));
 }
 
-/* A lane's runs of floats would cover only a sector of each line. So each warp passes a band of its
+/* A lane's runs would cover at most a sector of each line. So each warp passes a band of its
  * rows at a time through a tile of its own, and stores whole lines. */
-static struct tile band_tile(const struct tile_sums *sums)
+static struct tile band_tile(const struct tile_sums *sums, sm86t_dtype dtype)
 {
-    struct tile band = tile_for_sums(sums, SM86T_F32);
+    struct tile band = tile_for_sums(sums, dtype);
     band.rows = TILE_LANES_DOWN;
     band.columns = sums->columns.count * TILE_LANES_ACROSS;
     return band;
 }
 
-/* Sums that were gathered have one row to a lane, which is no longer at their origin. */
 static bool suits_bands(const struct tile_sums *sums, struct tile_format format,
                         struct tile_scratch scratch)
 {
-    struct tile band = band_tile(sums);
+    struct tile band = band_tile(sums, format.dtype);
     int warps = sums->rows.warps * sums->columns.warps;
-    return format.dtype == SM86T_F32 && format.access_bytes == TILE_CHUNK_BYTES &&
-           band.swizzle_bytes == SECTOR_BYTES && band.columns % LINE_FLOATS == 0 &&
-           sums->rows.run == 1 && sums->rows.count > 1 && warps * tile_bytes(band) <= scratch.bytes;
+    return format.access_bytes == TILE_CHUNK_BYTES && sums->columns.run == MMA_RUN &&
+           band.columns * tile_element_bytes(format.dtype) % TILE_LINE_BYTES == 0 &&
+           sums->rows.run == 1 && sums->rows.count >= LEAST_BANDS &&
+           warps * tile_bytes(band) <= scratch.bytes;
 }
 
 static void store_in_bands(struct kb *b, const struct tile_sums *sums, struct tile_matrix matrix,
                            struct tile_scratch scratch)
 {
-    struct tile band = band_tile(sums);
+    struct tile band = band_tile(sums, matrix.format.dtype);
     band.address = kb_madi(b, kb_warp(b), tile_bytes(band), scratch.address);
     struct tile_sums part = {tile_axis_down(b, KB_NONE, 1, band.rows, 1),
                              tile_axis_across(b, KB_NONE, 1, band.columns, sums->columns.run)};
