@@ -135,7 +135,7 @@ static const struct op_case cases[] = {
     {"layer_norm", {13, 1540}, LARGE, BIAS},
     {"layer_norm", {5, 8192}, LARGE, BIAS},
     {"rms_norm", {8300, 4}, LARGE},
-    {"layer_norm", {1, 12288}, LARGE, BIAS},
+    {"layer_norm", {1, 16384}, LARGE, BIAS},
     {"layer_norm", {6, 64}, THOROUGH, BIAS},
     {"layer_norm", {5, 37}, THOROUGH},
     {"layer_norm", {3, 1}, BIAS},

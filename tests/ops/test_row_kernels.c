@@ -38,7 +38,8 @@ static sm86emu_counters count(const char *contract, struct tensors inputs, struc
 static void layer_norm_takes_at_most_ten_instructions_an_element(void **state)
 {
     (void)state;
-    static const int widths[] = {256, 384, 512, 576, 768, 896, 1000, 1024, 2048, 4096};
+    static const int widths[] = {256,  320,  384,  512,  576,  640,  768,  896,  1000, 1024,
+                                 1280, 1600, 2048, 2560, 3584, 4096, 6656, 7168, 16384};
     for (int i = 0; i < LENGTH(widths); i++) {
         sm86t_tensor *x = noise(SM86T_F32, SHAPE(ROWS, widths[i]));
         sm86t_tensor *y = noise(SM86T_F32, SHAPE(ROWS, widths[i]));

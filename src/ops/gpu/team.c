@@ -7,17 +7,25 @@ enum {
     LEAST_BLOCK = 64,    /* small, so that a few hundred rows still reach every SM */
     SUMMING_BLOCK = 128, /* two of these fit on an SM, whatever their registers */
     USUAL_STRIP = 48,    /* at most, of a row that is kept */
-    SUMMING_STRIP = 32,  /* which leaves registers for the sums */
-    SHARED_WORDS = 4,    /* a thread's neighbouring words in shared memory: more would conflict */
-    MOST_THREADS = 256,  /* the largest block in which a thread may have every register */
-    LOOP_STRIP = 32,     /* elements in a strip of a row that is too wide to keep */
-    LINE_ELEMENTS = 32,  /* a cache line of f32 */
-    LINE_PACKS = 8       /* a cache line of the widest accesses */
+    WIDE_PACK = 4,
+    SUMMING_STRIP = 32, /* which leaves registers for the sums */
+    SHARED_WORDS = 4,   /* a thread's neighbouring words in shared memory: more would conflict */
+    MOST_THREADS = 256, /* the largest block in which a thread may have every register */
+    LOOP_STRIP = 32,    /* elements in a strip of a row that is too wide to keep */
+    LINE_ELEMENTS = 32, /* a cache line of f32 */
+    LINE_PACKS = 8      /* a cache line of the widest accesses */
 };
 
-static bool is_kept(int64_t width)
+/* Narrow accesses take a register for each element, even a 16-bit one, and so leave no room. */
+static int longest_strip(const struct gpu_team_spec *spec)
 {
-    return width <= MOST_THREADS * USUAL_STRIP;
+    bool is_wide = gpu_pack(&spec->operands, spec->width) >= WIDE_PACK;
+    return spec->has_long_strips && is_wide ? GPU_STRIP_MOST : USUAL_STRIP;
+}
+
+static bool is_kept(const struct gpu_team_spec *spec)
+{
+    return spec->width <= MOST_THREADS * longest_strip(spec);
 }
 
 /* The fewest threads that can hold the row, since each costs a fixed number of instructions; but
@@ -33,11 +41,12 @@ static int team_threads(const struct gpu_team_spec *spec)
     /* Sums take registers, so a team that has them spreads out as long as it needs no barrier. */
     if (spec->sums_columns && threads < KB_WARP && threads * strip / 2 < spec->width)
         threads *= 2;
-    /* Where half the team would idle through a last pack, that half alone can take the whole row.
-     */
+    /* Half as many take longer strips if that saves a warp's share of the barriers and sums, or if
+     * the other half would idle through a last pack. */
     int64_t half_team = threads / 2 * pack;
-    if (spec->holds_one_row && half_team >= line && spec->width % (2 * half_team) == half_team &&
-        spec->width <= threads / 2 * GPU_STRIP_MOST)
+    bool is_worth_it = threads > KB_WARP || spec->width % (threads * pack) == half_team;
+    if (spec->has_long_strips && half_team >= line && is_worth_it &&
+        spec->width <= threads / 2 * longest_strip(spec))
         threads /= 2;
     return threads;
 }
@@ -49,7 +58,7 @@ int gpu_teams_per_block(const struct gpu_team_spec *spec)
 
 int gpu_team_passes(const struct gpu_team_spec *spec, int sweeps)
 {
-    return is_kept(spec->width) ? 1 : sweeps;
+    return is_kept(spec) ? 1 : sweeps;
 }
 
 void gpu_bind_teams(struct gpu_arguments *arguments, const void *spec,
@@ -83,7 +92,7 @@ struct gpu_team gpu_declare_teams(struct kb *b, const struct gpu_team_spec *spec
                                   struct gpu_tensor *tensors)
 {
     struct gpu_team team = {spec->width, gpu_pack(&spec->operands, spec->width), team_threads(spec),
-                            gpu_teams_per_block(spec)};
+                            gpu_teams_per_block(spec), is_kept(spec)};
     kb_block_size(b, team.threads, team.per_block, 1);
     gpu_declare(b, &spec->operands, tensors);
     team.rows = kb_param_u32(b, "rows");
@@ -110,7 +119,7 @@ bool gpu_next_strip(struct gpu_sweep *sweep)
     int64_t width = sweep->team->width;
     if (sweep->in_loop)
         kb_end_for(b);
-    sweep->in_loop = sweep->done == 0 && !is_kept(width);
+    sweep->in_loop = sweep->done == 0 && !sweep->team->keeps_row;
     if (sweep->in_loop) {
         sweep->columns = sweep->team->threads * LOOP_STRIP;
         sweep->done = width - width % sweep->columns;
@@ -150,7 +159,7 @@ kb_val gpu_or_zero(const struct gpu_sweep *sweep, int i, kb_val value)
 
 static struct gpu_tensor at_strip(const struct gpu_sweep *sweep, const struct gpu_row *row)
 {
-    return is_kept(sweep->team->width) ? row->tensor : gpu_at(sweep->b, row->tensor, sweep->start);
+    return sweep->team->keeps_row ? row->tensor : gpu_at(sweep->b, row->tensor, sweep->start);
 }
 
 struct gpu_strip gpu_read(const struct gpu_sweep *sweep, struct gpu_row *row)
@@ -167,7 +176,7 @@ struct gpu_strip gpu_read(const struct gpu_sweep *sweep, struct gpu_row *row)
         for (int i = 0; i < pack; i++)
             strip.v[strip.count++] = values.v[i];
     }
-    if (is_kept(sweep->team->width))
+    if (sweep->team->keeps_row)
         row->kept = strip;
     return strip;
 }

@@ -17,15 +17,15 @@
 #include "ops/gpu/reduce.h"
 
 enum {
-    GPU_STRIP_MOST = 56
+    GPU_STRIP_MOST = 64
 };
 
 /* The spec of such a kernel, or the first member of it. */
 struct gpu_team_spec {
     struct gpu_operands operands;
     int64_t width;
-    bool sums_columns;  /* see below */
-    bool holds_one_row; /* only, so that its strips may be longer */
+    bool sums_columns;    /* see below */
+    bool has_long_strips; /* it holds so little else that they fit in registers */
 };
 
 /* Sets the grid, and passes the operands and the rows. */
@@ -37,7 +37,8 @@ struct gpu_team {
     int64_t width;
     int pack;
     int threads;
-    int per_block; /* teams */
+    int per_block;  /* teams */
+    bool keeps_row; /* in registers, so that it is read once */
     kb_val rows;
     kb_val row;
     kb_val column;  /* of the thread's first element */

@@ -228,6 +228,7 @@ static void plan_input(struct gpu_planner *planner, const struct op_problem *pro
                        const char *kernel)
 {
     struct gpu_team_spec spec = describe_rows(problem);
+    spec.has_long_strips = !problem->outputs[NORM_D_X].accumulate;
     struct gpu_launch launch = {
         emit_input_backward, gpu_bind_teams,        &spec,
         sizeof spec,         .reduction_passes = 1, .algorithm_passes = gpu_team_passes(&spec, 2)};

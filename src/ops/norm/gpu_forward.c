@@ -186,8 +186,8 @@ void norm_plan_gpu(struct gpu_planner *planner, const struct op_problem *problem
     static const char *const kernels[2][2] = {{"rms-norm-forward", "layer-norm-forward"},
                                               {"add-rms-norm-forward", "add-layer-norm-forward"}};
     bool adds = contract_output_named(problem->contract, "sum") >= 0;
-    struct spec spec = {{.width = problem->extents.width, .holds_one_row = true},
-                        norm_is_centred(problem)};
+    struct spec spec = {{.width = problem->extents.width}, norm_is_centred(problem)};
+    spec.teams.has_long_strips = !(adds && spec.is_centred); /* that one reads four rows at once */
     struct gpu_operands *operands = &spec.teams.operands;
     list_named(operands, problem, adds ? "a" : "x", GPU_ROWS);
     list_named(operands, problem, "b", GPU_ROWS);
