@@ -579,6 +579,7 @@ static const sm86t_lm_model GATE = {
     .layers = 2,
     .heads = 1,
     .kv_heads = 1,
+    .head_size = 16,
     .ffn_width = 32,
     .context = CONTEXT,
     .epsilon = 1e-6,
@@ -790,7 +791,8 @@ static void check_export(struct gate *gate)
     if (was_read)
         encode_passage(gate, tokenizer, tokens);
     sm86t_lm_model shape = gate->model.shape;
-    shape.epsilon = (float)shape.epsilon; /* as the file holds it */
+    shape.epsilon = (float)shape.epsilon;                   /* as the file holds it */
+    shape.initial_deviation = read.shape.initial_deviation; /* which it does not hold */
     print_verdict(gate, was_read && same_bits(&shape, &read.shape, sizeof shape) &&
                             same_bits(tokens, gate->tokens, sizeof tokens) &&
                             same_weights(gate->model.store, read.store));
