@@ -6,8 +6,8 @@
 
 #include <stdlib.h>
 
-/* The emulator has no reuse cache, so a stale value in one would not show in the results. Returns
- * how many sources are kept. */
+/* The back end's rule is narrower than the emulator's: the next instruction reads what is kept.
+ * Returns how many sources are kept. */
 static int check_reuse(const struct program *program)
 {
     int count = 0;

@@ -177,6 +177,29 @@ static void lanes_that_did_not_load_need_no_wait(void **state)
     assert_faults(SASS_KERNEL(lines), CUDA_ERROR_LAUNCH_FAILED, "R8 is overwritten", 2);
 }
 
+static void a_kept_source_is_not_read_after_it_changes(void **state)
+{
+    (void)state;
+    struct sass_line lines[] = {
+        {SASS(IADD3, .d = R(30), .a = R(8), .b = R(0)), .stall = 6, .stays = true, .reuse = 1},
+        {SASS(MOV, .d = R(12), .b = IMM(1))},
+        {SASS(IADD3, .d = R(31), .a = R(8), .b = R(0))},
+    };
+    assert_runs(SASS_KERNEL(lines));
+    lines[1].instruction.d.index = 8;
+    assert_faults(SASS_KERNEL(lines), CUDA_ERROR_LAUNCH_FAILED, "the reuse cache is stale: R8", 2);
+    lines[0].reuse = 2; /* the other source */
+    assert_runs(SASS_KERNEL(lines));
+
+    lines[0].reuse = 1;
+    lines[0].instruction.d.index = 8;
+    lines[1].instruction.d.index = 12;
+    assert_faults(SASS_KERNEL(lines), CUDA_ERROR_LAUNCH_FAILED, "the reuse cache is stale: R8", 2);
+    /* A read of the same bank at the same position takes its place. */
+    lines[1] = (struct sass_line){SASS(IADD3, .d = R(12), .a = R(10), .b = R(0))};
+    assert_runs(SASS_KERNEL(lines));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -184,6 +207,7 @@ int main(void)
         cmocka_unit_test(a_register_is_not_overwritten_before_its_stall_allows),
         cmocka_unit_test(barriers_take_time_to_act),
         cmocka_unit_test(stalls_hold_on_every_path),
+        cmocka_unit_test(a_kept_source_is_not_read_after_it_changes),
         cmocka_unit_test(a_result_needs_its_write_barrier),
         cmocka_unit_test(a_source_needs_either_barrier),
         cmocka_unit_test(only_some_queues_finish_in_order),

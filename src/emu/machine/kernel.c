@@ -134,6 +134,8 @@ static bool prepare(struct kernel *kernel)
         check_resources(kernel, i);
     if (is_sound(kernel) && !kernel_predecode(kernel))
         return false;
+    if (is_sound(kernel))
+        kernel_check_reuse(kernel);
     return !is_sound(kernel) || (kernel_check_stalls(kernel) && flow_find_unused_words(kernel));
 }
 

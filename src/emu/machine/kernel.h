@@ -167,6 +167,8 @@ void kernel_flag(struct kernel *kernel, size_t index, CUresult code, const char 
 /* False if memory ran out. */
 bool kernel_check_stalls(struct kernel *kernel);
 
+void kernel_check_reuse(struct kernel *kernel);
+
 /* The index that an instruction's relative target names, which may be out of range. */
 static inline int64_t kernel_target(size_t index, const struct isa_operand *target)
 {
