@@ -143,19 +143,36 @@ static bool is_visible(utf8proc_category_t category)
     return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_SO;
 }
 
-/* No word goes on from a visible character to a space, or past a line end that stands alone between
- * visible characters. */
+static bool is_letter_or_number(utf8proc_category_t category)
+{
+    return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LO) ||
+           (category >= UTF8PROC_CATEGORY_ND && category <= UTF8PROC_CATEGORY_NO);
+}
+
+/* No word goes on from a visible character to a space; from a letter or number to a line end or to
+ * punctuation; or past a line end that stands alone between visible characters. Added tokens are
+ * spelled with ASCII's punctuation, so only that of other scripts counts, which may have no spaces.
+ */
+static bool may_cut_before(const char *text, size_t at, size_t size)
+{
+    utf8proc_int32_t next;
+    if (utf8proc_iterate((const uint8_t *)text + at, size - at, &next) < 0)
+        return false; /* within a character */
+    utf8proc_category_t before = category_before(text, at);
+    utf8proc_category_t after = utf8proc_category(next);
+    if (next == ' ')
+        return is_visible(before);
+    if (text[at - 1] == '\n')
+        return at > 1 && is_visible(category_before(text, at - 1)) && is_visible(after);
+    return is_letter_or_number(before) &&
+           (next == '\n' || (next > INT8_MAX && after == UTF8PROC_CATEGORY_PO));
+}
+
 size_t lm_split_safe_end(const char *text, size_t from, size_t size)
 {
     for (size_t at = size ? size - 1 : 0; at > from; at--) {
-        if ((text[at] != ' ' && text[at] != '\n') || !is_visible(category_before(text, at)))
-            continue;
-        if (text[at] == ' ')
+        if (may_cut_before(text, at, size))
             return at;
-        utf8proc_int32_t next;
-        utf8proc_iterate((const uint8_t *)text + at + 1, size - at - 1, &next);
-        if (is_visible(utf8proc_category(next)))
-            return at + 1;
     }
     return 0;
 }
