@@ -20,6 +20,15 @@ static const struct {
     {"\xff\xfe", 2, "UTF-16LE"}, {"\xfe\xff", 2, "UTF-16BE"},
 };
 
+/* How files start that hold text, but are none. No text starts so. */
+static const struct {
+    const char *start;
+    const char *name;
+} containers[] = {
+    {"\x1f\x8b", "gzip"},  {"\x28\xb5\x2f\xfd", "zstd"}, {"\xfd\x37zXZ", "xz"},
+    {"PK\x03\x04", "zip"}, {"PAR1\x15", "Parquet"},      {"\xff\xff\xff\xff", "Arrow"},
+};
+
 size_t lm_utf8_prefix(const char *text, size_t size)
 {
     const uint8_t *bytes = (const uint8_t *)text;
@@ -52,6 +61,11 @@ static sm86t_status read_block(struct lm_text_file *file)
     return ferror(file->stream) ? cannot_read(file) : SM86T_OK;
 }
 
+static bool starts_with(const struct lm_text_file *file, const char *bytes, size_t size)
+{
+    return file->raw.size >= size && memcmp(file->raw.data, bytes, size) == 0;
+}
+
 sm86t_status lm_text_open(struct lm_text_file *file, const char *path)
 {
     *file = (struct lm_text_file){path};
@@ -60,9 +74,14 @@ sm86t_status lm_text_open(struct lm_text_file *file, const char *path)
     if (!file->stream)
         return cannot_read(file);
     LM_TRY(read_block(file));
+    for (size_t at = 0; at < COUNT_OF(containers); at++)
+        LM_DEMAND(
+            SM86T_ERROR_UNSUPPORTED,
+            !starts_with(file, containers[at].start, strlen(containers[at].start)),
+            "%s:1: this is %s, which is not supported: save what it holds as text or JSON Lines",
+            path, containers[at].name);
     for (size_t at = 0; at < COUNT_OF(marks); at++) {
-        if (file->raw.size >= marks[at].size &&
-            memcmp(file->raw.data, marks[at].bytes, marks[at].size) == 0) {
+        if (starts_with(file, marks[at].bytes, marks[at].size)) {
             lm_bytes_drop(&file->raw, marks[at].size);
             file->encoding = marks[at].encoding;
             break;

@@ -115,6 +115,52 @@ static void each_kind_of_record_teaches_its_own_part(void **state)
                   "<|im_start|>system\nNo.<|im_end|>\n" ASKED("q"), "<|im_end|>");
 }
 
+#define MARKED_CHAT                                                                                \
+    "{'conversations': [{'from': 'human', 'value': 'q', 'weight': 0.0}, "                          \
+    "{'from': 'gpt', 'value': 'r', %s}," USER("s") "," REPLY("t") "]}"
+
+static void a_reply_may_be_marked_as_not_to_learn(void **state)
+{
+    (void)state;
+    static const char *const marks[][2] = {
+        {"'weight': 0", "t<|im_end|>"},
+        {"'weight': 0.0", "t<|im_end|>"},
+        {"'train': false", "t<|im_end|>"},
+        {"'weight': 1.0", "r<|im_end|>t<|im_end|>"},
+        {"'weight': null, 'loss': true", "r<|im_end|>t<|im_end|>"}};
+    char record[256];
+    for (size_t at = 0; at < sizeof marks / sizeof marks[0]; at++) {
+        snprintf(record, sizeof record, MARKED_CHAT, marks[at][0]);
+        assert_learns(record, SYSTEM ASKED("q") "r<|im_end|>\n" ASKED("s") "t", marks[at][1]);
+    }
+    snprintf(record, sizeof record, MARKED_CHAT, "'weight': 0.5");
+    assert_refused(open_path(records(record)), SM86T_ERROR_UNSUPPORTED, "message 2 is 0.5");
+    assert_refused(open_path(records("{'system': 's', 'prompt': 'p', 'completion': 'c'}")),
+                   SM86T_ERROR_UNSUPPORTED, "needs a conversation");
+}
+
+static void other_formats_are_never_learned_as_text(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *name, *contents;
+        sm86t_status status;
+        const char *words;
+    } cases[] = {
+        {"a.txt", "{\"instruction\": \"a\"}\n", SM86T_ERROR_FORMAT, "a.txt:1: a record needs"},
+        {"a.txt", "\n{\"text\": \"a\",}\n", SM86T_ERROR_FORMAT, "a.txt:2: string or"},
+        {"a.txt", "[\n  {\n    \"text\": \"a\"}]", SM86T_ERROR_FORMAT, "a JSON array"},
+        {"a.CSV", "prompt,completion\na,b\n", SM86T_ERROR_UNSUPPORTED, "a table"},
+        {"a.jsonl.gz", "\x1f\x8b\x08", SM86T_ERROR_UNSUPPORTED, "a.jsonl.gz:1: this is gzip"},
+        {"a.parquet", "PAR1\x15\x04", SM86T_ERROR_UNSUPPORTED, "this is Parquet"},
+    };
+    for (size_t at = 0; at < sizeof cases / sizeof cases[0]; at++)
+        assert_refused(open_path(text_file(cases[at].name, cases[at].contents)), cases[at].status,
+                       cases[at].words);
+    assert_ok(open_path(text_file("a.txt", "[Enter {the king}] \"Ho!\"")));
+    assert_ok(open_path(text_file("a.txt", "{ int a; }")));
+}
+
 static void a_message_that_spells_a_marker_does_not_move_the_loss(void **state)
 {
     (void)state;
@@ -241,12 +287,12 @@ static void a_row_depends_only_on_the_seed_and_its_number(void **state)
 
 static char *random_text(size_t size)
 {
-    static const char *const pieces[] = {" a", "ab", "b",  "\n",   "\n\n",
-                                         " ",  "é",  "世", "🦙", "."};
+    static const char *const pieces[] = {" a", "ab", "b",    "\n", "\n\n", " ",
+                                         "é",  "世", "🦙", ".",  "。"};
     char *text = test_calloc(size + 8, 1);
     uint64_t seed = 1;
     for (char *end = text; end < text + size;)
-        end = stpcpy(end, pieces[random_between(&seed, 0, 9)]);
+        end = stpcpy(end, pieces[random_between(&seed, 0, 10)]);
     return text;
 }
 
@@ -320,6 +366,7 @@ static void a_fault_is_named_with_its_file_and_line(void **state)
         {"{'text': 3}", "\"text\" is 3, but must be a string"},
         {"{'text': 'a', 'text': 'b'}", "duplicate object key"},
         {"{'completion': 'a'}", "\"prompt\" is not set"},
+        {"{'system': [], 'messages': [" USER("q") "]}", "\"system\" is [], but must be a string"},
         {"{'messages': []}", "\"messages\" is []"},
         {"{'messages': [" USER("q") ", {'role': 'bot'}]}", "the role of message 2 is \"bot\""},
         {"{'messages': [{'role': 'user'}]}", "the content of message 1 is not set"},
@@ -365,10 +412,11 @@ static void memory_does_not_grow_with_the_corpus(void **state)
 {
     (void)state;
     static const char *const corpora[][2] = {{"big.txt", "to be, or not to be"},
+                                             {"unspaced.txt", "\u3000天下大势，分久必合。"},
                                              {"big.jsonl", "{\"text\": \"to be, or not\"}"}};
     assert_ok(open_path(numbered_documents()));
     long before = peak_kilobytes();
-    for (int at = 0; at < 2; at++) {
+    for (size_t at = 0; at < sizeof corpora / sizeof corpora[0]; at++) {
         int status;
         const char *path = subject_path(corpora[at][0]);
         free(run_command(&status, "yes '%s' | head -n 200000 > '%s'", corpora[at][1], path));
@@ -386,6 +434,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(memory_does_not_grow_with_the_corpus, set_up),
         cmocka_unit_test_setup(each_kind_of_record_teaches_its_own_part, set_up),
+        cmocka_unit_test_setup(a_reply_may_be_marked_as_not_to_learn, set_up),
+        cmocka_unit_test_setup(other_formats_are_never_learned_as_text, set_up),
         cmocka_unit_test_setup(a_message_that_spells_a_marker_does_not_move_the_loss, set_up),
         cmocka_unit_test_setup(the_llama_3_form_is_learned_at_the_given_date, set_up),
         cmocka_unit_test_setup(conversations_that_are_cut_short_are_counted, set_up),

@@ -7,11 +7,11 @@
 #include <strings.h>
 
 static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
-static const char *const json_endings[] = {".jsonl", ".ndjson", ".json"};
+static const char *const json_endings[] = {".jsonl", ".ndjson", ".json", NULL};
+static const char *const table_endings[] = {".csv", ".tsv", NULL};
 
 enum {
-    RECORD_FLAGS = JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY,
-    MOST_SNIFFED_BYTES = 1 << 24
+    RECORD_FLAGS = JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY
 };
 
 void lm_examples_put(struct lm_examples *examples, int32_t id)
@@ -151,31 +151,24 @@ static sm86t_status read_json_lines(struct lm_examples *examples, struct lm_text
     }
 }
 
-static bool has_json_ending(const char *path)
+static bool has_ending(const char *path, const char *const *endings)
 {
     const char *ending = strrchr(path, '.');
-    for (size_t at = 0; ending && at < COUNT_OF(json_endings); at++) {
-        if (strcasecmp(ending, json_endings[at]) == 0)
+    for (; ending && *endings; endings++) {
+        if (strcasecmp(ending, *endings) == 0)
             return true;
     }
     return false;
 }
 
-/* Records under another name, such as data.jsonl.txt or a pipe's, are still records. */
-static sm86t_status starts_with_record(struct lm_text_file *file, bool *found)
+/* Records under another name, such as data.jsonl.txt or a pipe's, are still records. So are faulty
+ * ones, and those in an array: they must be refused, and not learned as text. */
+static bool starts_as_json(const char *text)
 {
-    size_t blank = strspn(file->text.data, " \t\n");
-    *found = false;
-    if (file->text.data[blank] != '{')
-        return SM86T_OK;
-    while (!file->at_end && file->text.size < MOST_SNIFFED_BYTES &&
-           !strchr(file->text.data + blank, '\n'))
-        LM_TRY(lm_text_more(file));
-    const char *line = file->text.data + blank;
-    json_t *first = json_loadb(line, strcspn(line, "\n"), RECORD_FLAGS, NULL);
-    *found = lm_is_record(first);
-    json_decref(first);
-    return SM86T_OK;
+    text += strspn(text, " \t\n");
+    text += *text == '[';
+    text += strspn(text, " \t\n");
+    return *text == '{' && text[1 + strspn(text + 1, " \t\n")] == '"';
 }
 
 static sm86t_status read_file(struct lm_examples *examples, struct lm_text_file *file,
@@ -183,10 +176,13 @@ static sm86t_status read_file(struct lm_examples *examples, struct lm_text_file 
 {
     LM_TRY(lm_text_open(file, path));
     LM_TRY(lm_text_more(file));
-    bool is_json = has_json_ending(path);
-    if (!is_json)
-        LM_TRY(starts_with_record(file, &is_json));
-    return is_json ? read_json_lines(examples, file) : read_plain_text(examples, file);
+    if (has_ending(path, json_endings) || starts_as_json(file->text.data))
+        return read_json_lines(examples, file);
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, !has_ending(path, table_endings),
+              "%s:1: a table is not supported: save its rows as JSON Lines, or name it .txt to "
+              "learn it as plain text",
+              path);
+    return read_plain_text(examples, file);
 }
 
 sm86t_status lm_examples_read(struct lm_examples *examples)

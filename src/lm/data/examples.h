@@ -20,9 +20,6 @@ sm86t_status lm_examples_read(struct lm_examples *examples);
  * a bool for each token. */
 sm86t_status lm_record_tokenize(struct lm_examples *examples, json_t *record);
 
-/* Whether it has one of the keys that a record needs. */
-bool lm_is_record(const json_t *value);
-
 /* Appends to `ids`, unless it is LM_NO_TOKEN. */
 void lm_examples_put(struct lm_examples *examples, int32_t id);
 

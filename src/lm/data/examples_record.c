@@ -12,6 +12,9 @@ static const struct {
     {"tool", "tool"},     {"human", "user"}, {"gpt", LM_ASSISTANT},
 };
 
+/* Other trainers' keys for whether a message is learned. */
+static const char *const weight_keys[] = {LM_WEIGHT, "train", "training", "loss"};
+
 static json_t *either(const json_t *object, const char *key, const char *other_key)
 {
     json_t *value = lm_json_given(object, key);
@@ -27,12 +30,26 @@ static const char *role_spelled(const json_t *spelling)
     return NULL;
 }
 
+static sm86t_status read_weight(const json_t *message, size_t number, bool *is_learned)
+{
+    *is_learned = true;
+    for (size_t at = 0; at < COUNT_OF(weight_keys); at++) {
+        const json_t *weight = lm_json_given(message, weight_keys[at]);
+        if (!weight || lm_json_is(weight, "1") || json_is_true(weight))
+            continue;
+        LM_DEMAND(SM86T_ERROR_UNSUPPORTED, lm_json_is(weight, "0") || json_is_false(weight),
+                  "the \"%s\" of message %zu is %s, which is not supported: it must be 0 or 1",
+                  weight_keys[at], number, lm_json_quote(weight).text);
+        *is_learned = false;
+    }
+    return SM86T_OK;
+}
+
 /* Appends a copy that has a "role" and a "content", and whatever else the template may want. */
 static sm86t_status add_message(json_t **messages, json_t *given, size_t number)
 {
     const json_t *spelling = either(given, "role", "from");
     json_t *content = either(given, "content", "value");
-    const json_t *weight = lm_json_given(given, "weight");
     const char *role = role_spelled(spelling);
     LM_DEMAND(SM86T_ERROR_FORMAT, role,
               "the role of message %zu is %s, but must be system, user (or human), assistant (or "
@@ -42,10 +59,12 @@ static sm86t_status add_message(json_t **messages, json_t *given, size_t number)
               json_is_string(content) || (!content && lm_json_given(given, "tool_calls")),
               "the content of message %zu is %s, but must be a string", number,
               lm_json_quote(content).text);
-    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, !weight || json_number_value(weight) == 1,
-              "message %zu has a weight, which is not supported", number);
+    bool is_learned;
+    LM_TRY(read_weight(given, number, &is_learned));
     json_t *message = lm_json_with(json_copy(given), "role", json_string(role));
     message = lm_json_with(message, "content", content ? json_incref(content) : json_string(""));
+    if (!is_learned)
+        message = lm_json_with(message, LM_WEIGHT, json_integer(0));
     *messages = lm_json_and(*messages, message);
     return *messages ? SM86T_OK : lm_out_of_memory();
 }
@@ -68,6 +87,8 @@ static sm86t_status tokenize_messages(struct lm_examples *examples, const json_t
     json_t *tools = lm_json_given(record, "tools");
     LM_DEMAND(SM86T_ERROR_FORMAT, !tools || json_is_array(tools),
               "\"tools\" is %s, but must be a list", lm_json_quote(tools).text);
+    LM_DEMAND(SM86T_ERROR_FORMAT, !system || json_is_string(system),
+              "\"system\" is %s, but must be a string", lm_json_quote(system).text);
     if (given_key)
         LM_TRY(add_messages(messages, record, given_key));
     size_t given = json_array_size(*messages);
@@ -146,6 +167,8 @@ static sm86t_status tokenize_completion(struct lm_examples *examples, const json
 {
     if (json_is_array(json_object_get(record, "prompt")))
         return tokenize_chat(examples, record, "prompt", key);
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, !json_string_length(json_object_get(record, "system")),
+              "\"system\" needs a conversation, but this prompt is a string: give \"messages\"");
     LM_TRY(tokenize_opening(examples, record, "prompt"));
     size_t given = examples->ids.size / sizeof(int32_t);
     LM_TRY(tokenize_string(examples, record, key));
@@ -173,11 +196,6 @@ static const struct kind *kind_of(const json_t *record)
             return kind;
     }
     return NULL;
-}
-
-bool lm_is_record(const json_t *value)
-{
-    return kind_of(value) != NULL;
 }
 
 sm86t_status lm_record_tokenize(struct lm_examples *examples, json_t *record)

@@ -116,6 +116,12 @@ static bool is_reply(const json_t *message)
     return strcmp(json_string_value(json_object_get(message, "role")), LM_ASSISTANT) == 0;
 }
 
+static bool is_weightless(const json_t *message)
+{
+    const json_t *weight = json_object_get(message, LM_WEIGHT);
+    return json_is_integer(weight) && json_integer_value(weight) == 0;
+}
+
 /* The text to tokenize, and where the turns are marked in it. */
 struct rendering {
     struct lm_bytes text;
@@ -179,9 +185,10 @@ static sm86t_status tokenize_turns(const sm86t_lm_tokenizer *tokenizer, const js
                   "the chat template does not give each of the assistant's messages a turn");
         size_t begin = turn - outline;
         size_t end = marker - outline + strlen(end_of_turn);
+        bool is_learned = at >= given && !is_weightless(json_array_get(messages, at));
         LM_TRY(tokenize_part(tokenizer, text + done, begin - done, SIZE_MAX, ids, learned));
         LM_TRY(tokenize_part(tokenizer, text + begin, end - begin,
-                             at < given ? SIZE_MAX : header_size, ids, learned));
+                             is_learned ? header_size : SIZE_MAX, ids, learned));
         done = end;
     }
     return tokenize_part(tokenizer, text + done, size - done, SIZE_MAX, ids, learned);

@@ -6,6 +6,7 @@
 
 #include <sm86train/lm_text.h>
 
+#define LM_WEIGHT "weight"
 #define LM_ASSISTANT "assistant"
 
 /* A turn is: start, the role, after_role, the content, end, after_end. `start` and `end` are added
@@ -40,7 +41,8 @@ sm86t_status lm_chat_render(const struct lm_chat *chat, const struct lm_conversa
                             struct lm_bytes *out);
 
 /* Appends the ids to `ids`, and for each a bool to `learned`. It is true within the assistant's
- * turns, the end of the turn included, after the first `given` messages. */
+ * turns, the end of the turn included, after the first `given` messages, but for those whose
+ * LM_WEIGHT is the integer 0. */
 sm86t_status lm_chat_tokenize(const sm86t_lm_tokenizer *tokenizer,
                               const struct lm_conversation *conversation, size_t given,
                               struct lm_bytes *ids, struct lm_bytes *learned);
