@@ -1,6 +1,8 @@
 /* sm86train generate: continues a text, or chats. Only the model's words go to standard output. */
 #include "cli.h"
 
+#include <errno.h>
+#include <iconv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -101,6 +103,24 @@ static void add_message(struct session *session, const char *role, char *content
     session->contents[session->messages++] = content;
 }
 
+/* A reply may end within a character, or hold bytes that make none. The next turn needs text. */
+static char *without_stray_bytes(char *text)
+{
+    iconv_t checker = iconv_open("UTF-32", "UTF-8");
+    if ((intptr_t)checker == -1 || !text)
+        return text;
+    char *from = text;
+    for (size_t left = strlen(text); left;) {
+        char ignored[256];
+        char *to = ignored;
+        size_t room = sizeof ignored;
+        if (iconv(checker, &from, &left, &to, &room) == (size_t)-1 && errno != E2BIG)
+            memmove(from, from + 1, left--);
+    }
+    iconv_close(checker);
+    return text;
+}
+
 static void take_turn(struct session *session, const char *words)
 {
     add_message(session, "user", strdup(words));
@@ -111,7 +131,7 @@ static void take_turn(struct session *session, const char *words)
     int32_t *ids = cli_allocate(count, sizeof *ids);
     cli_check(sm86t_lm_encode_chat(session->tokenizer, session->roles, contents, session->messages,
                                    ids, count, &count));
-    add_message(session, "assistant", respond(session, ids, count));
+    add_message(session, "assistant", without_stray_bytes(respond(session, ids, count)));
 }
 
 static void chat_by_lines(struct session *session)

@@ -1,6 +1,7 @@
 /* sm86train train, eval and generate as programs: kills, Ctrl-C, a full disk, and their output. */
 #include "cli/programs.h"
 #include "lm/runs.h"
+#include "lm/text_folder.h"
 #include "support/test.h"
 
 #include <fcntl.h>
@@ -96,9 +97,11 @@ static int end_run(struct child child, int signal_number)
 /* The stopped run must have a checkpoint of its last step, and go on as an unbroken one does. */
 static void extend_and_compare(void)
 {
-    assert_prints("step=$(sed -n 's/.*stopped after step \\([0-9]*\\) of .*, and saved.*/\\1/p' printed) && "
-                  ENDLESS_RUN " steps=$((step + 2)) | grep \"resuming after step $step \" && "
-                  ENDLESS_RUN " steps=$((step + 2)) out=whole", "val_loss");
+    assert_prints("step=$(sed -n 's/.*stopped after step \\([0-9]*\\) of .*, and saved.*/\\1/p' "
+                  "printed) && " ENDLESS_RUN
+                  " steps=$((step + 2)) | grep \"resuming after step $step \" && " ENDLESS_RUN
+                  " steps=$((step + 2)) out=whole",
+                  "val_loss");
     assert_same_runs("out", "whole");
     free(program_output("rm -r out whole", 0));
 }
@@ -152,7 +155,8 @@ static void a_full_disk_keeps_the_last_checkpoint(void **state)
     struct child child = start_run(ENDLESS_RUN);
     await_changes(child, "state.json", 1);
     end_run(child, SIGINT);
-    assert_prints("cp -r out/checkpoint kept; ulimit -f 200; " ENDLESS_RUN " save_every=1 2>&1; [ $? = 1 ]",
+    assert_prints("cp -r out/checkpoint kept; ulimit -f 200; " ENDLESS_RUN
+                  " save_every=1 2>&1; [ $? = 1 ]",
                   ": File too large; the checkpoint of step ");
     free(program_output("diff -r out/checkpoint kept", 0));
     extend_and_compare();
@@ -184,6 +188,21 @@ static void generate_continues_what_was_learned(void **state)
     assert_program_refuses("sm86train generate unbroken a --top-p 2", 2, "--top-p is \"2\"");
 }
 
+/* Half of an untrained model's tokens are bytes that are no character alone. */
+static void a_chat_goes_on_after_a_reply_that_is_not_text(void **state)
+{
+    (void)state;
+    sm86t_lm_tokenizer *tokenizer;
+    assert_ok(text_tokenizer(&tokenizer, text_document(), CHATML_TEMPLATE));
+    sm86t_lm_tokenizer_free(tokenizer);
+    assert_prints("mkdir shape && mv tokenizer.json *.jinja shape && "
+                  "sed 's/\\(vocab_size.:\\) 256/\\1 262/' model/config.json >shape/config.json && "
+                  "sm86train train run.yaml model=shape from_scratch=true steps=1 out=chatty && "
+                  "printf 'a\\nb\\nc\\n' | sm86train generate chatty --chat -n 8 --temperature 9 "
+                  "--threads 1 >replies 2>&1 && ! iconv -f UTF-8 -t UTF-16 replies >wide 2>&1",
+                  "holds the model");
+}
+
 /* The others name published models, which the checks of `make test-interop` have. */
 static void every_recipe_is_understood(void **state)
 {
@@ -206,6 +225,7 @@ int main(void)
         cmocka_unit_test(a_full_disk_keeps_the_last_checkpoint),
         cmocka_unit_test(eval_scores_files_and_runs),
         cmocka_unit_test(generate_continues_what_was_learned),
+        cmocka_unit_test(a_chat_goes_on_after_a_reply_that_is_not_text),
         cmocka_unit_test(every_recipe_is_understood),
     };
     return cmocka_run_group_tests_name("fine-tuning", tests, set_up, NULL);
