@@ -134,6 +134,9 @@ static void a_mistake_is_told_with_its_line(void **state)
         assert_int_not_equal(run_dry(&outcome, "device=cpu threads=1"), SM86T_OK);
         assert_contains(sm86t_last_error(), mistakes[at][1]);
     }
+    run_write("it.yaml", FOUR_KEYS "device: gpu");
+    assert_int_not_equal(run_dry(&outcome, ""), SM86T_OK);
+    assert_contains(sm86t_last_error(), "it.yaml:5: unknown device");
     run_write("it.yaml", FOUR_KEYS);
     assert_refused(run_dry(&outcome, "setps=1"), SM86T_ERROR_INVALID,
                    "\"setps=1\": unknown key \"setps\": did you mean \"steps\"?");

@@ -168,8 +168,9 @@ static sm86t_status open_device(struct lm_job *job)
     struct lm_settings *settings = &job->settings;
     sm86t_device_info *info = &job->device_info;
     info->size = sizeof *info;
-    LM_TRY(lm_place_open_device(&job->place, &job->device, settings->device,
-                                (uint32_t)settings->threads));
+    sm86t_status status = lm_place_open_device(&job->place, &job->device, settings->device,
+                                               (uint32_t)settings->threads);
+    LM_TRY(settings->device ? lm_settings_blame(settings, "device", status) : status);
     LM_TRY(sm86t_device_describe(job->device, info));
     if (!settings->dtype)
         settings->dtype = lm_default_dtype(info);

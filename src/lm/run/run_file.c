@@ -189,7 +189,7 @@ static sm86t_status parse_list(json_t **list, const char *text)
         yaml_document_delete(&document);
     }
     yaml_parser_delete(&parser);
-    LM_REQUIRE(is_whole, "a list is written as [a, b]");
+    LM_REQUIRE(is_whole, "a list is written as [a, b], in UTF-8");
     return SM86T_OK;
 }
 

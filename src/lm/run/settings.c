@@ -207,6 +207,14 @@ void lm_settings_free(struct lm_settings *settings)
     *settings = (struct lm_settings){0};
 }
 
+sm86t_status lm_settings_blame(const struct lm_settings *settings, const char *key,
+                               sm86t_status status)
+{
+    const char *place = json_string_value(json_object_get(settings->places, key));
+    place = place ? place : settings->file;
+    return place ? lm_within(status, "%s", place) : status;
+}
+
 sm86t_status lm_settings_refuse(const struct lm_settings *settings, const char *key,
                                 const char *format, ...)
 {
@@ -215,9 +223,7 @@ sm86t_status lm_settings_refuse(const struct lm_settings *settings, const char *
     va_start(arguments, format);
     vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
-    const char *place = json_string_value(json_object_get(settings->places, key));
-    place = place ? place : settings->file;
-    return lm_fail(SM86T_ERROR_INVALID, "%s%s%s", place ? place : "", place ? ": " : "", reason);
+    return lm_settings_blame(settings, key, lm_fail(SM86T_ERROR_INVALID, "%s", reason));
 }
 
 static json_t *present_value(const struct lm_settings *settings, const struct lm_key *key)

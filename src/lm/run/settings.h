@@ -41,7 +41,11 @@ enum lm_on_change {
 sm86t_status lm_settings_read(struct lm_settings *settings, const sm86t_lm_run *run);
 void lm_settings_free(struct lm_settings *settings);
 
-/* Fails with SM86T_ERROR_INVALID, and a message that starts with where `key` was given. */
+/* Gives `status` back, and starts a failure's message with where `key` was given. */
+sm86t_status lm_settings_blame(const struct lm_settings *settings, const char *key,
+                               sm86t_status status);
+
+/* Fails with SM86T_ERROR_INVALID, and a message that starts so. */
 sm86t_status lm_settings_refuse(const struct lm_settings *settings, const char *key,
                                 const char *format, ...) __attribute__((format(printf, 3, 4)));
 
