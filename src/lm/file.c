@@ -264,6 +264,22 @@ sm86t_status sm86t_lm_prepare_folder(const char *path)
     return probe.error ? lm_cannot("write in", path, probe.error) : SM86T_OK;
 }
 
+sm86t_status lm_folder_check(const char *folder)
+{
+    char path[PATH_MAX];
+    struct stat facts;
+    LM_TRY(lm_path_join(path, NULL, folder));
+    char *nearest = path;
+    while (stat(nearest, &facts) != 0) {
+        if (errno != ENOENT || strcmp(nearest, ".") == 0)
+            return lm_cannot("write in", folder, errno);
+        nearest = dirname(nearest);
+    }
+    if (!S_ISDIR(facts.st_mode))
+        return lm_cannot("write in", folder, ENOTDIR);
+    return access(nearest, W_OK | X_OK) == 0 ? SM86T_OK : lm_cannot("write in", folder, errno);
+}
+
 static sm86t_status read_whole(const struct lm_input *input, uint8_t **bytes, size_t *size)
 {
     uint8_t *whole = malloc(input->size + 1);

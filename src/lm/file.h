@@ -37,6 +37,9 @@ sm86t_status lm_input_read(const struct lm_input *input, uint64_t offset, void *
                            size_t count);
 void lm_input_close(struct lm_input *input);
 
+/* Fails if the folder could not be made, or written in. It changes nothing. */
+sm86t_status lm_folder_check(const char *folder);
+
 /* Whether there is a file that holds something, and does not start with these bytes. */
 bool lm_file_is_foreign(const char *path, const char *start);
 

@@ -1,6 +1,7 @@
 /* Training runs: their steps, their checkpoints, their results and their memory. */
 #include "cli/programs.h"
 #include "lm/runs.h"
+#include "lm/text_folder.h"
 #include "support/test.h"
 
 #include <math.h>
@@ -205,7 +206,67 @@ static void out_never_replaces_a_model_that_it_did_not_write(void **state)
     assert_refused(run_train(&outcome, "out=model"), SM86T_ERROR_INVALID,
                    "model has a config.json but no checkpoint");
     assert_refused(run_train(&outcome, "out=run.yaml"), SM86T_ERROR_IO, "run.yaml");
-    shell("diff -r model other");
+    shell("diff -r model other && mkdir out && echo mine >out/loss.svg");
+    assert_refused(run_train(&outcome, ""), SM86T_ERROR_INVALID, "out has a loss.svg");
+    shell("grep -qx mine out/loss.svg");
+}
+
+static void an_adapter_is_written_whatever_the_path_of_its_base(void **state)
+{
+    (void)state;
+    shell("cp -r model caf\xe9");
+    assert_ok(run_train(&outcome, "model=caf\xe9 lora_rank=2 steps=1"));
+    assert_contains(outcome.notes, "give --base");
+    assert_ok(run_evaluate(&outcome, "base=model"));
+}
+
+static void the_result_stops_at_the_end_of_a_turn(void **state)
+{
+    (void)state;
+    sm86t_lm_tokenizer *tokenizer;
+    assert_ok(text_tokenizer(&tokenizer, text_document(), CHATML_TEMPLATE));
+    sm86t_lm_tokenizer_free(tokenizer);
+    shell("mkdir other && mv tokenizer.json *.jinja other && "
+          "sed 's/\\(vocab_size.:\\) 256/\\1 262/' model/config.json >other/config.json");
+    run_write("other/generation_config.json", "{\"eos_token_id\": 256, \"top_k\": 7}");
+    assert_ok(run_train(&outcome, "model=other from_scratch=true steps=1"));
+    json_t *written = json_load_file("out/generation_config.json", 0, NULL);
+    int text_end, turn_end, top_k;
+    assert_int_equal(
+        json_unpack(written, "{s[ii!] si}", "eos_token_id", &text_end, &turn_end, "top_k", &top_k),
+        0);
+    assert_true(text_end == END_OF_TEXT && turn_end == TURN_END && top_k == 7);
+    json_decref(written);
+}
+
+static void a_dry_run_checks_out(void **state)
+{
+    (void)state;
+    assert_refused(run_dry(&outcome, "out=run.yaml"), SM86T_ERROR_IO, "run.yaml: Not a directory");
+    assert_refused(run_dry(&outcome, "out=run.yaml/a/b"), SM86T_ERROR_IO, "Not a directory");
+    assert_ok(run_dry(&outcome, "out=out/a/b/"));
+    assert_int_not_equal(access("out", F_OK), 0);
+}
+
+static void scoring_rows_that_were_not_held_out_is_told(void **state)
+{
+    (void)state;
+    assert_ok(run_train(&outcome, "steps=1"));
+    assert_ok(run_evaluate(&outcome, ""));
+    assert_null(strstr(outcome.notes, "note:"));
+    assert_ok(run_evaluate(&outcome, "seed=1"));
+    assert_contains(outcome.notes, "may have trained on these rows");
+}
+
+static void a_stopped_run_can_be_ended_where_it_is(void **state)
+{
+    (void)state;
+    stop_at(3, "");
+    assert_ok(run_train(&outcome, "steps=3"));
+    assert_contains(outcome.notes, "out holds the model");
+    assert_ok(run_train(&outcome, ""));
+    assert_ok(run_train(&outcome, "out=other"));
+    assert_same_runs("out", "other");
 }
 
 static void gradients_that_are_never_finite_end_the_run(void **state)
@@ -235,6 +296,7 @@ static void a_dry_run_gives_advice_that_works(void **state)
     assert_int_equal(outcome.needs.free_bytes, 130ULL << 30);
     assert_true(outcome.needs.bytes > outcome.needs.free_bytes);
     assert_contains(outcome.notes, "116.06 GiB for 7788961792 trained parameters");
+    assert_contains(outcome.notes, "896.0 MiB to read and write the largest weight");
     assert_contains(outcome.notes, "with micro_batch=");
     assert_int_not_equal(access("out", F_OK), 0);
 
@@ -266,6 +328,11 @@ int main(void)
         RUN_TEST(a_damaged_or_newer_checkpoint_is_named),
         RUN_TEST(a_resolution_that_cannot_be_kept_is_told),
         RUN_TEST(out_never_replaces_a_model_that_it_did_not_write),
+        RUN_TEST(an_adapter_is_written_whatever_the_path_of_its_base),
+        RUN_TEST(the_result_stops_at_the_end_of_a_turn),
+        RUN_TEST(a_dry_run_checks_out),
+        RUN_TEST(scoring_rows_that_were_not_held_out_is_told),
+        RUN_TEST(a_stopped_run_can_be_ended_where_it_is),
         RUN_TEST(gradients_that_are_never_finite_end_the_run),
         RUN_TEST(a_dry_run_gives_advice_that_works),
     };

@@ -91,6 +91,13 @@ json_t *lm_checkpoint_identity(const struct lm_job *job)
     return lm_json_with(fixed, "data", digits_of(job->data_info.fingerprint));
 }
 
+bool lm_checkpoint_has_data_of(const struct lm_checkpoint *checkpoint, const struct lm_job *job)
+{
+    const json_t *fixed = json_object_get(checkpoint->state, "fixed");
+    const char *digits = json_string_value(json_object_get(fixed, "data"));
+    return digits && strtoull(digits, NULL, 16) == job->data_info.fingerprint;
+}
+
 static json_t *changeable_of(const struct lm_job *job)
 {
     json_t *changeable = lm_settings_record(&job->settings, LM_CHANGE_IS_NOTED);
@@ -100,10 +107,9 @@ static json_t *changeable_of(const struct lm_job *job)
 
 static sm86t_status refuse_change(const struct lm_job *job, const char *key, const char *change)
 {
-    return lm_settings_refuse(
-        &job->settings, key,
-        "%s. Undo that to resume, or to start afresh choose another out or remove %s", change,
-        job->settings.out);
+    return lm_settings_refuse(&job->settings, key,
+                              "%s. Undo that to resume, or choose another out to start afresh",
+                              change);
 }
 
 /* Takes over `present`. */
@@ -141,7 +147,7 @@ sm86t_status lm_checkpoint_check(const struct lm_checkpoint *checkpoint, const s
     if (checkpoint->step > settings->steps) {
         char change[LM_NAME_BYTES * 2];
         snprintf(change, sizeof change,
-                 "the run is now %lld steps long, but its checkpoint is at step %lld",
+                 "the run now ends at step %lld, but its checkpoint is at step %lld",
                  (long long)settings->steps, (long long)checkpoint->step);
         return refuse_change(job, settings->epochs > 0 ? "epochs" : "steps", change);
     }

@@ -26,6 +26,9 @@ sm86t_status lm_checkpoint_check(const struct lm_checkpoint *checkpoint, const s
  * may be moved. */
 json_t *lm_checkpoint_identity(const struct lm_job *job);
 
+/* Whether the job has the rows that the saved run had, and holds the same ones out. */
+bool lm_checkpoint_has_data_of(const struct lm_checkpoint *checkpoint, const struct lm_job *job);
+
 const json_t *lm_checkpoint_resolutions(const struct lm_checkpoint *checkpoint);
 
 sm86t_status lm_checkpoint_load(const struct lm_checkpoint *checkpoint, struct lm_network *network);

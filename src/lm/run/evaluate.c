@@ -5,15 +5,11 @@
 
 #include <time.h>
 
-/* Turns the job to the model that its run wrote, if it has, and gives the date that it began. */
-static sm86t_status follow_run(struct lm_job *job, int64_t *began)
+/* Turns the job to the model that its run wrote, if it has. */
+static sm86t_status follow_run(struct lm_job *job, struct lm_checkpoint *checkpoint)
 {
     struct lm_settings *settings = &job->settings;
-    struct lm_checkpoint checkpoint;
-    sm86t_status status = lm_checkpoint_find(&checkpoint, settings->out);
-    *began = checkpoint.time;
-    lm_checkpoint_free(&checkpoint);
-    LM_TRY(status);
+    LM_TRY(lm_checkpoint_find(checkpoint, settings->out));
     if (!lm_result_exists(settings->out)) {
         lm_note(job, "note: %s holds no model yet, so this is the loss before training",
                 settings->out);
@@ -26,17 +22,20 @@ static sm86t_status follow_run(struct lm_job *job, int64_t *began)
     return SM86T_OK;
 }
 
-static sm86t_status evaluate(struct lm_job *job, struct lm_network *network, sm86t_lm_score *score)
+static sm86t_status evaluate(struct lm_job *job, struct lm_checkpoint *checkpoint,
+                             struct lm_network *network, sm86t_lm_score *score)
 {
     struct lm_settings *settings = &job->settings;
     sm86t_lm_split split = settings->out ? SM86T_LM_VALIDATION : SM86T_LM_TRAINING;
-    int64_t began = time(NULL);
     if (settings->out)
-        LM_TRY(follow_run(job, &began));
+        LM_TRY(follow_run(job, checkpoint));
     else
         settings->validation = 0;
     LM_TRY(lm_job_open_model(job));
-    LM_TRY(lm_job_open_data(job, began, NULL));
+    LM_TRY(lm_job_open_data(job, checkpoint->time, NULL));
+    if (checkpoint->state && !lm_checkpoint_has_data_of(checkpoint, job))
+        lm_note(job, "note: the data, context, seed or validation is not the run's, so it may have "
+                     "trained on these rows");
     int64_t rows = job->data_info.rows[split];
     if (!rows)
         return lm_settings_refuse(settings, "validation",
@@ -54,13 +53,15 @@ sm86t_status sm86t_lm_evaluate(const sm86t_lm_run *run, sm86t_lm_score *score)
     struct lm_team alone = {.size = 1};
     struct lm_job *job;
     struct lm_network network = {0};
+    struct lm_checkpoint checkpoint = {.time = time(NULL)};
     sm86t_lm_score ours;
     sm86t_status status = lm_job_create(&job, run, &alone);
     if (status == SM86T_OK)
-        status = evaluate(job, &network, &ours);
+        status = evaluate(job, &checkpoint, &network, &ours);
     if (status == SM86T_OK)
         lm_write_struct(score, &ours, sizeof ours);
     lm_network_close(&network);
+    lm_checkpoint_free(&checkpoint);
     lm_job_free(job);
     return status;
 }

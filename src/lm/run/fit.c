@@ -19,6 +19,7 @@ static const double GIB = 1 << 30;
 
 struct usage {
     uint64_t frozen, trained, moments, arena;
+    uint64_t copy; /* of the largest weight, in f32, on its way from or to a file */
     int64_t trained_elements;
 };
 
@@ -37,7 +38,7 @@ static struct amount amount_of(uint64_t bytes)
 
 static uint64_t total_of(struct usage usage)
 {
-    return usage.frozen + usage.trained + usage.moments + usage.arena;
+    return usage.frozen + usage.trained + usage.moments + usage.arena + usage.copy;
 }
 
 static sm86t_status add_up(const struct lm_network *network, struct usage *usage)
@@ -45,10 +46,13 @@ static sm86t_status add_up(const struct lm_network *network, struct usage *usage
     sm86t_graph_info graph = SM86T_INIT(sm86t_graph_info);
     LM_TRY(sm86t_graph_describe(network->graph, &graph));
     *usage = (struct usage){.arena = graph.arena_bytes};
+    bool is_host = network->job->device_info.target->backends & SM86T_BACKEND_CPU;
     for (uint32_t at = 0; at < sm86t_store_count(network->store); at++) {
         sm86t_parameter parameter = SM86T_INIT(sm86t_parameter);
         LM_TRY(sm86t_store_at(network->store, at, &parameter));
         int64_t elements = lm_elements_of(&parameter);
+        if (is_host && elements * sizeof(float) > usage->copy)
+            usage->copy = elements * sizeof(float);
         uint64_t own_bytes = elements * sm86t_dtype_bytes(parameter.dtype);
         if (parameter.flags & SM86T_PARAMETER_FROZEN) {
             usage->frozen += own_bytes;
@@ -217,6 +221,8 @@ sm86t_status lm_fit(const struct lm_job *job, sm86t_lm_needs *needs)
             "activations",
             amount_of(usage.trained + usage.moments).text, (long long)usage.trained_elements,
             amount_of(usage.frozen).text, amount_of(usage.arena).text);
+    if (usage.copy)
+        lm_note(job, "memory: %s to read and write the largest weight", amount_of(usage.copy).text);
     if (job->team->size > 1)
         lm_note(job, "memory: that is on each rank, with %s of it for the optimizer's moments",
                 amount_of(usage.moments).text);

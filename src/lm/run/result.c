@@ -2,8 +2,13 @@
 
 #include "abi.h"
 #include "model/store_tensors.h"
+#include "text_file.h"
+#include "tokenizer/tokenizer.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+#define GENERATION_FILE "generation_config.json"
 
 enum kind {
     MODEL,
@@ -28,7 +33,7 @@ static const char *const copied_files[] = {"tokenizer.json",
                                            "chat_template.json",
                                            "vocab.json",
                                            "merges.txt",
-                                           "generation_config.json"};
+                                           GENERATION_FILE};
 
 enum {
     WEIGHTS = COUNT_OF(copied_files),
@@ -133,9 +138,34 @@ static sm86t_status write_config(struct lm_output *output, const struct lm_netwo
     char path[PATH_MAX];
     bool is_named = !job->pretrained.lora.rank && !lm_is_folder(job->settings.model);
     LM_TRY(lm_path_absolute(path, job->pretrained.folder));
-    return lm_json_write(
-        output, job->settings.out, kinds[kind].config,
-        lm_lora_config(&network->parameters.lora, is_named ? job->settings.model : path));
+    const char *base = is_named ? job->settings.model : path;
+    if (base[lm_utf8_prefix(base, strlen(base))]) {
+        lm_note(job,
+                "note: the adapter cannot name its base, whose path is not UTF-8: give --base");
+        base = "";
+    }
+    return lm_json_write(output, job->settings.out, kinds[kind].config,
+                         lm_lora_config(&network->parameters.lora, base));
+}
+
+/* A base model stops only at the end of a text, and once it has learned to chat transformers would
+ * run on past its reply. So the end of a turn is added, if it is missing. */
+static sm86t_status write_stops(struct lm_output *output, const struct lm_job *job,
+                                const char *folder)
+{
+    const sm86t_lm_tokenizer *tokenizer = job->tokenizer;
+    json_t *document;
+    LM_TRY(lm_json_read(&document, folder, GENERATION_FILE));
+    const json_t *given = json_object_get(document, "eos_token_id");
+    bool has_it =
+        json_is_integer(given) && json_integer_value(given) == tokenizer->chat.end_of_turn;
+    if (!has_it) {
+        json_t *stops = json_array();
+        for (uint32_t at = 0; at < tokenizer->stop_count; at++)
+            stops = lm_json_and(stops, json_integer(tokenizer->stops[at]));
+        document = lm_json_with(document, "eos_token_id", stops);
+    }
+    return lm_json_write(output, job->settings.out, GENERATION_FILE, document);
 }
 
 static sm86t_status copy_file(struct lm_output *output, const struct lm_job *job, const char *name)
@@ -146,6 +176,8 @@ static sm86t_status copy_file(struct lm_output *output, const struct lm_job *job
     folder = lm_file_exists(folder, name) ? folder : job->pretrained.folder;
     if (!lm_file_exists(folder, name))
         return SM86T_OK;
+    if (job->tokenizer->chat.form && strcmp(name, GENERATION_FILE) == 0)
+        return write_stops(output, job, folder);
     char path[PATH_MAX];
     uint8_t *bytes;
     size_t size;

@@ -48,9 +48,12 @@ static sm86t_status check_out(const struct trainer *trainer)
 {
     const struct lm_settings *settings = &trainer->job->settings;
     const char *held = trainer->checkpoint.state ? NULL : lm_result_conflict(settings->out);
-    if (!held && !lm_is_folder(trainer->checkpoint.folder) &&
-        lm_file_exists(settings->out, LM_LOG_FILE))
-        held = LM_LOG_FILE;
+    static const char *const early_files[] = {LM_LOG_FILE, LM_CURVE_FILE};
+    for (size_t at = 0; at < COUNT_OF(early_files) && !held; at++) {
+        if (!lm_is_folder(trainer->checkpoint.folder) &&
+            lm_file_exists(settings->out, early_files[at]))
+            held = early_files[at];
+    }
     if (held)
         return lm_settings_refuse(
             settings, "out",
@@ -114,8 +117,8 @@ static sm86t_status prepare(struct trainer *trainer, const sm86t_lm_run *run, bo
     int64_t *time = &trainer->checkpoint.time;
     LM_TRY(lm_muster(&trainer->job, run, team));
     LM_TRY(lm_agree(team, open_model(trainer)));
-    if (!is_dry)
-        LM_TRY(BY_LEADER(trainer, take_out(trainer)));
+    LM_TRY(BY_LEADER(trainer,
+                     is_dry ? lm_folder_check(trainer->job->settings.out) : take_out(trainer)));
     LM_TRY(lm_team_pass(team, LM_BROADCAST, time, sizeof *time, 0));
     LM_TRY(lm_agree(team, open_data(trainer, is_dry)));
     LM_TRY(lm_muster_check_inputs(trainer->job, &trainer->checkpoint));
