@@ -1,8 +1,8 @@
 """Times the `small` shape on two ranks of one thread beside one such rank, and weighs sharding.
 
-Every side trains on the same batches of 8 x 256. The sides take turns, and each figure is the median
-of all its steps but each run's first, from the run's log. The last side is two processes that each
-take half a batch and pass nothing: the most that these two cores allow.
+Every side trains on the same batches of 8 x 256. They take turns, and each figure is the median
+of a side's steps but each run's first, from the run's log. The last side is two processes that each
+take half a batch and pass nothing: what these two cores allow.
 
 Memory is the largest rank's peak resident size, with and without sharding, on very short rows.
 """

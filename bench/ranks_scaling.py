@@ -1,6 +1,6 @@
-"""Prints the table in docs/distributed.md: a calculation, not a measurement, of `0.5b` on many cards.
+"""Calculates how `0.5b` would scale over many cards. Nothing is measured.
 
-That page states the assumptions.
+It prints the table in docs/distributed.md, which states the assumptions.
 """
 
 PARAMETERS = 494_032_768

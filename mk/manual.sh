@@ -39,6 +39,9 @@ A file from sm86train qualify, by which each op goes to the backend that was rig
 .TP
 .B SM86TRAIN_MATMUL
 "cublaslt" sends every product to cuBLASLt, and "own" none.
+.TP
+.B SM86TRAIN_MPI, SM86TRAIN_NCCL
+The libraries through which the ranks of "mpirun -n N sm86train train" sum their gradients.
 .SH EXIT STATUS
 0 for success, 1 for a failure and 2 for a bad command line.
 .SH SEE ALSO

@@ -24,7 +24,7 @@ class Following(Runs):
         cls.train(1, "out=alone trace=trace")
 
     def test_the_ranks_count_unequal_tokens_and_the_gradients_are_clipped(self):
-        rows = [json.loads(line) for line in (self.folder / "trace/rows.jsonl").open()]
+        rows = map(json.loads, (self.folder / "trace/rows.jsonl").read_text().splitlines())
         counted = [sum(label >= 0 for label in row["labels"]) for row in rows]
         means = [
             (sum(counted[at : at + 2]) / 2, sum(counted[at + 2 : at + 5]) / 3)
@@ -70,7 +70,7 @@ class Following(Runs):
         self.assertEqual(output.count("10 gradients in a row were not finite"), 1)
 
     def test_ranks_share_the_cores(self):
-        """mpirun would leave each of two on one core, which would not show on a host with two."""
+        # A lone rank shows that mpirun's binding is undone, even on a host with two cores.
         outputs = [
             self.run_words([*launcher, PROGRAM, "train", "run.yaml", "out=dry", "--dry-run"])
             for launcher in ([], [*MPIRUN, "-n", "1"], [*MPIRUN, "-n", "2"])
