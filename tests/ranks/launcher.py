@@ -98,6 +98,17 @@ class Runs(unittest.TestCase):
         command = MPIRUN + AT_ONCE + command if ranks > 1 else command[2:]
         return cls.run_words(command, status, **variables)
 
+    def compiles_with(self, header, old, new, command):
+        """Whether a check of one of our headers passes once this edit is made to it."""
+        text = (ROOT / "src/lm/ranks" / header).read_text()
+        self.assertIn(old, text)
+        (self.folder / header).write_text(text.replace(old, new))
+        words = [*command, "-x", "c", "-I.", "-c", "-o", "checks.o"]
+        words.append(str(ROOT / "tests/ranks" / header.replace("api.h", "declarations.inc")))
+        done = subprocess.run(words, cwd=self.folder, capture_output=True, text=True)
+        self.assertTrue(done.returncode == 0 or "differs" in done.stderr, done.stderr)
+        return done.returncode == 0
+
     def log(self, out):
         lines = (self.folder / out / "log.jsonl").read_text().split("\n")[:-1]
         return [json.loads(line) for line in lines]

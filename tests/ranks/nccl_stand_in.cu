@@ -6,7 +6,8 @@
  * Where the real library would hang or corrupt memory, this prints the rule and ends the process.
  *
  * STAND_IN_MODE=launches prints how many kernels came before each call. STAND_IN_MODE=lost makes
- * the communicator report an error after the first step, and STAND_IN_MODE=init refuses rank 1. */
+ * the communicator report an error after the first step, and STAND_IN_MODE=init refuses rank 1.
+ * STAND_IN_MODE=cards holds each rank to the card of its own number. */
 #include <cuda.h>
 #include <nccl.h>
 #include <sm86train/emu.h>
@@ -117,6 +118,8 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int ranks, ncclUniqueId id, int 
     RULE(id.internal[NCCL_UNIQUE_ID_BYTES - 1] == 1);
     only = (struct ncclComm){.rank = rank, .ranks = ranks};
     RULE(cuCtxGetCurrent(&only.context) == CUDA_SUCCESS && only.context);
+    CUdevice card;
+    RULE(cuCtxGetDevice(&card) == CUDA_SUCCESS && (card == rank || !is_mode("cards")));
     int file = open(id.internal, O_RDWR);
     only.meeting = mmap(NULL, sizeof(struct meeting), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     RULE(only.meeting != MAP_FAILED && close(file) == 0);

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 sys.dont_write_bytecode = True
-from launcher import AT_ONCE, MPIRUN, PATIENCE, PROGRAM, ROOT, Runs, rank_words
+from launcher import AT_ONCE, MPIRUN, PATIENCE, PROGRAM, Runs, rank_words
 
 # Its steps are the same however many it has, so it can be left running.
 ENDLESS = "schedule=constant warmup=0 eval_every=0 lr=1e-4 save_every=5"
@@ -185,14 +185,7 @@ class Ending(Runs):
 
 class Declarations(Runs):
     def passes_with(self, old, new):
-        text = (ROOT / "src/lm/ranks/mpi_api.h").read_text()
-        self.assertIn(old, text)
-        (self.folder / "mpi_api.h").write_text(text.replace(old, new))
-        checks = str(ROOT / "tests/ranks/mpi_declarations.inc")
-        command = ["mpicc", "-x", "c", "-fsyntax-only", f"-I{self.folder}", checks]
-        done = subprocess.run(command, capture_output=True, text=True)
-        self.assertTrue(done.returncode == 0 or "differs" in done.stderr, done.stderr)
-        return done.returncode == 0
+        return self.compiles_with("mpi_api.h", old, new, ["mpicc"])
 
     def test_they_agree_with_the_header_and_a_wrong_one_would_not(self):
         self.assertTrue(self.passes_with("", ""))

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 import unittest
 
@@ -11,7 +10,7 @@ sys.dont_write_bytecode = True
 from launcher import ROOT, TOOLS, Runs, require
 
 NVCC = shutil.which("nvcc", path=f"{TOOLS}/cuda/bin:{os.environ['PATH']}:/usr/local/cuda/bin")
-COMPILE = [NVCC, "-x", "c", f"-I{TOOLS}/nccl/include"]
+COMPILE = [NVCC, f"-I{TOOLS}/nccl/include"]
 TABLES = (ROOT / "src/lm/ranks/nccl_api.h").read_text()
 SHORT = "device=emu steps=4 eval_rows=3"
 
@@ -25,8 +24,8 @@ class StandIn(Runs):
     @classmethod
     def setUpClass(cls):
         super().setUpClass()
-        cls.stand_in = cls.folder / "libnccl.so"
-        options = f"-O2 -shared --cudart none -Xcompiler -fPIC,-Wall,-Werror -o {cls.stand_in}"
+        cls.stand_in = cls.folder / "libnccl.so.2"
+        options = f"-x c -O2 -shared --cudart none -Xcompiler -fPIC,-Wall,-Werror -o {cls.stand_in}"
         linking = [f"-L{ROOT}/lib", "-lsm86emu", "-Xlinker", f"-rpath,{ROOT}/lib"]
         source = [f"-I{ROOT}/include", str(ROOT / "tests/ranks/nccl_stand_in.cu")]
         cls.run_words([*COMPILE, *options.split(), *source, *linking])
@@ -51,6 +50,16 @@ class StandIn(Runs):
         self.assertIn("MPI through the host", self.train(2, f"{SHORT} {words} out=by-host"))
         self.assert_same_bits("by-nccl", "by-host")
 
+    def test_each_rank_takes_a_card_of_its_own(self):
+        # The emulator poses as a driver with two cards, and NCCL is found by its own name.
+        (self.folder / "libcuda.so.1").symlink_to(ROOT / "lib/libsm86emu.so.1")
+        host = {"LD_LIBRARY_PATH": self.folder, "SM86EMU_DEVICES": 2, "SM86TRAIN_MATMUL": "own"}
+        words = "steps=1 validation=0 out=cards device="
+        self.assertIn("has 3 ranks but 2 GPUs", self.train(3, f"{words}auto", 1, **host))
+        self.assertIn("it has cuda:1, as rank 0 does", self.train(2, f"{words}cuda:1", 1, **host))
+        output = self.train(2, f"{words}auto", STAND_IN_MODE="cards", **host)
+        self.assertIn("summing gradients with NCCL 2.", output)
+
     def test_buckets_are_summed_while_the_backward_pass_goes_on(self):
         output = self.train_two("out=counted steps=1", mode="launches")
         launches = [int(count) for count in re.findall(r"ncclAllReduce after (\d+)", output)]
@@ -68,13 +77,7 @@ class StandIn(Runs):
 
 class Declarations(Runs):
     def passes_with(self, old, new):
-        self.assertIn(old, TABLES)
-        (self.folder / "nccl_api.h").write_text(TABLES.replace(old, new))
-        checks = str(ROOT / "tests/ranks/nccl_declarations.cu")
-        command = [*COMPILE, f"-I{self.folder}", "-c", checks, "-o", str(self.folder / "checks.o")]
-        done = subprocess.run(command, capture_output=True, text=True)
-        self.assertTrue(done.returncode == 0 or "differs" in done.stderr, done.stderr)
-        return done.returncode == 0
+        return self.compiles_with("nccl_api.h", old, new, COMPILE)
 
     def test_they_agree_with_the_headers_and_a_wrong_one_would_not(self):
         self.assertTrue(self.passes_with("", ""))

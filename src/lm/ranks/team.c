@@ -89,6 +89,9 @@ static sm86t_status start_mpi(struct lm_team *team)
     int provided;
     LM_TRY(check(team, mpi.MPI_Initialized(&is_started)));
     if (!is_started) {
+        /* A binomial tree. Up to four ranks the default is a chain of 8 KiB pieces, which takes
+         * several times as long over a bucket. */
+        setenv("OMPI_MCA_coll_libnbc_ireduce_algorithm", "2", false);
         LM_TRY(check(team, mpi.MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided)));
         atexit(finalise);
     }
