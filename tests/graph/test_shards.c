@@ -224,6 +224,36 @@ static void one_bad_gradient_makes_every_shard_skip(void **state)
     shards_free(&shards);
 }
 
+static void *note_request(void *context, uint64_t bytes)
+{
+    *(uint64_t *)context = bytes;
+    return NULL;
+}
+
+static void release_nothing(void *context, void *memory)
+{
+    (void)context, (void)memory;
+}
+
+static void a_store_asks_for_only_its_share_of_the_moments(void **state)
+{
+    (void)state;
+    const uint64_t elements = 12 << 20;
+    for (uint32_t count = 1; count <= 4; count++) {
+        uint64_t asked = 0;
+        sm86t_store *store;
+        sm86t_allocator allocator = {sizeof allocator, 0, &asked, note_request, release_nothing};
+        sm86t_store_options options = {sizeof options, .allocator = &allocator,
+                                       .shard_count = count};
+        assert_ok(sm86t_store_create(&store, this_device->handle, &options));
+        assert_ok(sm86t_store_add(store, PARAMETER(.name = "w", 1, .shape = {(int64_t)elements})));
+        assert_refused(sm86t_store_set_optimizer(store, NULL), SM86T_ERROR_OUT_OF_MEMORY,
+                       "refused");
+        assert_in_range(asked - 8 * elements - 8 * elements / count, 0, 1024);
+        sm86t_store_free(store);
+    }
+}
+
 static void what_a_shard_cannot_do_is_refused(void **state)
 {
     (void)state;
@@ -254,6 +284,7 @@ int main(void)
         cmocka_unit_test(each_gradient_is_told_once_when_it_is_complete),
         cmocka_unit_test(shards_follow_a_whole_store_through_a_file_to_other_shards),
         cmocka_unit_test(one_bad_gradient_makes_every_shard_skip),
+        cmocka_unit_test(a_store_asks_for_only_its_share_of_the_moments),
         cmocka_unit_test(what_a_shard_cannot_do_is_refused),
     };
     return run_on_each_device(tests, LENGTH(tests));
