@@ -6,37 +6,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-const struct op_family *const op_families[] = {
-    &elementwise_family,
-    &matmul_family,
-    &norm_family,
-    &attention_family,
-    &rope_family,
-    &embedding_family,
-    &loss_family,
-    &update_family,
-    &select_family,
-    &head_product_family,
-    &softmax_family,
-    &reduce_family,
-    &concat_family,
-    &fused_norm_family,
-    &fused_rope_family,
-    &fused_group_family,
-    &fused_epilogue_family,
-    &head_family,
-    &rotated_attention_family,
-    &random_family,
-    &grouped_family,
-    &routing_family,
-    &route_move_family,
-    &top_k_family,
-    &row_dot_family,
-    &draw_family,
-    &sampled_logits_family,
-    &permute_family,
-    NULL,
-};
+/* clang-format off */
+#define FAMILIES(ROW) \
+    ROW(elementwise) ROW(matmul) ROW(norm) ROW(attention) ROW(rope) ROW(embedding) ROW(loss) \
+    ROW(update) ROW(select) ROW(head_product) ROW(softmax) ROW(reduce) ROW(concat) \
+    ROW(fused_norm) ROW(fused_rope) ROW(fused_group) ROW(fused_epilogue) ROW(head) \
+    ROW(rotated_attention) ROW(random) ROW(grouped) ROW(routing) ROW(route_move) ROW(top_k) \
+    ROW(row_dot) ROW(draw) ROW(sampled_logits) ROW(permute)
+
+#define DECLARE(name) extern const struct op_family name##_family;
+FAMILIES(DECLARE)
+
+#define ADDRESS(name) &name##_family,
+const struct op_family *const op_families[] = {FAMILIES(ADDRESS) NULL};
+/* clang-format on */
 
 #define BACKWARD_SUFFIX "_backward"
 

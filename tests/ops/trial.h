@@ -103,16 +103,6 @@ struct op_family {
     void (*finish_random)(struct op_case *drawn, uint64_t *seed); /* may be NULL */
 };
 
-extern const struct op_family elementwise_family, matmul_family, norm_family, attention_family,
-    rope_family, embedding_family, loss_family, update_family, select_family, head_product_family,
-    softmax_family, fused_norm_family, fused_rope_family, fused_group_family, fused_epilogue_family,
-    head_family, rotated_attention_family;
-
-extern const struct op_family random_family, grouped_family, routing_family, top_k_family,
-    row_dot_family, draw_family, sampled_logits_family, permute_family, route_move_family;
-
-extern const struct op_family reduce_family, concat_family;
-
 /* Ends with NULL. */
 extern const struct op_family *const op_families[];
 
