@@ -66,7 +66,8 @@ struct op_case part_case(struct trial *whole, const struct part *part)
     const struct op_rule *rule = rule_of(whole, part);
     const char *letters = rule_family(rule)->letters;
     struct op_case declared = {rule->contract};
-    if (rule_family(rule) != &matmul_family && rule != rule_named("add")) /* which read none */
+    if (rule_family(rule) != rule_family(rule_named("linear")) &&
+        rule != rule_named("add")) /* which read none */
         declared.attributes = whole->declared.attributes;
     declared.attributes.activation = 0;
     for (int operand = 0; operand < rule_operand_count(rule); operand++) {
