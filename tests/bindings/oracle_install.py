@@ -1,14 +1,13 @@
 """Each way in trains a model, after the checkout that it was installed from is gone."""
 
 import re
-import shutil
 import sys
 import tempfile
 import unittest
 from pathlib import Path
 
 sys.dont_write_bytecode = True
-from outside import ROOT, last_number, require, run
+from outside import ROOT, copy_checkout, last_number, require, run
 
 CMAKE_LISTS = """cmake_minimum_required(VERSION 3.16)
 project(user CXX)
@@ -26,14 +25,6 @@ print(len(os.listdir("/proc/self/task")), "libcuda" in maps, "libsm86emu" in map
 """
 
 
-def copy_checkout(to):
-    """With its objects, so that only the build from the git URL starts afresh."""
-    left_out = shutil.ignore_patterns(".git", "build", "target", "*.so", "*.so.*")
-    shutil.copytree(ROOT, to, ignore=left_out)
-    shutil.copytree(ROOT / "build/obj/src", to / "build/obj/src")
-    run("git init -q && git add -A && git -c user.name=t -c user.email=t@t commit -qm t", to)
-
-
 class Installed(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
@@ -42,6 +33,8 @@ class Installed(unittest.TestCase):
         cls.prefix = cls.home / "prefix"
         checkout = cls.home / "checkout"
         copy_checkout(checkout)
+        commit = "git -c user.name=t -c user.email=t@t commit -qm t"
+        run(f"git init -q && git add -A && {commit}", checkout)
         run(f"make -s install dist PREFIX={cls.prefix}", checkout)
         stage = "make -s {} PREFIX=/usr DESTDIR='../a stage' >&2; find '../a stage' ! -type d"
         cls.staged = run(stage.format("install"), checkout)

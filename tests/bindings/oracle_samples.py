@@ -1,4 +1,4 @@
-"""Compiles and runs every sample of C, C++, Python and Rust in the docs."""
+"""Compiles and runs every code sample in the docs, and follows every link."""
 
 import re
 import sys
@@ -7,7 +7,7 @@ import unittest
 from pathlib import Path
 
 sys.dont_write_bytecode = True
-from outside import ROOT, require, run
+from outside import ROOT, copy_checkout, require, run
 
 LINK = f"-L{ROOT}/lib -Wl,--disable-new-dtags,-rpath,{ROOT}/lib -lsm86train-lm -lsm86train -lm"
 CHECKS = f"-Wall -Werror -I{ROOT}/include"
@@ -42,13 +42,28 @@ ROW = """#include "isa/notation.h"
 static const struct isa_form rows[] = {{ {} }};
 int main(void) {{ return rows[0].opcode != ISA_FSEL; }}
 """
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+GUIDE = ROOT / "docs/adding-an-op.md"  # whose samples are files of the tree
+
+
+def blocks_of(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.M | re.S)
 
 
 def samples():
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
-        for language, code in re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.M | re.S):
-            if language not in NOT_CODE:
+    for page in PAGES:
+        for language, code in blocks_of(page):
+            if language not in NOT_CODE and page != GUIDE:
                 yield page.name, language, code
+
+
+def prose_of(page):
+    return re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.M | re.S)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 class Samples(unittest.TestCase):
@@ -65,6 +80,27 @@ class Samples(unittest.TestCase):
                     command = f"cc -std=c11 {CHECKS} sample.c {INNER} && ./a.out"
                 (folder / f"sample.{language}").write_text(code)
                 run(command, folder)
+
+    def test_the_guide_adds_an_op(self):
+        tree = Path(self.enterContext(tempfile.TemporaryDirectory())) / "tree"
+        copy_checkout(tree)
+        *files, (_, commands) = blocks_of(GUIDE)
+        for _, code in files:
+            path = tree / code.split()[1]
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(code)
+        for rows, name in re.findall(r"Add `(.*?)` to the list in `(.*?)`", GUIDE.read_text()):
+            text = (tree / name).read_text()
+            (tree / name).write_text(text.replace("(ROW) \\", f"(ROW) {rows} \\", 1))
+        self.assertIn("OK ] sum_squares-6x24", run(commands, tree))
+
+    def test_each_link_leads_somewhere(self):
+        for page in PAGES:
+            for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page)):
+                with self.subTest(page=page.name, link=name, anchor=anchor):
+                    target = page.parent / name if name else page
+                    self.assertTrue(target.exists())
+                    self.assertTrue(not anchor or anchor in anchors_of(target))
 
 
 if __name__ == "__main__":

@@ -37,5 +37,12 @@ def run(command, folder, status=0, **variables):
     return done.stdout
 
 
+def copy_checkout(to):
+    """With its objects, so that only what changes is compiled."""
+    left_out = shutil.ignore_patterns(".git", "build", "target", "*.so", "*.so.*")
+    shutil.copytree(ROOT, to, ignore=left_out)
+    shutil.copytree(ROOT / "build/obj", to / "build/obj")
+
+
 def last_number(output):
     return float(output.split()[-1])
