@@ -16,7 +16,8 @@ ORACLE_SCRIPTS := $(sort $(shell find tests -name 'oracle_*.py'))
 INTEROP_SCRIPTS := $(sort $(shell find tests -name 'interop_*.py'))
 
 build/obj/tests/%.o: INCLUDES += -Itests
-build/test_support.a: $(call objects,$(filter-out $(UNIT_SOURCES) $(ORACLE_SOURCES),$(TEST_SOURCES)))
+build/test_support.a: $(call objects,$(filter-out $(UNIT_SOURCES) $(ORACLE_SOURCES) tests/fuzz/%, \
+                                                  $(TEST_SOURCES)))
 
 # Tests of the inner layers link the core statically; the others use the shared libraries.
 TEST_CORE = build/core.a

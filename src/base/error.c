@@ -13,6 +13,11 @@ void error_set(const char *format, ...)
     va_start(values, format);
     vsnprintf(message, sizeof message, format, values);
     va_end(values);
+    /* Names come from files, and must not break the line or reach a terminal as commands. */
+    for (char *at = message; *at; at++) {
+        if ((unsigned char)*at < ' ')
+            *at = '?';
+    }
     memcpy(last_message, message, strlen(message) + 1);
 }
 

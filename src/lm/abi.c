@@ -18,11 +18,6 @@ void lm_set_message(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    /* Names come from files, and must not break the line or reach a terminal as commands. */
-    for (char *at = line; *at; at++) {
-        if ((unsigned char)*at < ' ')
-            *at = '?';
-    }
     sm86t_set_last_error(SM86T_ERROR_INVALID, line);
 }
 
