@@ -40,10 +40,9 @@ static const sm86t_plan *plan_at(const struct subject *subject, size_t index, co
         return schedule->steps[index].plan;
     index -= schedule->count;
     *phase = "update";
-    if (update->plan && graph_has_backward(subject->graph)) {
-        if (index < STORE_STEPS)
-            return update[index].plan;
-        index -= STORE_STEPS;
+    for (int step = 0; step < STORE_STEPS && graph_has_backward(subject->graph); step++) {
+        if (update[step].plan && index-- == 0)
+            return update[step].plan;
     }
     bool accumulates = subject->graph->flags & SM86T_GRAPH_ACCUMULATE;
     return index == 0 && accumulates ? subject->store->clear.plan : NULL;
