@@ -29,9 +29,10 @@ build/lint/format: $(LINT_C) $(LINT_CXX) $(LINT_H) .clang-format
 	@$(CLANG_FORMAT) --dry-run --Werror $(filter %.c %.cpp %.h,$(if $(filter .clang-format,$?),$^,$?))
 	$(STAMP)
 
-build/lint/layers: $(filter src/% examples/% include/%,$(LINT_C) $(LINT_H)) mk/layers.awk
+build/lint/layers: $(filter src/% examples/% include/%,$(LINT_C) $(LINT_CXX) $(LINT_H)) \
+                   mk/layers.awk
 	@echo "LAYERS"
-	@awk -f mk/layers.awk $(filter %.c %.h,$^)
+	@awk -f mk/layers.awk $(filter-out %.awk,$^)
 	$(STAMP)
 
 build/lint/contracts: $(filter include/%,$(LINT_H)) mk/reference.awk
