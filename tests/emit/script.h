@@ -100,7 +100,7 @@ struct program *script_compile(const struct script *script);
 bool script_agrees(const struct script *script, const struct program *program, void *module,
                    const struct script_memory *expected);
 
-/* SM86TRAIN_RANDOM_PROGRAMS and SM86TRAIN_RANDOM_SEED, or else `usual` and 1. */
+/* SM86TRAIN_TEST_PROGRAMS and SM86TRAIN_TEST_SEED, or else `usual` and 1. */
 uint64_t script_count(uint64_t usual);
 uint64_t script_first_seed(void);
 

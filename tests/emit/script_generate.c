@@ -282,10 +282,10 @@ static uint64_t setting(const char *name, uint64_t usual)
 
 uint64_t script_count(uint64_t usual)
 {
-    return setting("SM86TRAIN_RANDOM_PROGRAMS", usual);
+    return setting("SM86TRAIN_TEST_PROGRAMS", usual);
 }
 
 uint64_t script_first_seed(void)
 {
-    return setting("SM86TRAIN_RANDOM_SEED", 1);
+    return setting("SM86TRAIN_TEST_SEED", 1);
 }
