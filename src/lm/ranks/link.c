@@ -8,6 +8,7 @@
 enum {
     MEANS_BYTES = 512,
     NCCL_MAJOR = 10000,
+    EARLY_NCCL_MAJOR = 1000, /* before 2.9 */
     NCCL_MINOR = 100
 };
 
@@ -26,8 +27,9 @@ static sm86t_status find_nccl(struct lm_link *link, const struct lm_job *job,
         return SM86T_OK;
     }
     int version = lm_nccl_version(link->nccl);
-    snprintf(means, MEANS_BYTES, "NCCL %d.%d.%d", version / NCCL_MAJOR,
-             version % NCCL_MAJOR / NCCL_MINOR, version % NCCL_MINOR);
+    int major = version < NCCL_MAJOR ? EARLY_NCCL_MAJOR : NCCL_MAJOR;
+    snprintf(means, MEANS_BYTES, "NCCL %d.%d.%d", version / major, version % major / NCCL_MINOR,
+             version % NCCL_MINOR);
     return lm_nccl_connect(link->nccl, link->team, &job->device_info);
 }
 
