@@ -53,7 +53,7 @@ static const sm86t_build_plan_options DESCRIPTION = {
 
 struct settings {
     const char *text, *device, *prompt, *resume, *save, *plan, *check_plan;
-    int64_t steps;
+    int64_t steps, threads;
 };
 
 __attribute__((format(printf, 2, 3))) static _Noreturn void die(int status, const char *format, ...)
@@ -98,11 +98,12 @@ static void arena_release(void *context, void *memory)
     (void)memory;
 }
 
-static sm86t_device *admit_device(const char *name)
+static sm86t_device *admit_device(const char *name, uint32_t threads)
 {
     sm86t_requirements requirements = {sizeof requirements, .free_memory_bytes = ARENA_BYTES,
                                        .mapped_range_end = ARENA_BYTES, .grid_x = BYTE_VALUES};
-    sm86t_device_options options = {sizeof options, .requirements = &requirements};
+    sm86t_device_options options = {sizeof options, .threads = threads,
+                                    .requirements = &requirements};
     sm86t_device_info info = SM86T_INIT(sm86t_device_info);
     sm86t_device *device;
     check(sm86t_device_open(&device, name, &options));
@@ -282,6 +283,7 @@ static void check_plan(const struct pass *p, const char *path)
 static const char HELP[] =
     "Usage: train_bigram TEXT [OPTION...]  trains on a file, holding out its last tenth\n\n"
     "  --device D         auto (the default), cpu, emu or cuda:N\n"
+    "  --threads N        for the cpu device; default: every core\n"
     "  --steps N          trains until N steps are made in all; default 250\n"
     "  --prompt WORDS     what to continue; default \"The\"\n"
     "  --save FILE        saves the parameter store at the end\n"
@@ -289,32 +291,28 @@ static const char HELP[] =
     "  --plan FILE        writes the build plan\n"
     "  --check-plan FILE  lists what differs from a build plan, and stops if anything does\n";
 
-static int64_t read_steps(const char *text)
+static int64_t read_number(const char *option, const char *text, int least, int most)
 {
     char *end;
-    long long steps = strtoll(text, &end, 10);
-    if (*end || steps < 0 || steps > INT32_MAX)
-        die(EXIT_USAGE, "--steps is \"%s\", but must be a whole number from 0 to %d", text,
-            INT32_MAX);
-    return steps;
+    long long number = strtoll(text, &end, 10);
+    if (*end || number < least || number > most)
+        die(EXIT_USAGE, "%s is \"%s\", but must be a whole number from %d to %d", option, text,
+            least, most);
+    return number;
 }
 
 static struct settings read_arguments(int argc, char **argv)
 {
     struct settings s = {.prompt = "The"};
-    const char *steps = NULL;
-    const char **values[] = {&s.device, &steps,  &s.prompt,    &s.save,
-                             &s.resume, &s.plan, &s.check_plan};
+    const char *steps = NULL, *threads = NULL;
+    const char **values[] = {&s.device, &threads,  &steps,  &s.prompt,
+                             &s.save,   &s.resume, &s.plan, &s.check_plan};
     static const struct option options[] = {
-        {"device", required_argument},
-        {"steps", required_argument},
-        {"prompt", required_argument},
-        {"save", required_argument},
-        {"resume", required_argument},
-        {"plan", required_argument},
-        {"check-plan", required_argument},
-        {"help", no_argument, NULL, 'h'},
-        {NULL},
+        {"device", required_argument},    {"threads", required_argument},
+        {"steps", required_argument},     {"prompt", required_argument},
+        {"save", required_argument},      {"resume", required_argument},
+        {"plan", required_argument},      {"check-plan", required_argument},
+        {"help", no_argument, NULL, 'h'}, {NULL},
     };
     for (int key, index = 0; (key = getopt_long(argc, argv, ":h", options, &index)) != -1;) {
         if (key == 'h') {
@@ -332,7 +330,8 @@ static struct settings read_arguments(int argc, char **argv)
     if (optind != argc - 1)
         die(EXIT_USAGE, "give one TEXT to train on: see --help");
     s.text = argv[optind];
-    s.steps = steps ? read_steps(steps) : DECAY_STEPS;
+    s.steps = steps ? read_number("--steps", steps, 0, INT32_MAX) : DECAY_STEPS;
+    s.threads = threads ? read_number("--threads", threads, 1, 1024) : 0;
     return s;
 }
 
@@ -365,7 +364,7 @@ int main(int argc, char **argv)
         die(EXIT_FAILURE, "%s has %lld bytes, and needs at least 11", settings.text,
             (long long)size);
 
-    sm86t_device *device = admit_device(settings.device);
+    sm86t_device *device = admit_device(settings.device, (uint32_t)settings.threads);
     struct arena arena = {0};
     check(sm86t_device_allocate(device, (void **)&arena.start, ARENA_BYTES));
     sm86t_store *store = create_store(device, &arena);

@@ -41,7 +41,7 @@ static const float PEAK_RATE = 3e-3F;
 
 struct settings {
     const char *text, *device, *plan, *trace;
-    int64_t steps, val_windows;
+    int64_t steps, threads, val_windows;
     sm86t_dtype dtype;
     bool learns_routes, is_unfused;
 };
@@ -377,6 +377,7 @@ static void write_plan(const struct pass *p, const char *path)
 static const char HELP[] =
     "Usage: train_routed_lm TEXT [OPTION...]  trains on a file, holding out its last tenth\n\n"
     "  --device D       auto (the default), cpu, emu or cuda:N\n"
+    "  --threads N      for the cpu device; default: every core\n"
     "  --steps N        default 2000\n"
     "  --router R       hash (the default) or learned\n"
     "  --dtype T        f32 (the default), or bf16 for the tensor cores\n"
@@ -385,13 +386,13 @@ static const char HELP[] =
     "  --plan FILE      writes the build plan\n"
     "  --trace DIR      writes the first weights, the first gradients and every loss\n";
 
-static int64_t read_number(const char *option, int least)
+static int64_t read_number(const char *option, int least, int most)
 {
     char *end;
     long long number = strtoll(optarg, &end, 10);
-    if (end == optarg || *end || number < least || number > INT32_MAX)
+    if (end == optarg || *end || number < least || number > most)
         die(EXIT_USAGE, "%s is \"%s\", but must be a whole number from %d to %d", option, optarg,
-            least, INT32_MAX);
+            least, most);
     return number;
 }
 
@@ -405,18 +406,26 @@ static bool is_second(const char *option, const char *first, const char *second)
 static struct settings read_arguments(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"device", required_argument, NULL, 'd'}, {"steps", required_argument, NULL, 's'},
-        {"router", required_argument, NULL, 'r'}, {"dtype", required_argument, NULL, 'y'},
-        {"no-fusion", no_argument, NULL, 'u'},    {"val-windows", required_argument, NULL, 'v'},
-        {"plan", required_argument, NULL, 'p'},   {"trace", required_argument, NULL, 't'},
-        {"help", no_argument, NULL, 'h'},         {NULL},
+        {"device", required_argument, NULL, 'd'},
+        {"steps", required_argument, NULL, 's'},
+        {"router", required_argument, NULL, 'r'},
+        {"dtype", required_argument, NULL, 'y'},
+        {"no-fusion", no_argument, NULL, 'u'},
+        {"val-windows", required_argument, NULL, 'v'},
+        {"plan", required_argument, NULL, 'p'},
+        {"trace", required_argument, NULL, 't'},
+        {"threads", required_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {NULL},
     };
     struct settings s = {.steps = DEFAULT_STEPS, .val_windows = INT32_MAX};
     for (int key; (key = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         if (key == 'd')
             s.device = optarg;
+        else if (key == 'j')
+            s.threads = read_number("--threads", 1, 1024);
         else if (key == 's')
-            s.steps = read_number("--steps", 0);
+            s.steps = read_number("--steps", 0, INT32_MAX);
         else if (key == 'r')
             s.learns_routes = is_second("--router", "hash", "learned");
         else if (key == 'y')
@@ -424,7 +433,7 @@ static struct settings read_arguments(int argc, char **argv)
         else if (key == 'u')
             s.is_unfused = true;
         else if (key == 'v')
-            s.val_windows = read_number("--val-windows", 1);
+            s.val_windows = read_number("--val-windows", 1, INT32_MAX);
         else if (key == 'p')
             s.plan = optarg;
         else if (key == 't')
@@ -470,7 +479,8 @@ int main(int argc, char **argv)
 
     sm86t_device *device;
     sm86t_device_info info = SM86T_INIT(sm86t_device_info);
-    check(sm86t_device_open(&device, settings.device, NULL));
+    sm86t_device_options cores = {sizeof cores, .threads = (uint32_t)settings.threads};
+    check(sm86t_device_open(&device, settings.device, &cores));
     check(sm86t_device_describe(device, &info));
     printf("device: %s (%s)\n", info.name, info.description);
 

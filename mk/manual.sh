@@ -40,6 +40,15 @@ A file from sm86train qualify, by which each op goes to the backend that was rig
 .B SM86TRAIN_MATMUL
 "cublaslt" sends every product to cuBLASLt, and "own" none.
 .TP
+.B SM86TRAIN_CUBLASLT
+The cuBLASLt library to open.
+.TP
+.B SM86TRAIN_VECTOR
+The widest instruction set for the CPU: portable, avx2, avx512 or avx512bf16.
+.TP
+.B SM86TRAIN_DUMP
+A folder for the files of each kernel, as it is emitted.
+.TP
 .B SM86TRAIN_MPI, SM86TRAIN_NCCL
 The libraries through which the ranks of "mpirun -n N sm86train train" sum their gradients.
 .SH EXIT STATUS

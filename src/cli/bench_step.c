@@ -236,13 +236,13 @@ const struct cli_command cli_bench_step = {
     .summary = "Times training steps of SHAPE: tiny, small, 135m or 0.5b.",
     .options =
         {
-            [OPTION_DEVICE] = {"device", "D", "auto (the default), cpu, emu or cuda:N"},
-            [OPTION_THREADS] = {"threads", "N", "for the cpu device; default: every core"},
+            [OPTION_DEVICE] = CLI_DEVICE_OPTION,
+            [OPTION_THREADS] = CLI_THREADS_OPTION,
             [OPTION_DTYPE] = {"dtype", "T", "f32 (the default) or bf16"},
             [OPTION_STEPS] = {"steps", "N", "how many to time; default: 3 seconds' worth"},
             [OPTION_BATCH] = {"batch", "N", "sequences in a batch; default: the shape's"},
-            [OPTION_RECOMPUTE] = {"recompute", NULL, "recomputes activations, to save memory"},
-            [OPTION_MODEL] = {"model", "CARD", "models one step on rtx3090, rtx3060 or a6000"},
+            [OPTION_RECOMPUTE] = {"recompute", NULL, "recompute activations, to save memory"},
+            [OPTION_MODEL] = {"model", "CARD", "model one step on rtx3090, rtx3060 or a6000"},
         },
     .run = run,
 };

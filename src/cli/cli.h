@@ -21,8 +21,19 @@ struct cli_option {
     const char *name;  /* without its dashes */
     const char *value; /* what help calls the value; NULL if it takes none */
     const char *help;
-    char letter; /* of its short form, such as -o; or 0 */
+    char letter;     /* of its short form, such as -o; or 0 */
+    const char *key; /* of a run, which it sets in the commands that take a run file */
 };
+
+/* Options that mean the same in every command. */
+/* clang-format off */
+#define CLI_DEVICE_OPTION {"device", "D", "auto (the default), cpu, emu or cuda:N", .key = "device"}
+#define CLI_THREADS_OPTION {"threads", "N", "for the cpu device; default: every core", .key = "threads"}
+#define CLI_DTYPE_OPTION \
+    {"dtype", "T", "f32 or bf16; default: bf16 on a card, and otherwise f32", .key = "dtype"}
+#define CLI_BASE_OPTION \
+    {"base", "DIR", "for an adapter, in place of the base that it names", .key = "base"}
+/* clang-format on */
 
 struct cli_arguments {
     const struct cli_command *command;

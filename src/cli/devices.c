@@ -5,7 +5,8 @@
 enum {
     FORMAT_VERSION = 1,
     MEBIBYTE = 1 << 20,
-    MOST_MEBIBYTES = INT32_MAX
+    GIBIBYTE = 1 << 30,
+    MOST_GIBIBYTES = 1000000
 };
 
 enum {
@@ -134,7 +135,7 @@ static void run(const struct cli_arguments *arguments)
     const char *only = arguments->values[OPTION_DEVICE];
     sm86t_requirements requirements = SM86T_INIT(sm86t_requirements);
     requirements.free_memory_bytes =
-        cli_number(arguments, OPTION_MEMORY, 0, MOST_MEBIBYTES, 0) * MEBIBYTE;
+        (uint64_t)(cli_real(arguments, OPTION_MEMORY, 0, MOST_GIBIBYTES, 0) * GIBIBYTE);
     struct document document;
     struct listing listing = {{sizeof listing.options, .requirements = &requirements}};
     if (arguments->values[OPTION_YAML]) {
@@ -161,7 +162,7 @@ const struct cli_command cli_devices = {
         {
             [OPTION_YAML] = {"yaml", NULL, "print YAML"},
             [OPTION_DEVICE] = {"device", "D", "only this one, and fail unless it is admitted"},
-            [OPTION_MEMORY] = {"memory", "MIB", "require this much free memory"},
+            [OPTION_MEMORY] = {"memory", "GIB", "require this much free memory"},
         },
     .run = run,
 };

@@ -6,10 +6,10 @@
 #include <strings.h>
 
 enum {
-    OUT,
-    TYPE,
-    MERGE,
-    BASE
+    OPTION_OUT,
+    OPTION_TYPE,
+    OPTION_MERGE,
+    OPTION_BASE
 };
 
 #define TYPES "auto (as they are saved; the default), f32, f16, bf16, q8_0 or q4_0"
@@ -26,14 +26,14 @@ static sm86t_lm_gguf_type type_named(const char *name)
 static void run(const struct cli_arguments *arguments)
 {
     const char *const *values = arguments->values;
-    const char *path = values[OUT];
+    const char *path = values[OPTION_OUT];
     if (!path)
         cli_fail(CLI_EXIT_USAGE, "export needs -o FILE.gguf: see sm86train export --help");
     sm86t_lm_gguf_options options = {
         .size = sizeof options,
-        .type = values[TYPE] ? type_named(values[TYPE]) : SM86T_LM_GGUF_AUTO,
-        .flags = values[MERGE] ? SM86T_LM_GGUF_MERGED : 0,
-        .base = values[BASE],
+        .type = values[OPTION_TYPE] ? type_named(values[OPTION_TYPE]) : SM86T_LM_GGUF_AUTO,
+        .flags = values[OPTION_MERGE] ? SM86T_LM_GGUF_MERGED : 0,
+        .base = values[OPTION_BASE],
     };
     const char *modelfile;
     cli_check(sm86t_lm_convert_to_gguf(path, arguments->operand, &options, &modelfile));
@@ -47,10 +47,11 @@ const struct cli_command cli_export = {
     .summary = "Converts a model's folder, or an adapter's, to GGUF for llama.cpp and Ollama.",
     .options =
         {
-            [OUT] = {"out", "FILE", "The GGUF file to write.", 'o'},
-            [TYPE] = {"type", "T", "Of the matrices: " TYPES "."},
-            [MERGE] = {"merge", NULL, "Adds an adapter to its base, and writes the whole model."},
-            [BASE] = {"base", "DIR", "An adapter's base, if it is not where the adapter says."},
+            [OPTION_OUT] = {"out", "FILE", "the GGUF file to write", 'o'},
+            [OPTION_TYPE] = {"type", "T", "of the matrices: " TYPES},
+            [OPTION_MERGE] = {"merge", NULL,
+                              "add an adapter to its base, and write the whole model"},
+            [OPTION_BASE] = CLI_BASE_OPTION,
         },
     .run = run,
 };

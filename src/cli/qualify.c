@@ -233,7 +233,8 @@ const struct cli_command cli_qualify = {
     .options =
         {
             [OPTION_DEVICE] = {"device", "D", "cuda:N (the default is cuda:0) or emu"},
-            [OPTION_OUT] = {"out", "FILE", "default: " CLI_EVIDENCE_FILE},
+            [OPTION_OUT] = {"out", "FILE", "the evidence to write; default: " CLI_EVIDENCE_FILE,
+                            'o'},
             [OPTION_ONLY] = {"only", "PATTERN", "only the ops whose names match, as in 'linear*'"},
             [OPTION_LEDGER] = {"ledger", NULL, "only what the ledger's obligations need"},
             [OPTION_YAML] = {"yaml", NULL, "print the evidence too, and the table on stderr"},

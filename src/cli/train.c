@@ -1,5 +1,5 @@
 /* sm86train train: runs a run file, and shows how it is going. */
-#include "cli.h"
+#include "settings.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -123,28 +123,12 @@ static bool writes_to_terminal(void)
            (strstr(target, "/dev/pts/") || strstr(target, "/dev/tty"));
 }
 
-static void run(const struct cli_arguments *arguments)
+static void train(const sm86t_lm_run *run)
 {
-    struct display display = {.is_terminal = writes_to_terminal()};
-    sm86t_lm_run run = {
-        .size = sizeof run,
-        .setting_count = arguments->more_count,
-        .file = arguments->operand,
-        .settings = arguments->more,
-        .context = &display,
-        .note = show_note,
-        .progress = show_progress,
-        .flags = SM86T_LM_JOIN_RANKS,
-    };
-    if (arguments->values[OPTION_DRY_RUN]) {
-        sm86t_lm_needs needs = SM86T_INIT(sm86t_lm_needs);
-        cli_check(sm86t_lm_dry_run(&run, &needs));
-        return;
-    }
     sm86t_lm_progress last = SM86T_INIT(sm86t_lm_progress);
     signal(SIGXFSZ, SIG_IGN); /* so that a limit on a file's size is an error, as a full disk is */
-    sm86t_status status = sm86t_lm_train(&run, &last);
-    end_line(&display);
+    sm86t_status status = sm86t_lm_train(run, &last);
+    end_line(run->context);
     if (last.rank) /* rank 0 speaks for all, and its exit status is the job's */
         return;
     cli_check(status);
@@ -157,6 +141,30 @@ static void run(const struct cli_arguments *arguments)
         printf("val_loss %.6f\n", last.validation_loss);
 }
 
+static void run(const struct cli_arguments *arguments)
+{
+    struct cli_settings settings = {0};
+    cli_settings_add_operands(&settings, arguments);
+    cli_settings_add_options(&settings, arguments);
+    struct display display = {.is_terminal = writes_to_terminal()};
+    sm86t_lm_run run = {
+        .size = sizeof run,
+        .setting_count = settings.count,
+        .file = arguments->operand,
+        .settings = (const char *const *)settings.texts,
+        .context = &display,
+        .note = show_note,
+        .progress = show_progress,
+        .flags = SM86T_LM_JOIN_RANKS,
+    };
+    sm86t_lm_needs needs = SM86T_INIT(sm86t_lm_needs);
+    if (arguments->values[OPTION_DRY_RUN])
+        cli_check(sm86t_lm_dry_run(&run, &needs));
+    else
+        train(&run);
+    cli_settings_free(&settings);
+}
+
 const struct cli_command cli_train = {
     .name = "train",
     .operand = "RUN.yaml",
@@ -166,6 +174,10 @@ const struct cli_command cli_train = {
         {
             [OPTION_DRY_RUN] = {"dry-run", NULL,
                                 "only check the run, and print the memory that it needs"},
+            CLI_BASE_OPTION,
+            CLI_DEVICE_OPTION,
+            CLI_THREADS_OPTION,
+            CLI_DTYPE_OPTION,
         },
     .run = run,
 };

@@ -208,13 +208,13 @@ static void devices_gives_each_verdict(void **state)
     (void)state;
     assert_prints("sm86train devices | grep '^[a-z]' | xargs",
                   "cuda:0: not available cpu: admitted emu: admitted\n");
-    char *output = program_output("sm86train devices --device emu --memory 99999 --yaml", 1);
+    char *output = program_output("sm86train devices --device emu --memory 99.5 --yaml", 1);
     yaml_document_t document;
     yaml_node_t *devices = child(&document, parse(&document, output), "devices");
     assert_int_equal(length_of(devices), 1);
     yaml_node_t *emu = yaml_document_get_node(&document, devices->data.sequence.items.start[0]);
     assert_string_equal(text_at(&document, emu, "admitted"), "false");
-    assert_contains(text_at(&document, emu, "refusal"), "free-memory (wanted 99999.0 MiB");
+    assert_contains(text_at(&document, emu, "refusal"), "free-memory (wanted 101888.0 MiB");
     assert_int_equal(length_of(child(&document, emu, "findings")), 12);
     yaml_document_delete(&document);
     free(output);

@@ -177,6 +177,15 @@ static void eval_scores_files_and_runs(void **state)
     assert_program_refuses("sm86train eval nowhere data.jsonl", 1, "the model nowhere is neither");
 }
 
+static void options_win_over_keys(void **state)
+{
+    (void)state;
+    static const char run[] =
+        "sm86train train run.yaml --dry-run --device cpu --threads=1 --dtype bf16 device=emu";
+    assert_prints(run, "1 thread");
+    assert_prints(run, "in bf16");
+}
+
 static void generate_continues_what_was_learned(void **state)
 {
     (void)state;
@@ -224,6 +233,7 @@ int main(void)
         cmocka_unit_test(an_interrupted_run_saves_and_keeps_others_out),
         cmocka_unit_test(a_full_disk_keeps_the_last_checkpoint),
         cmocka_unit_test(eval_scores_files_and_runs),
+        cmocka_unit_test(options_win_over_keys),
         cmocka_unit_test(generate_continues_what_was_learned),
         cmocka_unit_test(a_chat_goes_on_after_a_reply_that_is_not_text),
         cmocka_unit_test(every_recipe_is_understood),
