@@ -129,7 +129,7 @@ static double time_step(const struct trainer *trainer)
     if (trainer->setting.has_denormals)
         write_denormals(trainer->store);
     clock_gettime(CLOCK_MONOTONIC, &start);
-    check(sm86t_graph_run(trainer->graph, SM86T_STEP, NULL));
+    check(sm86t_graph_run(trainer->graph, SM86T_PHASE_ALL, NULL));
     clock_gettime(CLOCK_MONOTONIC, &end);
     return (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) / 1e9;
 }

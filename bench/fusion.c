@@ -56,7 +56,7 @@ static struct cost count_step(sm86t_device *device, sm86t_dtype dtype, sm86t_pro
     sm86t_graph *graph = compile_step(store, dtype, forbidden);
     check(sm86t_graph_describe(graph, &info));
     sm86emu_reset_counters();
-    check(sm86t_graph_run(graph, SM86T_STEP, NULL));
+    check(sm86t_graph_run(graph, SM86T_PHASE_ALL, NULL));
     check(sm86t_device_synchronize(device, NULL));
     sm86emu_read_counters(&counted);
     sm86t_graph_free(graph);

@@ -124,7 +124,7 @@ int main(int count, char **words)
     float first_loss = 0;
     for (int64_t step = 0; step < sizes[STEPS]; step++) {
         double start = now();
-        check(sm86t_graph_run(graph, SM86T_STEP, NULL));
+        check(sm86t_graph_run(graph, SM86T_PHASE_ALL, NULL));
         check(sm86t_store_observe(store, &report, NULL));
         seconds[step] = now() - start;
         first_loss = step ? first_loss : report.loss;

@@ -71,7 +71,7 @@ static double run(sm86t_device *device, const char *file, int64_t batch, int ste
         check(sm86t_graph_write(graph, x, inputs.data(), 2 * batch * sizeof(float), nullptr));
         check(sm86t_graph_write(graph, pair[1], wanted.data(), batch * sizeof(float), nullptr));
         check(sm86t_store_set_rate(store, 0.1F * step / (steps + 1), nullptr));
-        check(sm86t_graph_run(graph, step ? SM86T_STEP : SM86T_FORWARD, nullptr));
+        check(sm86t_graph_run(graph, step ? SM86T_PHASE_ALL : SM86T_PHASE_FORWARD, nullptr));
     }
     check(sm86t_graph_read(graph, pair[0], predicted.data(), batch * sizeof(float), nullptr));
     check(steps ? sm86t_store_save(store, file, nullptr) : SM86T_OK);

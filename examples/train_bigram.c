@@ -204,7 +204,7 @@ static void train(sm86t_store *store, const struct pass *p, struct text text, in
         for (int part = 0; part < STEP_BATCHES; part++) {
             draw_batch(&batch, text, step * STEP_BATCHES + part);
             write_batch(p, &batch);
-            check(sm86t_graph_run(p->graph, SM86T_FORWARD | SM86T_BACKWARD, NULL));
+            check(sm86t_graph_run(p->graph, SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD, NULL));
         }
         check(sm86t_store_set_rate(store, rate, NULL));
         check(sm86t_store_update(store, NULL));
@@ -225,7 +225,7 @@ static double evaluate(const struct pass *p, struct text text)
         }
         float sum;
         write_batch(p, &batch);
-        check(sm86t_graph_run(p->graph, SM86T_FORWARD, NULL));
+        check(sm86t_graph_run(p->graph, SM86T_PHASE_FORWARD, NULL));
         check(sm86t_graph_read(p->graph, p->loss[0], &sum, sizeof sum, NULL));
         total += sum;
     }
@@ -239,7 +239,7 @@ static void answer(sm86t_store *store, const char *prompt)
     printf("continuation: %s", prompt);
     for (int i = 0; i < ANSWER_BYTES; i++) {
         check(sm86t_graph_write(p.graph, p.bytes, &byte, sizeof byte, NULL));
-        check(sm86t_graph_run(p.graph, SM86T_FORWARD, NULL));
+        check(sm86t_graph_run(p.graph, SM86T_PHASE_FORWARD, NULL));
         check(sm86t_graph_read(p.graph, p.guesses, &byte, sizeof byte, NULL));
         printf(byte >= ' ' && byte <= '~' ? "%c" : "\\x%02x", byte);
     }

@@ -259,7 +259,7 @@ static void write_batch(const struct pass *p, const void *ids, const void *label
 static double summed_loss(const struct pass *p)
 {
     float sum;
-    check(sm86t_graph_run(p->graph, SM86T_FORWARD, NULL));
+    check(sm86t_graph_run(p->graph, SM86T_PHASE_FORWARD, NULL));
     check(sm86t_graph_read(p->graph, p->loss[0], &sum, sizeof sum, NULL));
     return sum;
 }
@@ -309,8 +309,8 @@ static sm86t_lm_export export_of(const struct model *model, const sm86t_lm_token
 
 static void save(sm86t_lm_export source, const char *folder)
 {
-    check(sm86t_lm_write_folder(folder, &source, NULL));
-    check(sm86t_lm_write_gguf(path_in(folder, "model.gguf"), &source, NULL));
+    check(sm86t_lm_save_folder(&source, folder, NULL));
+    check(sm86t_lm_save_gguf(&source, path_in(folder, "model.gguf"), NULL));
     printf("wrote a Hugging Face model and model.gguf to %s\n", folder);
 }
 
@@ -318,7 +318,7 @@ static void save(sm86t_lm_export source, const char *folder)
 
 static const sm86t_lm_model TINY = {
     .size = sizeof TINY,
-    .flags = SM86T_LM_TIED,
+    .flags = SM86T_LM_MODEL_TIED,
     .vocabulary = BYTE_VALUES,
     .width = 128,
     .layers = 4,
@@ -431,8 +431,8 @@ static void show_progress(struct progress *progress, int64_t step, int64_t steps
 static void trace_step(const struct model *model, const char *folder, int64_t step, float loss)
 {
     if (step == 1)
-        check(sm86t_lm_write_safetensors(path_in(folder, "gradients.safetensors"), model->store,
-                                         SM86T_PART_GRADIENT, NULL));
+        check(sm86t_lm_save_safetensors(model->store, SM86T_PART_GRADIENT,
+                                        path_in(folder, "gradients.safetensors"), NULL));
     const char *path = path_in(folder, "losses.txt");
     FILE *file = fopen(path, step == 1 ? "w" : "a");
     if (!file || fprintf(file, "%.9g\n", loss) < 0 || fclose(file) != 0)
@@ -456,7 +456,8 @@ static void train(const struct model *model, const struct text *text,
 
         write_windows(&pass, text, starts, BATCH);
         check(sm86t_store_set_rate(model->store, learning_rate(step, settings->steps), NULL));
-        check(sm86t_graph_run(pass.graph, SM86T_STEP, NULL)); /* forward, backward and update */
+        check(
+            sm86t_graph_run(pass.graph, SM86T_PHASE_ALL, NULL)); /* forward, backward and update */
         check(sm86t_store_observe(model->store, &report, NULL));
 
         if (settings->trace)
@@ -536,7 +537,7 @@ static void print_sample(const struct model *model, const struct text *text,
         /* Attention is causal, so what the window holds from `next` on changes nothing. */
         int64_t start = next > CONTEXT ? next - CONTEXT : 0;
         write_windows(&pass, &sample, &start, 1);
-        check(sm86t_graph_run(pass.graph, SM86T_FORWARD, NULL));
+        check(sm86t_graph_run(pass.graph, SM86T_PHASE_FORWARD, NULL));
         sample.bytes[next] = draw_byte(&pass, next - 1 - start, &random);
     }
     puts("---- sample");
@@ -574,7 +575,7 @@ static void run_training(const struct settings *settings)
 
 static const sm86t_lm_model GATE = {
     .size = sizeof GATE,
-    .flags = SM86T_LM_TIED,
+    .flags = SM86T_LM_MODEL_TIED,
     .width = 16,
     .layers = 2,
     .heads = 1,
@@ -674,7 +675,7 @@ static void check_gradients(struct gate *gate)
     create_store(&twin, gate->device, gate->settings->seed);
     struct pass probe = compile_pass(&twin, 1, gate->pass.length, TO_SCORE);
     write_batch(&probe, gate->tokens, gate->tokens + 1);
-    check(sm86t_graph_run(gate->pass.graph, SM86T_FORWARD | SM86T_BACKWARD, NULL));
+    check(sm86t_graph_run(gate->pass.graph, SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD, NULL));
 
     uint64_t random = gate->settings->seed;
     uint32_t tensors = sm86t_store_count(twin.store);
@@ -722,7 +723,7 @@ static void check_learning(struct gate *gate)
         right = count_right_predictions(gate);
         if ((loss < limit && right == length) || epochs == gate->settings->steps)
             break;
-        check(sm86t_graph_run(gate->pass.graph, SM86T_BACKWARD | SM86T_UPDATE, NULL));
+        check(sm86t_graph_run(gate->pass.graph, SM86T_PHASE_BACKWARD | SM86T_PHASE_UPDATE, NULL));
     }
     print_verdict(gate, loss < limit);
     printf("the loss falls below %g: %.4f after %lld epochs\n", limit, loss, (long long)epochs);
@@ -753,7 +754,8 @@ static int64_t encode_passage(const struct gate *gate, const sm86t_lm_tokenizer 
 {
     const char *passage = gate->settings->passage;
     uint64_t count;
-    check(sm86t_lm_encode(tokenizer, passage, strlen(passage), tokens, CONTEXT + 1, &count));
+    check(sm86t_lm_tokenizer_encode(tokenizer, passage, strlen(passage), tokens, CONTEXT + 1,
+                                    &count));
     return (int64_t)count;
 }
 
@@ -765,7 +767,7 @@ static sm86t_status write_and_read_gguf(struct gate *gate, struct model *read,
     if (gate->settings->out) {
         save(source, gate->settings->out);
         const char *saved = path_in(gate->settings->out, "model.gguf");
-        return sm86t_lm_read_gguf(saved, read->store, &read->shape, tokenizer, NULL);
+        return sm86t_lm_load_gguf(read->store, &read->shape, tokenizer, saved, NULL);
     }
     const char *parent = getenv("TMPDIR");
     char folder[PATH_MAX];
@@ -773,9 +775,9 @@ static sm86t_status write_and_read_gguf(struct gate *gate, struct model *read,
     if (!mkdtemp(folder))
         die(EXIT_FAILURE, "cannot make the folder %s: %s", folder, strerror(errno));
     const char *path = path_in(folder, "model.gguf");
-    sm86t_status status = sm86t_lm_write_gguf(path, &source, NULL);
+    sm86t_status status = sm86t_lm_save_gguf(&source, path, NULL);
     if (status == SM86T_OK)
-        status = sm86t_lm_read_gguf(path, read->store, &read->shape, tokenizer, NULL);
+        status = sm86t_lm_load_gguf(read->store, &read->shape, tokenizer, path, NULL);
     unlink(path);
     rmdir(folder);
     return status;

@@ -296,9 +296,9 @@ static const char *trace_path(const struct pass *p, const char *name)
 static void trace(const struct pass *p, int64_t step, float loss)
 {
     if (step <= 1)
-        check(sm86t_lm_write_safetensors(
-            trace_path(p, step ? "gradients.safetensors" : "weights.safetensors"), p->store,
-            step ? SM86T_PART_GRADIENT : SM86T_PART_VALUE, NULL));
+        check(sm86t_lm_save_safetensors(
+            p->store, step ? SM86T_PART_GRADIENT : SM86T_PART_VALUE,
+            trace_path(p, step ? "gradients.safetensors" : "weights.safetensors"), NULL));
     const char *path = trace_path(p, "losses.txt");
     FILE *file = fopen(path, step ? "a" : "w");
     if (!file || (step && fprintf(file, "%.9g\n", loss) < 0) || fclose(file) != 0)
@@ -336,7 +336,7 @@ static void train(const struct pass *p, struct text text)
         float done = ((float)step - 0.5F) / (float)steps;
         write_windows(p, text, starts);
         check(sm86t_store_set_rate(p->store, PEAK_RATE * fminf(20 * done, 1 - done), NULL));
-        check(sm86t_graph_run(p->graph, SM86T_STEP, NULL));
+        check(sm86t_graph_run(p->graph, SM86T_PHASE_ALL, NULL));
         if (step % 100 == 0 || step == steps || p->settings->trace)
             report(p, step);
     }
@@ -352,7 +352,7 @@ static double evaluate(const struct pass *p, struct text text)
             starts[row] = start;
         float sum;
         write_windows(p, text, starts);
-        check(sm86t_graph_run(p->graph, SM86T_FORWARD, NULL));
+        check(sm86t_graph_run(p->graph, SM86T_PHASE_FORWARD, NULL));
         check(sm86t_graph_read(p->graph, p->loss, &sum, sizeof sum, NULL));
         total += sum;
     }

@@ -41,7 +41,7 @@ typedef struct sm86t_verdict sm86t_verdict;
 
 /* How many GPUs the driver finds, admitted or not. Fails with SM86T_ERROR_NO_DEVICE, and says why,
  * if there is no working driver. */
-SM86T_API sm86t_status sm86t_device_count_gpus(uint32_t *count);
+SM86T_API sm86t_status sm86t_count_gpus(uint32_t *count);
 
 /* Judges the device that sm86t_device_open would try, and holds it until the verdict is freed. A
  * refusal is not a failure here: this fails only if there is no device to judge. */
@@ -56,7 +56,8 @@ SM86T_API void sm86t_verdict_free(sm86t_verdict *verdict);
 SM86T_API sm86t_status sm86t_verdict_check(const sm86t_verdict *verdict);
 
 /* As sm86t_device_describe. The strings and the target belong to the verdict. */
-SM86T_API sm86t_status sm86t_verdict_device(const sm86t_verdict *verdict, sm86t_device_info *info);
+SM86T_API sm86t_status sm86t_verdict_describe_device(const sm86t_verdict *verdict,
+                                                     sm86t_device_info *info);
 
 /* How many findings there are; 0 for NULL. */
 SM86T_API uint32_t sm86t_verdict_count(const sm86t_verdict *verdict);

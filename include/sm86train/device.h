@@ -61,8 +61,7 @@ typedef struct sm86t_device_options {
     uint32_t size;
     uint32_t threads; /* for the CPU device; default: the cores that this process may use */
     const sm86t_requirements *requirements; /* default: what any program needs */
-    const char
-        *evidence; /* for a GPU, a file from `sm86train qualify`; default SM86TRAIN_EVIDENCE */
+    const char *evidence; /* a file from `sm86train qualify`; default SM86TRAIN_EVIDENCE */
 } sm86t_device_options;
 
 /* The strings and the target belong to the device. */

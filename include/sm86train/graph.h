@@ -42,10 +42,10 @@ typedef struct sm86t_graph_options {
 
 typedef uint32_t sm86t_phase;
 enum {
-    SM86T_FORWARD = 1,
-    SM86T_BACKWARD = 2, /* uses up what the forward phase saved */
-    SM86T_UPDATE = 4,   /* as sm86t_store_update */
-    SM86T_STEP = 7
+    SM86T_PHASE_FORWARD = 1,
+    SM86T_PHASE_BACKWARD = 2, /* uses up what the forward phase saved */
+    SM86T_PHASE_UPDATE = 4,   /* as sm86t_store_update */
+    SM86T_PHASE_ALL = 7
 };
 
 typedef struct sm86t_graph_info {
@@ -104,9 +104,9 @@ SM86T_API sm86t_status sm86t_graph_op(sm86t_graph *graph, sm86t_value *outputs,
 SM86T_API sm86t_status sm86t_graph_reshape(sm86t_graph *graph, sm86t_value *out, sm86t_value value,
                                            const int64_t *shape, uint32_t rank);
 
-/* A view of `count` places along an axis, from `start`. */
+/* A view of `count` places along an axis, from `start`. Axis -1 is the last. */
 SM86T_API sm86t_status sm86t_graph_slice(sm86t_graph *graph, sm86t_value *out, sm86t_value value,
-                                         uint32_t axis, int64_t start, int64_t count);
+                                         int32_t axis, int64_t start, int64_t count);
 
 /* Keeps a value, so that it can be read after a run. What is neither kept nor needed for a
  * gradient is not computed. */

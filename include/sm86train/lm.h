@@ -20,19 +20,19 @@ extern "C" {
 /* All have RMSNorm, RoPE, grouped causal attention and SwiGLU. */
 typedef uint32_t sm86t_lm_family;
 enum {
-    SM86T_LM_QWEN2 = 0, /* and Qwen2.5: Q, K and V have biases */
-    SM86T_LM_QWEN3 = 1, /* each head of Q and K has an RMSNorm */
-    SM86T_LM_LLAMA = 2  /* and SmolLM2 */
+    SM86T_LM_FAMILY_QWEN2 = 0, /* and Qwen2.5: Q, K and V have biases */
+    SM86T_LM_FAMILY_QWEN3 = 1, /* each head of Q and K has an RMSNorm */
+    SM86T_LM_FAMILY_LLAMA = 2  /* and SmolLM2 */
 };
 
 enum {
-    SM86T_LM_TIED = 1 /* the embedding table also gives the logits */
+    SM86T_LM_MODEL_TIED = 1 /* the embedding table also gives the logits */
 };
 
 typedef struct sm86t_lm_model {
     uint32_t size;
     sm86t_lm_family family;
-    uint64_t flags; /* SM86T_LM_* */
+    uint64_t flags; /* SM86T_LM_MODEL_* */
     int64_t vocabulary;
     int64_t width;
     int64_t layers;
@@ -75,7 +75,7 @@ SM86T_API sm86t_status sm86t_lm_record(sm86t_graph *graph, sm86t_value *logits,
 
 typedef struct sm86t_lm_export {
     uint32_t size;
-    uint32_t reserved;  /* zero */
+    uint32_t reserved;
     sm86t_store *store; /* holds the model's weights, and nothing else */
     const sm86t_lm_model *model;
     const sm86t_lm_tokenizer *tokenizer; /* of the model's vocabulary size */
@@ -89,17 +89,17 @@ SM86T_API sm86t_status sm86t_lm_prepare_folder(const char *path);
 /* Writes a Hugging Face folder, making it if need be: config.json, model.safetensors and
  * tokenizer.json. A model of raw bytes has no tokenizer.json, so an earlier model's is removed.
  * The tokenizer must be one of bytes or of characters. */
-SM86T_API sm86t_status sm86t_lm_write_folder(const char *path, const sm86t_lm_export *source,
-                                             sm86t_stream stream);
+SM86T_API sm86t_status sm86t_lm_save_folder(const sm86t_lm_export *source, const char *path,
+                                            sm86t_stream stream);
 
 /* Writes a GGUF file, with its tokenizer, that llama.cpp runs. */
-SM86T_API sm86t_status sm86t_lm_write_gguf(const char *path, const sm86t_lm_export *source,
-                                           sm86t_stream stream);
+SM86T_API sm86t_status sm86t_lm_save_gguf(const sm86t_lm_export *source, const char *path,
+                                          sm86t_stream stream);
 
 /* Writes one part of every parameter of any store, such as the gradients, as safetensors. A frozen
  * parameter has only a value, and a second name for a tied one is left out. */
-SM86T_API sm86t_status sm86t_lm_write_safetensors(const char *path, sm86t_store *store,
-                                                  sm86t_store_part part, sm86t_stream stream);
+SM86T_API sm86t_status sm86t_lm_save_safetensors(sm86t_store *store, sm86t_store_part part,
+                                                 const char *path, sm86t_stream stream);
 
 /* The type of a GGUF file's matrices. Norms and biases stay in f32, and a matrix whose rows do not
  * divide into blocks of 32 is written in f16 rather than quantized. */
@@ -117,15 +117,15 @@ enum {
 SM86T_API const char *sm86t_lm_gguf_type_name(sm86t_lm_gguf_type type);
 
 enum {
-    SM86T_LM_GGUF_MERGED = 1 /* an adapter is added to its base, and written as a whole model */
+    SM86T_LM_CONVERT_MERGE = 1 /* an adapter is added to its base, and written as a whole model */
 };
 
-typedef struct sm86t_lm_gguf_options {
+typedef struct sm86t_lm_convert_options {
     uint32_t size;
     sm86t_lm_gguf_type type;
-    uint64_t flags;   /* SM86T_LM_GGUF_* */
+    uint64_t flags;   /* SM86T_LM_CONVERT_* */
     const char *base; /* an adapter's model; default: the one that it names */
-} sm86t_lm_gguf_options;
+} sm86t_lm_convert_options;
 
 /* Converts a Hugging Face folder to a GGUF file with its tokenizer, stop tokens and chat template,
  * or a PEFT adapter to a GGUF adapter. It holds one tensor at a time, and replaces no file of
@@ -133,15 +133,15 @@ typedef struct sm86t_lm_gguf_options {
  *
  * Unless `modelfile` is NULL, it also writes a Modelfile for Ollama beside the file, and gives its
  * name, which is static: "Modelfile", or another if a user's own file has that one. */
-SM86T_API sm86t_status sm86t_lm_convert_to_gguf(const char *path, const char *folder,
-                                                const sm86t_lm_gguf_options *options,
-                                                const char **modelfile);
+SM86T_API sm86t_status sm86t_lm_convert(const char *folder, const char *path,
+                                        const sm86t_lm_convert_options *options,
+                                        const char **modelfile);
 
 /* Reads a GGUF file of f32 tensors, with a tokenizer of bytes or characters, into an empty store.
  * The whole file is checked first, so only a lack of memory or a device fault can leave the store
  * part-filled. Fails with SM86T_ERROR_FORMAT if the file is damaged, or SM86T_ERROR_UNSUPPORTED. */
-SM86T_API sm86t_status sm86t_lm_read_gguf(const char *path, sm86t_store *store,
-                                          sm86t_lm_model *model, sm86t_lm_tokenizer **tokenizer,
+SM86T_API sm86t_status sm86t_lm_load_gguf(sm86t_store *store, sm86t_lm_model *model,
+                                          sm86t_lm_tokenizer **tokenizer, const char *path,
                                           sm86t_stream stream);
 
 #ifdef __cplusplus

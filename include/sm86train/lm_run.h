@@ -14,13 +14,13 @@ extern "C" {
 /* Runs. */
 
 enum {
-    SM86T_LM_STEPPED = 1,  /* a step was just taken, which the fields from `tokens` on describe */
-    SM86T_LM_VALIDATED = 2 /* `validation_loss` is that of this step's weights */
+    SM86T_LM_PROGRESS_STEPPED = 1,  /* a step was just taken: see the fields from `tokens` on */
+    SM86T_LM_PROGRESS_VALIDATED = 2 /* `validation_loss` is that of this step's weights */
 };
 
 typedef struct sm86t_lm_progress {
     uint32_t size;
-    uint32_t flags; /* SM86T_LM_STEPPED and SM86T_LM_VALIDATED */
+    uint32_t flags; /* SM86T_LM_PROGRESS_* */
     int64_t step;   /* how many are done */
     int64_t steps;  /* of the whole run */
     double epoch;
@@ -39,7 +39,7 @@ enum {
     /* If mpirun started several processes, they train as one, and each must make the same call. It
      * opens Open MPI, starts it unless the caller has, and undoes its default binding to one core.
      * Only rank 0 has notes, and all stop if one asks to. docs/distributed.md has the rest. */
-    SM86T_LM_JOIN_RANKS = 1
+    SM86T_LM_RUN_JOIN_RANKS = 1
 };
 
 /* Both callbacks may be NULL. They are called on the caller's thread. */
@@ -54,7 +54,7 @@ typedef struct sm86t_lm_run {
     /* Once when training is about to begin, and then after each step and each validation. Anything
      * but 0 makes the run save a checkpoint and return. */
     uint32_t (*progress)(void *context, const sm86t_lm_progress *progress);
-    uint64_t flags; /* SM86T_LM_JOIN_RANKS; evaluating ignores it */
+    uint64_t flags; /* SM86T_LM_RUN_JOIN_RANKS; evaluating ignores it */
 } sm86t_lm_run;
 
 /* Trains, going on from the checkpoint in the run's `out` if there is one, and at the last step

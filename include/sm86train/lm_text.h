@@ -3,7 +3,7 @@
 #ifndef SM86TRAIN_LM_TEXT_H
 #define SM86TRAIN_LM_TEXT_H
 
-#include <sm86train/status.h>
+#include <sm86train/ops.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -28,7 +28,7 @@ SM86T_API sm86t_status sm86t_lm_tokenizer_of_characters(sm86t_lm_tokenizer **out
  * template that the files beside it give. A folder with no tokenizer.json, whose config.json has a
  * vocabulary of 256, gives raw bytes. Fails with SM86T_ERROR_IO, SM86T_ERROR_FORMAT, or
  * SM86T_ERROR_UNSUPPORTED and the name of the feature. */
-SM86T_API sm86t_status sm86t_lm_tokenizer_read(sm86t_lm_tokenizer **out, const char *folder);
+SM86T_API sm86t_status sm86t_lm_tokenizer_load(sm86t_lm_tokenizer **out, const char *folder);
 
 /* The tokens' texts go with it. */
 SM86T_API void sm86t_lm_tokenizer_free(sm86t_lm_tokenizer *tokenizer);
@@ -37,43 +37,40 @@ SM86T_API void sm86t_lm_tokenizer_free(sm86t_lm_tokenizer *tokenizer);
 SM86T_API int64_t sm86t_lm_tokenizer_size(const sm86t_lm_tokenizer *tokenizer);
 
 /* The token that goes before every text, or SM86T_LM_NO_TOKEN. */
-SM86T_API int32_t sm86t_lm_start_token(const sm86t_lm_tokenizer *tokenizer);
+SM86T_API int32_t sm86t_lm_tokenizer_start(const sm86t_lm_tokenizer *tokenizer);
 
 /* The tokens that end a text or a reply, the end of text first; SM86T_LM_NO_TOKEN past the last. */
-SM86T_API int32_t sm86t_lm_stop_token(const sm86t_lm_tokenizer *tokenizer, uint32_t index);
+SM86T_API int32_t sm86t_lm_tokenizer_stop(const sm86t_lm_tokenizer *tokenizer, uint32_t index);
 
 /* Text to ids, without the start token. An added token that the text spells becomes that token.
  * There are at most three ids for each byte, and one unless the tokenizer normalizes. If `ids` is
  * NULL it only counts. A tokenizer from a folder drops a byte that has no token, as the
  * `tokenizers` library does. Fails with SM86T_ERROR_INVALID if `capacity` is too small, if split
  * rules meet text that is not UTF-8, or if a tokenizer of characters lacks one. */
-SM86T_API sm86t_status sm86t_lm_encode(const sm86t_lm_tokenizer *tokenizer, const char *text,
-                                       uint64_t bytes, int32_t *ids, uint64_t capacity,
-                                       uint64_t *count);
+SM86T_API sm86t_status sm86t_lm_tokenizer_encode(const sm86t_lm_tokenizer *tokenizer,
+                                                 const char *text, uint64_t bytes, int32_t *ids,
+                                                 uint64_t capacity, uint64_t *count);
 
 /* The bytes that a token stands for, which may be part of a character and may hold a NUL. They
  * belong to the tokenizer. Joined, they decode a text. */
-SM86T_API sm86t_status sm86t_lm_token_text(const sm86t_lm_tokenizer *tokenizer, int32_t id,
-                                           const char **text, uint64_t *bytes);
+SM86T_API sm86t_status sm86t_lm_tokenizer_decode(const sm86t_lm_tokenizer *tokenizer, int32_t id,
+                                                 const char **text, uint64_t *bytes);
 
 /* A conversation to ids, by the tokenizer's chat template, ending where the assistant's reply
  * starts. Message i has roles[i], such as "system", "user" or "assistant", and contents[i]. If
  * `ids` is NULL it only counts. Fails with SM86T_ERROR_UNSUPPORTED if there is no template or it
  * cannot be reproduced, and SM86T_ERROR_INVALID if it rejects the messages or `capacity` is too
  * small. */
-SM86T_API sm86t_status sm86t_lm_encode_chat(const sm86t_lm_tokenizer *tokenizer,
-                                            const char *const *roles, const char *const *contents,
-                                            uint32_t messages, int32_t *ids, uint64_t capacity,
-                                            uint64_t *count);
+SM86T_API sm86t_status sm86t_lm_tokenizer_encode_chat(const sm86t_lm_tokenizer *tokenizer,
+                                                      const char *const *roles,
+                                                      const char *const *contents,
+                                                      uint32_t messages, int32_t *ids,
+                                                      uint64_t capacity, uint64_t *count);
 
 /* Data: files of plain text or JSON Lines, tokenized once and packed into rows. The tokens are
  * kept on disk. Data never changes once open, so several threads may read it at once. */
 
 typedef struct sm86t_lm_data sm86t_lm_data;
-
-enum {
-    SM86T_LM_NO_LABEL = -100 /* cross_entropy's default ignore_label */
-};
 
 typedef struct sm86t_lm_data_options {
     uint32_t size;
@@ -89,8 +86,8 @@ typedef struct sm86t_lm_data_options {
 
 typedef uint32_t sm86t_lm_split;
 enum {
-    SM86T_LM_TRAINING = 0,
-    SM86T_LM_VALIDATION = 1
+    SM86T_LM_SPLIT_TRAINING = 0,
+    SM86T_LM_SPLIT_VALIDATION = 1
 };
 
 typedef struct sm86t_lm_data_info {
@@ -106,7 +103,7 @@ typedef struct sm86t_lm_data_info {
 } sm86t_lm_data_info;
 
 /* Reads every file. Fails with SM86T_ERROR_FORMAT and the file, line and cause; with
- * SM86T_ERROR_INVALID if nothing is left to learn; or as sm86t_lm_encode_chat does. */
+ * SM86T_ERROR_INVALID if nothing is left to learn; or as sm86t_lm_tokenizer_encode_chat does. */
 SM86T_API sm86t_status sm86t_lm_data_open(sm86t_lm_data **out,
                                           const sm86t_lm_data_options *options);
 
@@ -117,7 +114,7 @@ SM86T_API void sm86t_lm_data_free(sm86t_lm_data *data);
 SM86T_API sm86t_status sm86t_lm_data_describe(const sm86t_lm_data *data, sm86t_lm_data_info *info);
 
 /* Fills `ids`, `labels` and `positions`, each [count, context], with the rows from `first`, and
- * sets `*counted` to how many labels are not SM86T_LM_NO_LABEL. Any of the four may be NULL.
+ * sets `*counted` to how many labels are not SM86T_IGNORE_LABEL. Any of the four may be NULL.
  *
  * A row depends only on the files, the options and its number. Training rows go on without end,
  * each epoch in an order of its own. Validation rows past the last are all padding.

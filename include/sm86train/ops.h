@@ -63,7 +63,7 @@ typedef struct sm86t_attributes {
     sm86t_dtype dtype;  /* of y, if not described; default: that of x, but for cast f32 */
     float delta;        /* where the Huber loss turns linear; default 1 */
     float label_smoothing; /* the share of each target that is spread over all classes */
-    float value;           /* what fill writes */
+    float value;           /* a number for an application's own op */
     uint32_t salt;         /* ops with different salts draw, or hash, independently */
     uint32_t distribution; /* SM86T_DRAW_* */
     int64_t classes;       /* how many classes or experts there are; it has no default */

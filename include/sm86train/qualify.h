@@ -18,8 +18,7 @@ typedef uint32_t sm86t_outcome;
 enum {
     SM86T_OUTCOME_UNAVAILABLE = 0, /* the backend cannot serve this op here */
     SM86T_OUTCOME_PASSED = 1,
-    SM86T_OUTCOME_FAILED =
-        2 /* a wrong result, or a fault, after which the device may be unusable */
+    SM86T_OUTCOME_FAILED = 2 /* a wrong result, or a fault that may leave the device unusable */
 };
 
 /* It holds no pointer, so that it can be sent from one process to another. */

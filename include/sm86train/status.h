@@ -6,8 +6,13 @@
  *  - A struct starts with its own size, which the caller sets: SM86T_INIT does it. Every other
  *    field means "default" when its bits are zero. Structs grow only at the end; the library
  *    accepts an older, smaller one, and never writes past the size it was given.
+ *  - A field or flag that the library does not know, or a `reserved` field that is not zero, fails
+ *    with SM86T_ERROR_UNSUPPORTED. It is never ignored.
  *  - Handles are opaque, and may be freed in any order. Freeing NULL is harmless.
- *  - Strings and paths are UTF-8. */
+ *  - Strings and paths are UTF-8.
+ *  - A call takes the handle that it acts on, then where to put what it makes, then its inputs,
+ *    then what it fills in, and last the stream. `read` and `write` copy memory, and `load` and
+ *    `save` use files. */
 #ifndef SM86TRAIN_STATUS_H
 #define SM86TRAIN_STATUS_H
 

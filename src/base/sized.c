@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 /* Far above any struct of ours, so that a size that was never set is likely to be caught. */
@@ -52,4 +53,12 @@ sm86t_status sized_write(void *theirs, const void *ours, size_t our_bytes, const
     memcpy(theirs, ours, size < our_bytes ? size : our_bytes);
     memcpy(theirs, &size, sizeof size);
     return SM86T_OK;
+}
+
+sm86t_status sized_check_unused(uint64_t bits, const char *field)
+{
+    if (!bits)
+        return SM86T_OK;
+    return failure(SM86T_ERROR_UNSUPPORTED, "%s has %#" PRIx64 " set, which needs a newer library",
+                   field, bits);
 }

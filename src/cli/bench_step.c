@@ -83,7 +83,7 @@ static double run_step(struct bench *bench)
     cli_check(sm86t_graph_write(bench->graph, bench->ids, bench->text, bytes, NULL));
     cli_check(sm86t_graph_write(bench->graph, bench->labels, bench->text + 1, bytes, NULL));
     cli_check(sm86t_store_set_rate(bench->store, RATE, NULL));
-    cli_check(sm86t_graph_run(bench->graph, SM86T_STEP, NULL));
+    cli_check(sm86t_graph_run(bench->graph, SM86T_PHASE_ALL, NULL));
     cli_check(sm86t_store_observe(bench->store, &bench->report, NULL));
     return now() - start;
 }

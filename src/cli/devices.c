@@ -102,7 +102,7 @@ static void list_device(struct listing *listing, const char *name)
     if (status == SM86T_ERROR_INVALID)
         cli_fail(CLI_EXIT_USAGE, "%s", sm86t_last_error());
     if (status == SM86T_OK) {
-        cli_check(sm86t_verdict_device(verdict, &entry.info));
+        cli_check(sm86t_verdict_describe_device(verdict, &entry.info));
         entry.name = entry.info.name;
         entry.verdict = verdict;
         status = sm86t_verdict_check(verdict);
@@ -120,7 +120,7 @@ static void list_device(struct listing *listing, const char *name)
 static void list_all(struct listing *listing)
 {
     uint32_t count = 0;
-    sm86t_device_count_gpus(&count);
+    sm86t_count_gpus(&count);
     for (uint32_t ordinal = 0; ordinal == 0 || ordinal < count; ordinal++) {
         char name[sizeof "cuda:4294967295"];
         snprintf(name, sizeof name, "cuda:%u", ordinal);

@@ -29,14 +29,14 @@ static void run(const struct cli_arguments *arguments)
     const char *path = values[OPTION_OUT];
     if (!path)
         cli_fail(CLI_EXIT_USAGE, "export needs -o FILE.gguf: see sm86train export --help");
-    sm86t_lm_gguf_options options = {
+    sm86t_lm_convert_options options = {
         .size = sizeof options,
         .type = values[OPTION_TYPE] ? type_named(values[OPTION_TYPE]) : SM86T_LM_GGUF_AUTO,
-        .flags = values[OPTION_MERGE] ? SM86T_LM_GGUF_MERGED : 0,
+        .flags = values[OPTION_MERGE] ? SM86T_LM_CONVERT_MERGE : 0,
         .base = values[OPTION_BASE],
     };
     const char *modelfile;
-    cli_check(sm86t_lm_convert_to_gguf(path, arguments->operand, &options, &modelfile));
+    cli_check(sm86t_lm_convert(arguments->operand, path, &options, &modelfile));
     int folder_length = strrchr(path, '/') ? (int)(strrchr(path, '/') + 1 - path) : 0;
     printf("wrote %s, and %.*s%s for Ollama\n", path, folder_length, path, modelfile);
 }

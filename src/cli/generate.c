@@ -43,10 +43,10 @@ struct session {
 static bool is_stop(const sm86t_lm_tokenizer *tokenizer, int32_t id)
 {
     uint32_t at = 0;
-    while (sm86t_lm_stop_token(tokenizer, at) != SM86T_LM_NO_TOKEN &&
-           sm86t_lm_stop_token(tokenizer, at) != id)
+    while (sm86t_lm_tokenizer_stop(tokenizer, at) != SM86T_LM_NO_TOKEN &&
+           sm86t_lm_tokenizer_stop(tokenizer, at) != id)
         at++;
-    return sm86t_lm_stop_token(tokenizer, at) == id;
+    return sm86t_lm_tokenizer_stop(tokenizer, at) == id;
 }
 
 /* Prints what follows `ids`, which it frees, and gives that text. */
@@ -67,7 +67,7 @@ static char *respond(const struct session *session, int32_t *ids, uint64_t count
         cli_check(sm86t_lm_generator_next(session->generator, &id));
         if (id == SM86T_LM_NO_TOKEN || is_stop(session->tokenizer, id))
             break;
-        cli_check(sm86t_lm_token_text(session->tokenizer, id, &text, &bytes));
+        cli_check(sm86t_lm_tokenizer_decode(session->tokenizer, id, &text, &bytes));
         fwrite(text, 1, bytes, copy);
         fwrite(text, 1, bytes, stdout);
         fflush(stdout);
@@ -87,10 +87,10 @@ static void continue_text(const struct session *session, const char *prompt)
     uint64_t capacity = MOST_IDS_FOR_A_BYTE * strlen(prompt);
     int32_t *ids = cli_allocate(capacity + 1, sizeof *ids);
     uint64_t count;
-    ids[0] = sm86t_lm_start_token(session->tokenizer);
+    ids[0] = sm86t_lm_tokenizer_start(session->tokenizer);
     int start = ids[0] != SM86T_LM_NO_TOKEN;
-    cli_check(
-        sm86t_lm_encode(session->tokenizer, prompt, strlen(prompt), ids + start, capacity, &count));
+    cli_check(sm86t_lm_tokenizer_encode(session->tokenizer, prompt, strlen(prompt), ids + start,
+                                        capacity, &count));
     free(respond(session, ids, start + count));
 }
 
@@ -126,11 +126,11 @@ static void take_turn(struct session *session, const char *words)
     add_message(session, "user", strdup(words));
     const char *const *contents = (const char *const *)session->contents;
     uint64_t count;
-    cli_check(sm86t_lm_encode_chat(session->tokenizer, session->roles, contents, session->messages,
-                                   NULL, 0, &count));
+    cli_check(sm86t_lm_tokenizer_encode_chat(session->tokenizer, session->roles, contents,
+                                             session->messages, NULL, 0, &count));
     int32_t *ids = cli_allocate(count, sizeof *ids);
-    cli_check(sm86t_lm_encode_chat(session->tokenizer, session->roles, contents, session->messages,
-                                   ids, count, &count));
+    cli_check(sm86t_lm_tokenizer_encode_chat(session->tokenizer, session->roles, contents,
+                                             session->messages, ids, count, &count));
     add_message(session, "assistant", without_stray_bytes(respond(session, ids, count)));
 }
 

@@ -92,7 +92,7 @@ static uint32_t show_progress(void *context, const sm86t_lm_progress *progress)
         return caught;
     double memory = display->step_seconds > 0 ? PACE_MEMORY : 0;
     display->step_seconds = memory * display->step_seconds + (1 - memory) * progress->seconds;
-    bool is_validated = progress->flags & SM86T_LM_VALIDATED;
+    bool is_validated = progress->flags & SM86T_LM_PROGRESS_VALIDATED;
     int64_t period = (progress->steps + LINES_IN_A_FILE - 1) / LINES_IN_A_FILE;
     if (!display->is_terminal && !is_validated && progress->step % period &&
         progress->step < progress->steps)
@@ -100,7 +100,7 @@ static uint32_t show_progress(void *context, const sm86t_lm_progress *progress)
 
     printf("%sstep %lld/%lld", display->is_terminal ? "\r\033[K" : "", (long long)progress->step,
            (long long)progress->steps);
-    if (progress->flags & SM86T_LM_STEPPED)
+    if (progress->flags & SM86T_LM_PROGRESS_STEPPED)
         print_step(display, progress);
     if (is_validated)
         printf("  val_loss %.4f", progress->validation_loss);
@@ -137,7 +137,7 @@ static void train(const sm86t_lm_run *run)
                  "stopped after step %lld of %lld%s: the same command goes on from there",
                  (long long)last.step, (long long)last.steps,
                  last.step ? ", and saved a checkpoint" : "");
-    if (last.flags & SM86T_LM_VALIDATED)
+    if (last.flags & SM86T_LM_PROGRESS_VALIDATED)
         printf("val_loss %.6f\n", last.validation_loss);
 }
 
@@ -155,7 +155,7 @@ static void run(const struct cli_arguments *arguments)
         .context = &display,
         .note = show_note,
         .progress = show_progress,
-        .flags = SM86T_LM_JOIN_RANKS,
+        .flags = SM86T_LM_RUN_JOIN_RANKS,
     };
     sm86t_lm_needs needs = SM86T_INIT(sm86t_lm_needs);
     if (arguments->values[OPTION_DRY_RUN])

@@ -103,10 +103,9 @@ sm86t_status sm86t_graph_compile(sm86t_graph *graph, const sm86t_graph_options *
     TRY(graph_check_recording(graph));
     sm86t_graph_options ours;
     TRY(SIZED_READ(ours, options));
-    REQUIRE(
-        !(ours.flags & ~(SM86T_GRAPH_ACCUMULATE | SM86T_GRAPH_OWN_ARENA | SM86T_GRAPH_NO_REPLAY |
-                         SM86T_GRAPH_EVALUATION | SM86T_GRAPH_RECOMPUTE | SM86T_GRAPH_PLAN_ONLY)),
-        "the graph's options have unknown flags %#x", ours.flags);
+    uint32_t known_flags = SM86T_GRAPH_ACCUMULATE | SM86T_GRAPH_OWN_ARENA | SM86T_GRAPH_NO_REPLAY |
+                           SM86T_GRAPH_EVALUATION | SM86T_GRAPH_RECOMPUTE | SM86T_GRAPH_PLAN_ONLY;
+    TRY(sized_check_unused(ours.flags & ~known_flags, "the options' flags field"));
     TRY(sized_read(&graph->policy, sizeof graph->policy, ours.policy, "policy"));
     graph->flags = ours.flags;
 

@@ -124,8 +124,8 @@ struct sm86t_graph {
     size_t recorded_values;  /* once compiled: those that the caller has been given */
     struct schedule schedule;
     char *arena;
-    struct device_stage *stage;            /* for inputs */
-    struct replay replays[SM86T_STEP + 1]; /* for each set of phases */
+    struct device_stage *stage;                 /* for inputs */
+    struct replay replays[SM86T_PHASE_ALL + 1]; /* for each set of phases */
     bool has_arena;
     bool has_saved; /* the forward phase has run since the last backward one */
 };

@@ -30,7 +30,7 @@ static sm86t_status run_steps(const struct run *run, size_t first, size_t end, s
 {
     for (size_t at = first; at < end; at++) {
         struct step *step = &run->graph->schedule.steps[at];
-        if (step->node.is_superseded && (run->phases & SM86T_BACKWARD))
+        if (step->node.is_superseded && (run->phases & SM86T_PHASE_BACKWARD))
             continue;
         TRY(plan_queue(step->plan, &step->call, stream));
         if (run->notice)
@@ -42,16 +42,17 @@ static sm86t_status run_steps(const struct run *run, size_t first, size_t end, s
 static sm86t_status check_phases(const sm86t_graph *graph, sm86t_phase phases)
 {
     TRY(graph_check_ready(graph));
-    REQUIRE(phases && !(phases & ~SM86T_STEP), "phases is %#x, which is no set of phases", phases);
-    if (phases & SM86T_BACKWARD) {
+    REQUIRE(phases && !(phases & ~SM86T_PHASE_ALL), "phases is %#x, which is no set of phases",
+            phases);
+    if (phases & SM86T_PHASE_BACKWARD) {
         REQUIRE(graph_has_backward(graph),
                 "the graph has no backward phase, since it has no loss or seed");
-        REQUIRE(graph->has_saved || (phases & SM86T_FORWARD),
+        REQUIRE(graph->has_saved || (phases & SM86T_PHASE_FORWARD),
                 "each backward phase needs a forward phase before it");
-        REQUIRE(!(phases & SM86T_UPDATE) || !store_is_sharded(graph->store),
+        REQUIRE(!(phases & SM86T_PHASE_UPDATE) || !store_is_sharded(graph->store),
                 "the store is sharded, so its update must run apart from the backward phase");
     }
-    return phases & SM86T_UPDATE ? store_check_update(graph->store) : SM86T_OK;
+    return phases & SM86T_PHASE_UPDATE ? store_check_update(graph->store) : SM86T_OK;
 }
 
 static sm86t_status queue_phases(void *context, sm86t_stream stream)
@@ -59,14 +60,14 @@ static sm86t_status queue_phases(void *context, sm86t_stream stream)
     const struct run *run = context;
     sm86t_graph *graph = run->graph;
     const struct schedule *schedule = &graph->schedule;
-    if (run->phases & SM86T_FORWARD)
+    if (run->phases & SM86T_PHASE_FORWARD)
         TRY(run_steps(run, 0, schedule->forward_count, stream));
-    if (run->phases & SM86T_BACKWARD) {
+    if (run->phases & SM86T_PHASE_BACKWARD) {
         if (!graph->loss_sum && !(graph->flags & SM86T_GRAPH_ACCUMULATE))
             TRY(store_clear_loss(graph->store, stream));
         TRY(run_steps(run, schedule->forward_count, schedule->count, stream));
     }
-    return run->phases & SM86T_UPDATE ? sm86t_store_update(graph->store, stream) : SM86T_OK;
+    return run->phases & SM86T_PHASE_UPDATE ? sm86t_store_update(graph->store, stream) : SM86T_OK;
 }
 
 /* Gives NULL if the steps must be queued one by one. */
@@ -81,7 +82,8 @@ static sm86t_status find_replay(struct run *run, sm86t_stream stream,
     if (is_capturing || run->notice || (run->graph->flags & SM86T_GRAPH_NO_REPLAY))
         return SM86T_OK;
 
-    bool is_stale = (run->phases & SM86T_UPDATE) && replay->optimizer != store->optimizers_set;
+    bool is_stale =
+        (run->phases & SM86T_PHASE_UPDATE) && replay->optimizer != store->optimizers_set;
     if (is_stale) {
         device_replay_free(store->device, replay->recording);
         *replay = (struct replay){.optimizer = store->optimizers_set};
@@ -113,9 +115,10 @@ sm86t_status sm86t_graph_run_and_notify(sm86t_graph *graph, sm86t_phase phases,
     const struct device_replay *replay;
     TRY(check_phases(graph, phases));
     TRY(find_replay(&run, stream, &replay));
-    if (phases & (SM86T_FORWARD | SM86T_BACKWARD))
+    if (phases & (SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD))
         graph->has_saved = false;
     TRY(replay ? device_replay(graph->store->device, replay, stream) : queue_phases(&run, stream));
-    graph->has_saved |= (phases & (SM86T_FORWARD | SM86T_BACKWARD)) == SM86T_FORWARD;
+    graph->has_saved |=
+        (phases & (SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD)) == SM86T_PHASE_FORWARD;
     return SM86T_OK;
 }

@@ -20,6 +20,8 @@ sm86t_status sm86t_store_create(sm86t_store **out, sm86t_device *device,
     sm86t_allocator allocator;
     TRY(SIZED_READ(ours, options));
     TRY(sized_read(&allocator, sizeof allocator, ours.allocator, "allocator"));
+    TRY(sized_check_unused(ours.reserved, "the options' reserved field"));
+    TRY(sized_check_unused(allocator.reserved, "the allocator's reserved field"));
     REQUIRE(!ours.allocator || (allocator.allocate && allocator.release),
             "the allocator's %s is NULL", allocator.allocate ? "release" : "allocate");
     ours.shard_count += !ours.shard_count;
@@ -125,7 +127,7 @@ static sm86t_status check_description(const sm86t_parameter *description)
     REQUIRE(sm86t_dtype_name(description->dtype), "its dtype, %u, is not a type",
             description->dtype);
     TRY(operand_check_type(&(struct operand){.dtype = description->dtype}, &rule));
-    REQUIRE(!(description->flags & ~known_flags), "it has unknown flags %#x", description->flags);
+    TRY(sized_check_unused(description->flags & ~known_flags, "its flags field"));
     REQUIRE(isfinite(description->initial_mean), "initial_mean is %g, and must be finite",
             description->initial_mean);
     REQUIRE(isfinite(description->initial_deviation) && description->initial_deviation >= 0,
@@ -176,6 +178,7 @@ sm86t_status sm86t_store_add(sm86t_store *store, const sm86t_parameter *paramete
     sm86t_parameter given;
     TRY(sized_check(parameter, "parameter"));
     TRY(SIZED_READ(given, parameter));
+    TRY(sized_check_unused(given.reserved, "the parameter's reserved field"));
     REQUIRE(given.name && *given.name, "a parameter must have a name");
     REQUIRE(strlen(given.name) < STORE_MAX_NAME_BYTES,
             "the name of the parameter %.40s... must be shorter than %d bytes", given.name,

@@ -156,16 +156,18 @@ sm86t_status sm86t_graph_reshape(sm86t_graph *graph, sm86t_value *out, sm86t_val
 }
 
 sm86t_status sm86t_graph_slice(sm86t_graph *graph, sm86t_value *out, sm86t_value value,
-                               uint32_t axis, int64_t start, int64_t count)
+                               int32_t axis, int64_t start, int64_t count)
 {
     TRY(graph_check_recording(graph));
     TRY(graph_check_value(graph, value));
     REQUIRE(out, "out is NULL");
     struct value view = graph->values[value];
-    REQUIRE(axis < (uint32_t)view.rank, "slice: %s has no axis %u",
+    REQUIRE(axis >= -view.rank && axis < view.rank, "slice: %s has no axis %d",
             shape_text(view.shape, view.rank).text, axis);
+    if (axis < 0)
+        axis += view.rank;
     REQUIRE(start >= 0 && count >= 0 && count <= view.shape[axis] - start,
-            "slice: %" PRId64 " from %" PRId64 " do not lie within axis %u of %s", count, start,
+            "slice: %" PRId64 " from %" PRId64 " do not lie within axis %d of %s", count, start,
             axis, shape_text(view.shape, view.rank).text);
     view.offset += start * view.strides[axis];
     view.shape[axis] = count;

@@ -248,7 +248,7 @@ void sm86t_verdict_free(sm86t_verdict *verdict)
 sm86t_status sm86t_verdict_check(const sm86t_verdict *verdict)
 {
     sm86t_device_info info = SM86T_INIT(sm86t_device_info);
-    TRY(sm86t_verdict_device(verdict, &info));
+    TRY(sm86t_verdict_describe_device(verdict, &info));
     const struct finding *first = NULL;
     for (const struct finding *at = verdict->findings; at < verdict->findings + verdict->count;
          at++) {
@@ -267,7 +267,7 @@ sm86t_status sm86t_verdict_check(const sm86t_verdict *verdict)
                    advice ? advice : first->evidence);
 }
 
-sm86t_status sm86t_verdict_device(const sm86t_verdict *verdict, sm86t_device_info *info)
+sm86t_status sm86t_verdict_describe_device(const sm86t_verdict *verdict, sm86t_device_info *info)
 {
     REQUIRE(verdict, "the verdict is NULL");
     return sm86t_device_describe(verdict->device, info);

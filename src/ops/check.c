@@ -173,9 +173,8 @@ sm86t_status op_check_as(struct op_request *out, const struct op_contract *contr
     memset(out, 0, sizeof *out);
     out->problem.contract = contract;
     TRY(sized_read(&out->policy, sizeof out->policy, op->policy, "policy"));
-    REQUIRE(out->policy.allowed <= SM86T_ALLOW_TF32,
-            "the policy allows %#" PRIx64 ", which has a bit that is no SM86T_ALLOW_ value",
-            out->policy.allowed);
+    TRY(sized_check_unused(out->policy.allowed & ~(uint64_t)SM86T_ALLOW_TF32,
+                           "the policy's allowed field"));
 
     struct checker checker = {.problem = &out->problem};
     sm86t_status status = check_problem(&checker, op);

@@ -41,7 +41,7 @@ static sm86t_status admit_gpu(sm86t_verdict **out, uint32_t ordinal, const struc
 static sm86t_status judge_best(sm86t_verdict **out, const struct request *request)
 {
     uint32_t count = 0;
-    if (sm86t_device_count_gpus(&count) == SM86T_OK && count == 0)
+    if (sm86t_count_gpus(&count) == SM86T_OK && count == 0)
         error_set("the driver finds 0 GPUs");
     for (uint32_t ordinal = 0; ordinal < count; ordinal++) {
         sm86t_status status = admit_gpu(out, ordinal, request);

@@ -1,5 +1,7 @@
 #include "ops/operand.h"
 
+#include "base/sized.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -101,8 +103,10 @@ sm86t_status operand_read(struct operand *out, const sm86t_tensor *tensor, const
 {
     uint32_t bytes = sm86t_dtype_bytes(tensor->dtype);
     REQUIRE(bytes, "%s has dtype %u, which is not a type", name, tensor->dtype);
-    REQUIRE(!(tensor->flags & ~SM86T_TENSOR_STRIDED), "%s has unknown flags %#x", name,
-            tensor->flags);
+    sm86t_status status =
+        sized_check_unused(tensor->flags & ~SM86T_TENSOR_STRIDED, "its flags field");
+    if (status != SM86T_OK)
+        return failure_within(status, "%s", name);
     REQUIRE((uintptr_t)tensor->data % bytes == 0, "%s is at %p, which is not aligned for %s", name,
             tensor->data, sm86t_dtype_name(tensor->dtype));
     TRY(shape_check(tensor->shape, tensor->rank, name));

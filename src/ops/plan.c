@@ -35,6 +35,7 @@ static void set_default(uint32_t *field, uint32_t value)
 static sm86t_status read_target(sm86t_target *out, const sm86t_target *target)
 {
     TRY(SIZED_READ(*out, target));
+    TRY(sized_check_unused(out->reserved, "the target's reserved field"));
     set_default(&out->compute_capability, rtx_3090.compute_capability);
     bool runs_cubins = out->compute_capability == 86 || out->compute_capability == 89;
     set_default(&out->backends, runs_cubins ? rtx_3090.backends : SM86T_BACKEND_PTX);

@@ -161,12 +161,48 @@ static void a_field_from_the_future_is_never_ignored(void **state)
     sm86t_store_free(store);
 }
 
+static void neither_is_a_flag_or_a_reserved_field(void **state)
+{
+    (void)state;
+    sm86t_device *device = this_device->handle;
+    sm86t_tensor *x = f32(SHAPE(2), VALUES(1));
+    sm86t_tensor flagged = *x;
+    flagged.flags |= 1U << 31;
+    assert_too_new(sm86t_relu(device, x, &flagged, NULL));
+    sm86t_op op = op_of("relu", &(struct tensors){1, {x}}, &(struct tensors){1, {x}}, NULL);
+    sm86t_target target = {sizeof target, .reserved = 1};
+    assert_too_new(sm86t_plan_create(&plan, &op, &target, NULL));
+    sm86t_policy policy = {sizeof policy, .allowed = 1ULL << 63};
+    op.policy = &policy;
+    assert_too_new(sm86t_call(device, &op, NULL));
+
+    sm86t_allocator allocator = {sizeof allocator, .reserved = 1};
+    sm86t_store_options options = {sizeof options, .allocator = &allocator};
+    assert_too_new(sm86t_store_create(&store, device, &options));
+    options = (sm86t_store_options){sizeof options, .reserved = 1};
+    assert_too_new(sm86t_store_create(&store, device, &options));
+    store = store_new(0);
+    assert_too_new(sm86t_store_add(store, PARAMETER(.name = "w", .reserved = 1)));
+    assert_too_new(sm86t_store_add(store, PARAMETER(.name = "w", .flags = 1U << 31)));
+
+    sm86t_graph *graph = graph_new(store);
+    sm86t_graph_options graph_options = {sizeof graph_options, .flags = 1U << 31};
+    assert_too_new(sm86t_graph_compile(graph, &graph_options));
+    assert_ok(sm86t_graph_compile(graph, NULL));
+    sm86t_build_plan *build_plan;
+    sm86t_build_plan_options words = {sizeof words, .reserved = 1};
+    assert_too_new(sm86t_build_plan_create(&build_plan, graph, &words));
+    sm86t_graph_free(graph);
+    sm86t_store_free(store);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_struct_is_filled_to_its_size_and_no_further),
         cmocka_unit_test(older_and_newer_structs_are_read),
         cmocka_unit_test(a_field_from_the_future_is_never_ignored),
+        cmocka_unit_test(neither_is_a_flag_or_a_reserved_field),
     };
     return run_on_each_device(tests, LENGTH(tests));
 }

@@ -22,7 +22,7 @@ static sm86t_store *write_model(const sm86t_lm_model *model, float first)
     values[0] = first;
     assert_ok(sm86t_store_write(store, WEIGHT, SM86T_PART_VALUE, values, count, NULL));
     sm86t_lm_export source = {sizeof source, .store = store, model, tokenizer};
-    assert_ok(sm86t_lm_write_folder(subject_path("a model"), &source, NULL));
+    assert_ok(sm86t_lm_save_folder(&source, subject_path("a model"), NULL));
     sm86t_lm_tokenizer_free(tokenizer);
     free(values);
     return store;
@@ -39,25 +39,25 @@ static sm86t_lm_model small(sm86t_lm_family family)
                             .kv_heads = 1,
                             .ffn_width = 32,
                             .context = 8,
-                            .head_size = family == SM86T_LM_QWEN2 ? 16 : 8};
+                            .head_size = family == SM86T_LM_FAMILY_QWEN2 ? 16 : 8};
 }
 
 static void write_small(float first)
 {
-    sm86t_lm_model model = small(SM86T_LM_QWEN2);
+    sm86t_lm_model model = small(SM86T_LM_FAMILY_QWEN2);
     sm86t_store_free(write_model(&model, first));
 }
 
 static void each_family_reads_back_the_same(void **state)
 {
     (void)state;
-    for (sm86t_lm_family family = 0; family <= SM86T_LM_LLAMA; family++) {
+    for (sm86t_lm_family family = 0; family <= SM86T_LM_FAMILY_LLAMA; family++) {
         sm86t_lm_model model = small(family);
         sm86t_store *store = write_model(&model, 1);
         free(program_output("sm86train export 'a model' -o m.gguf --type F32", 0));
         struct subject read = {SM86T_INIT(sm86t_lm_model), .store = subject_empty_store()};
-        assert_ok(sm86t_lm_read_gguf(subject_path("m.gguf"), read.store, &read.model,
-                                     &read.tokenizer, NULL));
+        assert_ok(sm86t_lm_load_gguf(read.store, &read.model, &read.tokenizer,
+                                     subject_path("m.gguf"), NULL));
         assert_true(read.model.family == family && read.model.head_size == model.head_size);
         int64_t count;
         float *written = subject_values(store, WEIGHT, &count);
@@ -69,7 +69,7 @@ static void each_family_reads_back_the_same(void **state)
         size_t row_bytes = model.width * sizeof *written;
         char *file = read_whole_file(subject_path("m.gguf"), &size);
         const char *rows = memmem(file, size, written, row_bytes);
-        int64_t second = family == SM86T_LM_LLAMA ? model.head_size / 2 : 1;
+        int64_t second = family == SM86T_LM_FAMILY_LLAMA ? model.head_size / 2 : 1;
         assert_non_null(rows);
         assert_memory_equal(rows + row_bytes, written + second * model.width, row_bytes);
         free(file);

@@ -85,10 +85,11 @@ static void the_gate_leaves_no_temporary_file(void **state)
 static double held_out_loss(const char *gguf)
 {
     struct subject read = {SM86T_INIT(sm86t_lm_model), .store = subject_empty_store()};
-    assert_ok(sm86t_lm_read_gguf(gguf, read.store, &read.model, &read.tokenizer, NULL));
+    assert_ok(sm86t_lm_load_gguf(read.store, &read.model, &read.tokenizer, gguf, NULL));
     sm86t_lm_model tiny = SM86T_INIT(sm86t_lm_model);
     assert_ok(sm86t_lm_shape("tiny", &tiny, NULL));
     tiny.epsilon = (float)tiny.epsilon;
+    tiny.head_size = tiny.width / tiny.heads;
     assert_memory_equal(&read.model, &tiny, sizeof tiny);
 
     int32_t tokens[WINDOWS * CONTEXT + 1];
@@ -107,7 +108,7 @@ static double held_out_loss(const char *gguf)
     assert_ok(sm86t_graph_op(graph, &sum, 1, "cross_entropy", scored, 2, NULL));
     assert_ok(sm86t_graph_keep(graph, sum));
     assert_ok(sm86t_graph_compile(graph, NULL));
-    assert_ok(sm86t_graph_run(graph, SM86T_FORWARD, NULL));
+    assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD, NULL));
     float total;
     assert_ok(sm86t_graph_read(graph, sum, &total, sizeof total, NULL));
     sm86t_graph_free(graph);

@@ -41,7 +41,7 @@ static void check_split(const sm86t_lm_data *data, const sm86t_lm_data_info *inf
         for (int at = 0; at < CONTEXT; at++) {
             assert_in_range(ids[at], 0, size - 1);
             assert_in_range(positions[at], 0, at);
-            assert_true(labels[at] == SM86T_LM_NO_LABEL || (labels[at] >= 0 && labels[at] < size));
+            assert_true(labels[at] == SM86T_IGNORE_LABEL || (labels[at] >= 0 && labels[at] < size));
         }
     }
     assert_int_equal(total, info->counted[split]);
@@ -58,8 +58,8 @@ static sm86t_status read_input(struct fuzz_span input)
     LM_TRY(sm86t_lm_data_open(&data, &options));
     sm86t_lm_data_info info = SM86T_INIT(sm86t_lm_data_info);
     assert_ok(sm86t_lm_data_describe(data, &info));
-    check_split(data, &info, SM86T_LM_TRAINING);
-    check_split(data, &info, SM86T_LM_VALIDATION);
+    check_split(data, &info, SM86T_LM_SPLIT_TRAINING);
+    check_split(data, &info, SM86T_LM_SPLIT_VALIDATION);
     sm86t_lm_data_free(data);
     return SM86T_OK;
 }

@@ -21,7 +21,7 @@ static void prepare(void)
             FUZZ_NEXT "12");
     fuzz_seed_text(FUZZ_NEXT HEADER("a", "I8", "[3]", "3") FUZZ_NEXT "123");
     struct subject subject = subject_create(0);
-    assert_ok(sm86t_lm_write_safetensors("seed", subject.store, SM86T_PART_VALUE, NULL));
+    assert_ok(sm86t_lm_save_safetensors(subject.store, SM86T_PART_VALUE, "seed", NULL));
     fuzz_seed_files((const char *[]){"none", "seed", NULL});
     subject_free(&subject);
 }

@@ -54,7 +54,8 @@ static void encode_and_decode(const sm86t_lm_tokenizer *tokenizer, struct fuzz_s
 {
     uint64_t count;
     int32_t *ids = malloc(3 * text.size * sizeof *ids + 1);
-    if (sm86t_lm_encode(tokenizer, text.bytes, text.size, ids, 3 * text.size, &count) != SM86T_OK) {
+    if (sm86t_lm_tokenizer_encode(tokenizer, text.bytes, text.size, ids, 3 * text.size, &count) !=
+        SM86T_OK) {
         assert_null(strstr(sm86t_last_error(), "room for"));
         count = 0;
     }
@@ -63,7 +64,7 @@ static void encode_and_decode(const sm86t_lm_tokenizer *tokenizer, struct fuzz_s
     for (uint64_t at = 0; at < count; at++) {
         const char *piece;
         uint64_t size;
-        assert_ok(sm86t_lm_token_text(tokenizer, ids[at], &piece, &size));
+        assert_ok(sm86t_lm_tokenizer_decode(tokenizer, ids[at], &piece, &size));
         lm_bytes_append(&decoded, piece, size);
         lm_spell(&spelled, tokenizer, ids[at]);
     }
@@ -80,11 +81,11 @@ static sm86t_status read_input(struct fuzz_span input)
 {
     sm86t_lm_tokenizer *tokenizer;
     fuzz_write_files(files, &input);
-    LM_TRY(sm86t_lm_tokenizer_read(&tokenizer, "."));
+    LM_TRY(sm86t_lm_tokenizer_load(&tokenizer, "."));
     encode_and_decode(tokenizer, input);
     uint64_t count;
     const char *const words[] = {"user"};
-    sm86t_lm_encode_chat(tokenizer, words, words, 1, NULL, 0, &count);
+    sm86t_lm_tokenizer_encode_chat(tokenizer, words, words, 1, NULL, 0, &count);
     sm86t_lm_tokenizer_free(tokenizer);
     return SM86T_OK;
 }

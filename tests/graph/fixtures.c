@@ -204,7 +204,7 @@ void model_train(sm86t_store *store, int first, int end)
         for (int i = 0; i <= ROWS; i++)
             tokens[i] = (step * ROWS + i) % MODEL_CLASSES;
         model_run(&model, (struct values){ROWS, tokens}, (struct values){ROWS, tokens + 1},
-                  SM86T_STEP);
+                  SM86T_PHASE_ALL);
     }
     assert_ok(sm86t_device_synchronize(this_device->handle, NULL));
     sm86t_graph_free(model.graph);

@@ -131,13 +131,13 @@ static void steps_allocate_nothing(void **state)
     int made = memory.made;
     assert_true(made >= 2); /* the store's block, and the arena */
 
-    assert_ok(sm86t_graph_run(model.graph, SM86T_STEP, NULL)); /* a GPU records the first */
+    assert_ok(sm86t_graph_run(model.graph, SM86T_PHASE_ALL, NULL)); /* a GPU records the first */
     watch(0);
     for (int step = 1; step < 4; step++) {
         assert_ok(sm86t_store_set_rate(store, 0.1F, NULL));
         assert_ok(sm86t_store_clear_gradients(store, NULL));
         assert_ok(sm86t_graph_write(model.graph, model.tokens, tokens, sizeof tokens, NULL));
-        assert_ok(sm86t_graph_run(model.graph, SM86T_STEP, NULL));
+        assert_ok(sm86t_graph_run(model.graph, SM86T_PHASE_ALL, NULL));
         assert_int_equal(store_report(store).steps, step + 1);
     }
     host.watching = false;
@@ -201,7 +201,7 @@ static uint64_t train_and_reload(sm86t_device *device, sm86t_store *store)
     RETRIED(record_afresh(&model, store));
     RETRIED(sm86t_graph_compile(model.graph, NULL));
     RETRIED(model_set_optimizer(store));
-    RETRIED(sm86t_graph_run(model.graph, SM86T_STEP, NULL));
+    RETRIED(sm86t_graph_run(model.graph, SM86T_PHASE_ALL, NULL));
     RETRIED(sm86t_store_save(store, path, NULL));
     sm86t_graph_free(model.graph);
     sm86t_store_free(store);

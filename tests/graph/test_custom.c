@@ -169,7 +169,7 @@ static void a_loss_from_outside_trains_in_a_captured_step(void **state)
     callbacks = 0;
     double w = 0, velocity = 0;
     for (int step = 0; step < STEPS; step++) {
-        assert_ok(sm86t_graph_run(graph, SM86T_STEP, NULL));
+        assert_ok(sm86t_graph_run(graph, SM86T_PHASE_ALL, NULL));
         double loss = ROWS / 2.0 * (log(cosh(w - 3)) + log(cosh(2 * w - 6)));
         assert_near(store_report(store).loss, loss, 1e-4);
         velocity = velocity / 2 + ROWS / 2.0 * (tanh(w - 3) + 2 * tanh(2 * w - 6));
@@ -214,7 +214,7 @@ static void its_gradients_add_to_those_of_other_uses(void **state)
         assert_ok(sm86t_graph_compile(graph, GRAPH_OPTIONS(flags | SM86T_GRAPH_ACCUMULATE)));
         tensor_write(view_of(graph, x), VALUES(5, 7));
         for (int batch = 0; batch < 2; batch++)
-            assert_ok(sm86t_graph_run(graph, SM86T_FORWARD | SM86T_BACKWARD, NULL));
+            assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD, NULL));
         assert_part(store, "w", GRADIENT, VALUES(2 * 121, 2 * -55), 0);
         sm86t_graph_free(graph);
         sm86t_store_free(store);
@@ -272,7 +272,7 @@ static void one_that_cannot_be_captured_runs_step_by_step(void **state)
     assert_ok(sm86t_graph_compile(graph, NULL));
     for (int run = 0; run < 5; run++) {
         tensor_write(view_of(graph, x), VALUES(run));
-        assert_ok(sm86t_graph_run(graph, SM86T_FORWARD, NULL));
+        assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD, NULL));
         assert_holds(view_of(graph, y), VALUES(run * run + 1), 0);
     }
     sm86t_graph_free(graph);

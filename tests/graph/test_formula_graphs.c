@@ -70,7 +70,7 @@ static void record_op(struct recording *r, int index)
         assert_ok(sm86t_graph_constant(r->graph, &inputs[count++], &state));
     }
     if (strcmp(term->op, "slice") == 0)
-        assert_ok(sm86t_graph_slice(r->graph, out, inputs[0], (uint32_t)term->axis, term->start,
+        assert_ok(sm86t_graph_slice(r->graph, out, inputs[0], (int32_t)term->axis, term->start,
                                     term->shape.sizes[term->axis]));
     else if (strcmp(term->op, "reshape") == 0)
         assert_ok(
@@ -133,7 +133,7 @@ static struct results *run(const struct formula_graph *formulas, sm86t_dtype dty
     sm86t_policy policy = {sizeof policy, .forbidden_providers = forbidden};
     assert_ok(sm86t_graph_compile(r.graph, GRAPH_OPTIONS(flags, &policy)));
     write_inputs(&r);
-    assert_ok(sm86t_graph_run(r.graph, SM86T_FORWARD | SM86T_BACKWARD, NULL));
+    assert_ok(sm86t_graph_run(r.graph, SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD, NULL));
     struct results *results = calloc(1, sizeof *results);
     read_results(&r, results);
     sm86t_graph_free(r.graph);

@@ -93,7 +93,7 @@ static sm86t_graph_info block_run(struct block *block, sm86t_provider forbidden)
         tensor_write(view_of(block->graph, inputs[input]),
                      (struct values){LENGTH(numbers), numbers});
     }
-    assert_ok(sm86t_graph_run(block->graph, SM86T_FORWARD | SM86T_BACKWARD, NULL));
+    assert_ok(sm86t_graph_run(block->graph, SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD, NULL));
     assert_ok(sm86t_graph_describe(block->graph, &info));
     return info;
 }

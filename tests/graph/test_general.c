@@ -82,9 +82,9 @@ static void eight_ops_are_one_launch_each_way(void **state)
     tensor_write(view_of(graph, a), VALUES(0.5));
     tensor_write(view_of(graph, b), VALUES(-1.25));
     tensor_write(view_of(graph, seed), VALUES(1));
-    assert_traffic(graph, SM86T_FORWARD, 2, 1);
+    assert_traffic(graph, SM86T_PHASE_FORWARD, 2, 1);
     /* The store's loss is cleared by the driver, and not by a kernel. */
-    assert_traffic(graph, SM86T_BACKWARD, 3, 2);
+    assert_traffic(graph, SM86T_PHASE_BACKWARD, 3, 2);
     const double step = 1e-6;
     assert_holds(view_of(graph, y), VALUES(eight_ops(0.5, -1.25)), 1e-6);
     assert_holds(view_of(graph, d_a),
@@ -114,8 +114,8 @@ static void chains_take_many_inputs_and_any_length(void **state)
         for (int input = 0; input < LENGTH(inputs); input++)
             tensor_write(view_of(graph, inputs[input]), VALUES(input));
         if (lengths[i] == 8)
-            assert_traffic(graph, SM86T_FORWARD, LENGTH(inputs), 1);
-        assert_ok(sm86t_graph_run(graph, SM86T_FORWARD, NULL));
+            assert_traffic(graph, SM86T_PHASE_FORWARD, LENGTH(inputs), 1);
+        assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD, NULL));
         assert_holds(view_of(graph, y), VALUES(-lengths[i] / 2.0), 0);
         assert_in_range(plan_count(graph), 1, 1 + lengths[i] / 32);
         sm86t_graph_free(graph);
@@ -171,7 +171,7 @@ static struct mask mask_of(const struct dropping *model, sm86t_value value)
 
 static struct mask next_mask(const struct dropping *model)
 {
-    assert_ok(sm86t_graph_run(model->graph, SM86T_FORWARD | SM86T_BACKWARD, NULL));
+    assert_ok(sm86t_graph_run(model->graph, SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD, NULL));
     return mask_of(model, model->first);
 }
 
@@ -243,7 +243,7 @@ static void evaluation_drops_nothing_and_leaves_training_alone(void **state)
                                     dropping_new(store, true, SM86T_GRAPH_EVALUATION)};
     next_mask(&training);
     for (int i = 0; i < LENGTH(evaluating); i++) {
-        assert_ok(sm86t_graph_run(evaluating[i].graph, SM86T_FORWARD, NULL));
+        assert_ok(sm86t_graph_run(evaluating[i].graph, SM86T_PHASE_FORWARD, NULL));
         assert_holds(view_of(evaluating[i].graph, evaluating[i].first), VALUES(1), 0);
         sm86t_graph_free(evaluating[i].graph);
     }

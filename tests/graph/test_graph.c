@@ -24,7 +24,7 @@ static void views_copy_nothing(void **state)
     sm86t_value x = input_of(graph, SM86T_F32, SHAPE(24));
     sm86t_value cube, columns, row;
     assert_ok(reshape(graph, &cube, x, SHAPE(2, -1, 4)));
-    assert_ok(sm86t_graph_slice(graph, &columns, cube, 2, 1, 2));
+    assert_ok(sm86t_graph_slice(graph, &columns, cube, -1, 1, 2));
     assert_ok(sm86t_graph_slice(graph, &row, cube, 0, 1, 1));
     assert_null(view_of(graph, x)->data);
     assert_ok(sm86t_graph_compile(graph, NULL));
@@ -64,8 +64,8 @@ static void a_chain_reuses_memory_and_skips_dead_ends(void **state)
     assert_in_range(info.arena_bytes, 2 * BYTES, 4 * BYTES);
     assert_true(info.unshared_bytes >= (LINKS + 1) * (uint64_t)BYTES);
     tensor_write(view_of(graph, x), VALUES(1, 2));
-    assert_ok(sm86t_graph_run(graph, SM86T_FORWARD, NULL));
-    assert_ok(sm86t_graph_run(graph, SM86T_FORWARD, NULL));
+    assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD, NULL));
+    assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD, NULL));
     assert_holds(view_of(graph, y), VALUES(LINKS + 1, 2 * (LINKS + 1)), 0);
     sm86t_graph_free(graph);
 }
@@ -137,8 +137,9 @@ static void mistakes_in_recording_leave_the_graph_as_it_was(void **state)
     assert_refused(sm86t_graph_loss(graph, x, 0), INVALID, "scalar");
     assert_refused(sm86t_graph_seed(graph, out, ids), INVALID, "only floats");
     assert_refused(sm86t_graph_gradient(graph, out, ids), INVALID, "only floats");
-    assert_refused(sm86t_graph_run(graph, SM86T_FORWARD, NULL), INVALID, "compiled");
-    assert_refused(sm86t_graph_compile(graph, GRAPH_OPTIONS(1 << 20)), INVALID, "flags");
+    assert_refused(sm86t_graph_run(graph, SM86T_PHASE_FORWARD, NULL), INVALID, "compiled");
+    assert_refused(sm86t_graph_compile(graph, GRAPH_OPTIONS(1 << 20)), SM86T_ERROR_UNSUPPORTED,
+                   "flags");
     assert_int_equal(out[0], 0);
 
     sm86t_value y = APPLY(graph, "relu", columns);
@@ -146,7 +147,7 @@ static void mistakes_in_recording_leave_the_graph_as_it_was(void **state)
     assert_ok(sm86t_graph_compile(graph, NULL));
     assert_int_equal(info_of(graph).plan_count, 1);
     tensor_write(view_of(graph, x), VALUES(1, -2, 3, 4, 5, 6));
-    assert_ok(sm86t_graph_run(graph, SM86T_FORWARD, NULL));
+    assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD, NULL));
     assert_holds(view_of(graph, y), VALUES(1, 0, 3), 0);
     sm86t_graph_free(graph);
     sm86t_graph_free(NULL);
@@ -174,10 +175,10 @@ static void mistakes_in_running_are_refused(void **state)
     assert_null(view_of(graph, middle)->data);
     assert_refused(sm86t_graph_run(graph, 0, NULL), INVALID, "phases");
     assert_refused(sm86t_graph_run(graph, 8, NULL), INVALID, "phases");
-    assert_refused(sm86t_graph_run(graph, SM86T_STEP, NULL), INVALID, "optimizer");
-    assert_refused(sm86t_graph_run(graph, SM86T_BACKWARD, NULL), INVALID, "forward");
-    assert_ok(sm86t_graph_run(graph, SM86T_FORWARD | SM86T_BACKWARD, NULL));
-    assert_refused(sm86t_graph_run(graph, SM86T_BACKWARD, NULL), INVALID, "forward");
+    assert_refused(sm86t_graph_run(graph, SM86T_PHASE_ALL, NULL), INVALID, "optimizer");
+    assert_refused(sm86t_graph_run(graph, SM86T_PHASE_BACKWARD, NULL), INVALID, "forward");
+    assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD, NULL));
+    assert_refused(sm86t_graph_run(graph, SM86T_PHASE_BACKWARD, NULL), INVALID, "forward");
     sm86t_graph_free(graph);
 }
 
@@ -198,7 +199,7 @@ static void a_failed_compile_names_its_cause_and_can_be_retried(void **state)
     assert_ok(sm86t_graph_compile(graph, NULL));
     tensor_write(view_of(graph, x), VALUES(3));
     tensor_write(view_of(graph, seed), VALUES(1, 2));
-    assert_ok(sm86t_graph_run(graph, SM86T_FORWARD | SM86T_BACKWARD, NULL));
+    assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD, NULL));
     assert_holds(view_of(graph, gradient), VALUES(6, 12), 0);
     sm86t_graph_free(graph);
 
@@ -228,7 +229,7 @@ static void the_caller_may_give_the_arena(void **state)
     sm86t_value y = APPLY(graph, "mul", constant, constant);
     assert_ok(sm86t_graph_keep(graph, y));
     assert_ok(sm86t_graph_compile(graph, GRAPH_OPTIONS(SM86T_GRAPH_OWN_ARENA)));
-    assert_refused(sm86t_graph_run(graph, SM86T_FORWARD, NULL), INVALID, "no arena");
+    assert_refused(sm86t_graph_run(graph, SM86T_PHASE_FORWARD, NULL), INVALID, "no arena");
 
     uint64_t bytes = info_of(graph).arena_bytes;
     char *arena = tensor_new(SM86T_U8, SHAPE((int64_t)bytes), VALUES(0xff))->data;
@@ -237,9 +238,9 @@ static void the_caller_may_give_the_arena(void **state)
     assert_refused(sm86t_graph_set_arena(graph, NULL, bytes), INVALID, "NULL");
     assert_ok(sm86t_graph_set_arena(graph, arena, bytes));
     assert_refused(sm86t_graph_set_arena(graph, arena, bytes), INVALID, "already");
-    assert_refused(sm86t_graph_run(graph, SM86T_FORWARD | SM86T_BACKWARD, NULL), INVALID,
-                   "no loss");
-    assert_ok(sm86t_graph_run(graph, SM86T_FORWARD, NULL));
+    assert_refused(sm86t_graph_run(graph, SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD, NULL),
+                   INVALID, "no loss");
+    assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD, NULL));
     sm86t_tensor result = *view_of(graph, y);
     assert_in_range((char *)result.data - arena, 0, bytes - sizeof values);
     sm86t_graph_free(graph);

@@ -138,12 +138,13 @@ static float run_batch(const struct network *network, int batch)
 {
     write_batch(network, batch);
     if (!network->recipe.runs_apart) {
-        assert_ok(sm86t_graph_run(network->graph, SM86T_FORWARD | SM86T_BACKWARD, NULL));
+        assert_ok(
+            sm86t_graph_run(network->graph, SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD, NULL));
         return loss_of(network);
     }
-    assert_ok(sm86t_graph_run(network->graph, SM86T_FORWARD, NULL));
+    assert_ok(sm86t_graph_run(network->graph, SM86T_PHASE_FORWARD, NULL));
     float loss = loss_of(network);
-    assert_ok(sm86t_graph_run(network->graph, SM86T_BACKWARD, NULL));
+    assert_ok(sm86t_graph_run(network->graph, SM86T_PHASE_BACKWARD, NULL));
     assert_near(loss_of(network), loss, 0);
     return loss;
 }
@@ -184,8 +185,8 @@ static void a_joined_head_trains_as_its_parts_do(void **state)
         assert_int_equal(count_plans(&joined, "linear_cross_entropy"), 0);
         for (int batch = 0; batch < 2; batch++)
             assert_near(run_batch(&joined, batch), run_batch(&parted, batch), 0);
-        assert_ok(sm86t_graph_run(joined.graph, SM86T_UPDATE, NULL));
-        assert_ok(sm86t_graph_run(parted.graph, SM86T_UPDATE, NULL));
+        assert_ok(sm86t_graph_run(joined.graph, SM86T_PHASE_UPDATE, NULL));
+        assert_ok(sm86t_graph_run(parted.graph, SM86T_PHASE_UPDATE, NULL));
         assert_int_equal(store_report(joined.store).count, 5 + 9);
         assert_int_equal(store_digest(joined.store), store_digest(parted.store));
         network_free(&joined);
@@ -202,7 +203,7 @@ static void a_forward_phase_alone_leaves_the_gradients(void **state)
     float first = run_batch(&network, 0);
     store_read(network.store, "p0", SM86T_PART_GRADIENT, before);
     write_batch(&network, 1);
-    assert_ok(sm86t_graph_run(network.graph, SM86T_FORWARD, NULL));
+    assert_ok(sm86t_graph_run(network.graph, SM86T_PHASE_FORWARD, NULL));
     assert_true(loss_of(&network) > first);
     store_read(network.store, "p0", SM86T_PART_GRADIENT, after);
     assert_memory_equal(before, after, sizeof before);
@@ -218,8 +219,8 @@ static void rope_inside_attention_changes_no_bit(void **state)
     assert_int_equal(count_plans(&joined, "rope_sdpa_backward"), 1);
     assert_int_equal(count_plans(&parted, "rope_qk_backward"), 1);
     assert_near(run_batch(&joined, 0), run_batch(&parted, 0), 0);
-    assert_ok(sm86t_graph_run(joined.graph, SM86T_UPDATE, NULL));
-    assert_ok(sm86t_graph_run(parted.graph, SM86T_UPDATE, NULL));
+    assert_ok(sm86t_graph_run(joined.graph, SM86T_PHASE_UPDATE, NULL));
+    assert_ok(sm86t_graph_run(parted.graph, SM86T_PHASE_UPDATE, NULL));
     assert_int_equal(store_digest(joined.store), store_digest(parted.store));
     network_free(&joined);
     network_free(&parted);
@@ -261,8 +262,8 @@ static void recomputation_saves_memory_and_changes_no_bit(void **state)
         assert_true(factor * info_of(&lean).arena_bytes < info_of(&plain).arena_bytes);
         for (int batch = 0; batch < 2; batch++) {
             assert_near(run_batch(&lean, batch), run_batch(&plain, batch), 0);
-            assert_ok(sm86t_graph_run(lean.graph, SM86T_UPDATE, NULL));
-            assert_ok(sm86t_graph_run(plain.graph, SM86T_UPDATE, NULL));
+            assert_ok(sm86t_graph_run(lean.graph, SM86T_PHASE_UPDATE, NULL));
+            assert_ok(sm86t_graph_run(plain.graph, SM86T_PHASE_UPDATE, NULL));
         }
         assert_int_equal(store_digest(lean.store), store_digest(plain.store));
         network_free(&lean);

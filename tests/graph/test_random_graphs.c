@@ -189,16 +189,16 @@ static void run_experiment(int number, sm86t_dtype dtype)
     compile(&experiment);
 
     write_leaves(&experiment);
-    assert_ok(sm86t_graph_run(graph, SM86T_FORWARD | SM86T_BACKWARD, NULL));
+    assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD, NULL));
     solve(&experiment);
     check(&experiment);
     if (dtype == SM86T_F32) /* in 16 bits, too many values are exactly on the kink of relu */
         check_differences(&experiment);
 
     write_leaves(&experiment);
-    assert_ok(sm86t_graph_run(graph, SM86T_FORWARD, NULL));
-    assert_ok(sm86t_graph_run(graph, SM86T_FORWARD, NULL)); /* replayed, on a GPU */
-    assert_ok(sm86t_graph_run(graph, SM86T_BACKWARD, NULL));
+    assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD, NULL));
+    assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD, NULL)); /* replayed, on a GPU */
+    assert_ok(sm86t_graph_run(graph, SM86T_PHASE_BACKWARD, NULL));
     solve(&experiment);
     check(&experiment);
     shadow_free(experiment.shadow);

@@ -109,7 +109,7 @@ static void with_many_draws_the_sampled_loss_is_the_exact_one(void **state)
     tensor_write(view_of(graph, x), VALUES(1, -0.5, 0.25, 1.5, -1));
     tensor_write(view_of(graph, table), VALUES(1, -0.5, 0.25, 1.5, -1, 0, 0.5));
     tensor_write(view_of(graph, labels), VALUES(0, 7, 1));
-    assert_ok(sm86t_graph_run(graph, SM86T_FORWARD, NULL));
+    assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD, NULL));
     double *wanted = tensor_read(view_of(graph, whole));
     assert_holds(view_of(graph, sampled), VALUES(*wanted), 0.15);
     free(wanted);
@@ -135,7 +135,7 @@ static void draw_steps(sm86t_store *store, struct draws *steps, int count)
     }
     assert_ok(sm86t_graph_compile(graph, NULL));
     for (int step = 0; step < count; step++) {
-        assert_ok(sm86t_graph_run(graph, SM86T_FORWARD, NULL)); /* on a GPU, a replay */
+        assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD, NULL)); /* on a GPU, a replay */
         for (int op = 0; op < 2; op++)
             assert_ok(sm86t_graph_read(graph, classes[op][0], steps[step].of[op],
                                        sizeof steps[step].of[op], NULL));
@@ -220,7 +220,7 @@ static void an_expert_with_no_tokens_gets_a_gradient_of_zero(void **state)
     tensor_write(view_of(graph, x), VALUES(10, 20, 40));
     tensor_write(view_of(graph, experts), VALUES(2, 0, 2));
     tensor_write(view_of(graph, d_y), VALUES(1));
-    assert_ok(sm86t_graph_run(graph, SM86T_FORWARD | SM86T_BACKWARD, NULL));
+    assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD, NULL));
     assert_holds(view_of(graph, y), VALUES(30, 20, 120), 0);
     assert_holds(view_of(graph, route[3]), VALUES(2), 1e-6);
     assert_part(store, "w", GRADIENT, VALUES(20, 0, 50), 0);

@@ -39,7 +39,7 @@ static void run_backward(sm86t_store *store, int step)
     for (int i = 0; i <= ROWS; i++)
         tokens[i] = (step * ROWS + i) % MODEL_CLASSES;
     model_run(&model, (struct values){ROWS, tokens}, (struct values){ROWS, tokens + 1},
-              SM86T_FORWARD | SM86T_BACKWARD);
+              SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD);
     sm86t_graph_free(model.graph);
 }
 
@@ -78,8 +78,9 @@ static void each_gradient_is_told_once_when_it_is_complete(void **state)
         assert_ok(model_add_parameters(store, SM86T_F32));
         struct model model = model_new(store, 3, flags[i]);
         struct witness witness = {info_of(store)};
-        model_run(&model, VALUES(1, 2, 3), VALUES(4, 5, 6), SM86T_FORWARD);
-        assert_ok(sm86t_graph_run_and_notify(model.graph, SM86T_BACKWARD, look, &witness, NULL));
+        model_run(&model, VALUES(1, 2, 3), VALUES(4, 5, 6), SM86T_PHASE_FORWARD);
+        assert_ok(
+            sm86t_graph_run_and_notify(model.graph, SM86T_PHASE_BACKWARD, look, &witness, NULL));
 
         float final[MOST_ELEMENTS];
         download(final, witness.info.gradients, witness.info.elements * sizeof(float));
@@ -90,7 +91,8 @@ static void each_gradient_is_told_once_when_it_is_complete(void **state)
          */
         assert_memory_not_equal(witness.table_at_first_call, final,
                                 sizeof witness.table_at_first_call);
-        assert_refused(sm86t_graph_run_and_notify(model.graph, SM86T_FORWARD | SM86T_BACKWARD,
+        assert_refused(sm86t_graph_run_and_notify(model.graph,
+                                                  SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD,
                                                   refuse, NULL, NULL),
                        SM86T_ERROR_IO, "the link is down");
         sm86t_graph_free(model.graph);
@@ -267,7 +269,8 @@ static void what_a_shard_cannot_do_is_refused(void **state)
     struct model model = model_new(shards.stores[0], ROWS, 0);
     assert_refused(sm86t_store_measure_shard(whole.stores[0], NULL), SM86T_ERROR_INVALID,
                    "not sharded");
-    assert_refused(sm86t_graph_run(model.graph, SM86T_STEP, NULL), SM86T_ERROR_INVALID, "apart");
+    assert_refused(sm86t_graph_run(model.graph, SM86T_PHASE_ALL, NULL), SM86T_ERROR_INVALID,
+                   "apart");
     assert_refused(sm86t_store_save(shards.stores[0], "unwritten", NULL), SM86T_ERROR_INVALID,
                    "sm86t_store_save_shards");
     assert_refused(sm86t_store_read(shards.stores[0], "gain", SM86T_PART_FIRST_MOMENT, values,

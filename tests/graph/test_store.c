@@ -51,8 +51,8 @@ static void mistakes_are_refused_and_change_nothing(void **state)
     assert_refused(sm86t_store_add(store, PARAMETER(.name = "a", 9)), INVALID, "rank 9");
     assert_refused(sm86t_store_add(store, PARAMETER(.name = "a", 1, .shape = {-1})), INVALID,
                    "negative");
-    assert_refused(sm86t_store_add(store, PARAMETER(.name = "a", .flags = 1 << 30)), INVALID,
-                   "flags");
+    assert_refused(sm86t_store_add(store, PARAMETER(.name = "a", .flags = 1 << 30)),
+                   SM86T_ERROR_UNSUPPORTED, "flags");
     assert_refused(sm86t_store_add(store, PARAMETER(.name = "a", .initial_mean = NAN)), INVALID,
                    "initial_mean");
     assert_refused(sm86t_store_add(store, PARAMETER(.name = "a", .initial_deviation = -1)), INVALID,

@@ -2,7 +2,7 @@
 #include "graph/fixtures.h"
 
 #define IGNORED SM86T_IGNORE_LABEL
-#define GRADIENTS (SM86T_FORWARD | SM86T_BACKWARD)
+#define GRADIENTS (SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD)
 #define FIVE_PLACES 1e-5
 
 static sm86t_store *model_store(sm86t_dtype dtype)
@@ -38,13 +38,13 @@ static void phases_apart_give_the_bits_of_a_whole_step(void **state)
     struct model apart = model_new(stores[1], 4, 0);
     struct model evaluation = model_new(stores[1], 9, 0);
     for (int step = 0; step < 3; step++) {
-        model_run(&whole, VALUES(1, 2, step), VALUES(5, 6), SM86T_STEP);
-        model_run(&apart, VALUES(1, 2, step), VALUES(5, 6), SM86T_FORWARD);
-        model_run(&evaluation, VALUES(7), VALUES(8), SM86T_FORWARD);
-        assert_ok(sm86t_graph_run(apart.graph, SM86T_BACKWARD, NULL));
-        model_run(&evaluation, VALUES(9), VALUES(10), SM86T_FORWARD);
+        model_run(&whole, VALUES(1, 2, step), VALUES(5, 6), SM86T_PHASE_ALL);
+        model_run(&apart, VALUES(1, 2, step), VALUES(5, 6), SM86T_PHASE_FORWARD);
+        model_run(&evaluation, VALUES(7), VALUES(8), SM86T_PHASE_FORWARD);
+        assert_ok(sm86t_graph_run(apart.graph, SM86T_PHASE_BACKWARD, NULL));
+        model_run(&evaluation, VALUES(9), VALUES(10), SM86T_PHASE_FORWARD);
         assert_ok(step % 2 ? sm86t_store_update(stores[1], NULL)
-                           : sm86t_graph_run(apart.graph, SM86T_UPDATE, NULL));
+                           : sm86t_graph_run(apart.graph, SM86T_PHASE_UPDATE, NULL));
     }
     assert_int_equal(store_digest(stores[0]), store_digest(stores[1]));
     assert_int_equal(store_report(stores[1]).count, 4);
@@ -52,7 +52,7 @@ static void phases_apart_give_the_bits_of_a_whole_step(void **state)
     sm86t_graph_free(whole.graph);
     sm86t_graph_free(apart.graph);
     sm86t_store_free(stores[1]);
-    model_run(&evaluation, VALUES(9), VALUES(10), SM86T_STEP); /* it keeps its store alive */
+    model_run(&evaluation, VALUES(9), VALUES(10), SM86T_PHASE_ALL); /* it keeps its store alive */
     sm86t_graph_free(evaluation.graph);
 }
 
@@ -101,13 +101,13 @@ static void accumulation_weighs_labels_not_batches(void **state)
         assert_ok(sm86t_store_clear_gradients(store, NULL));
         assert_int_equal(store_report(store).count, 0);
         model_run(&small, VALUES(0), VALUES(IGNORED, 0, IGNORED), GRADIENTS);
-        model_run(&small, VALUES(1), VALUES(0), SM86T_STEP);
+        model_run(&small, VALUES(1), VALUES(0), SM86T_PHASE_ALL);
         assert_four_labels_were_weighed_equally(store);
         if (round == 0)
             assert_part(store, "logits", FIRST_MOMENT, VALUES(-0.0125, 0.0125, -0.05625, 0.05625),
                         1e-7);
     }
-    model_run(&whole, VALUES(0, 1, 1, 1), VALUES(0), SM86T_STEP);
+    model_run(&whole, VALUES(0, 1, 1, 1), VALUES(0), SM86T_PHASE_ALL);
     assert_four_labels_were_weighed_equally(store);
     sm86t_graph_free(small.graph);
     sm86t_graph_free(whole.graph);
@@ -122,7 +122,7 @@ static void a_batch_with_no_counted_label_does_no_harm(void **state)
         struct model model = lookup_model(store, rows, 0);
         assert_ok(sm86t_store_set_rate(store, 1, NULL));
         store_write(store, "logits", SM86T_PART_GRADIENT, VALUES(NAN));
-        model_run(&model, VALUES(1), VALUES(IGNORED), SM86T_STEP);
+        model_run(&model, VALUES(1), VALUES(IGNORED), SM86T_PHASE_ALL);
         sm86t_store_report report = store_report(store);
         assert_int_equal(report.count, 0);
         assert_int_equal(report.skipped, 0);
@@ -141,10 +141,10 @@ static void a_token_out_of_range_is_reported_once(void **state)
     sm86t_store_report report = SM86T_INIT(sm86t_store_report);
     sm86t_store *store = model_store(SM86T_F32);
     struct model model = model_new(store, 4, 0);
-    model_run(&model, VALUES(1, MODEL_CLASSES), VALUES(1), SM86T_STEP);
+    model_run(&model, VALUES(1, MODEL_CLASSES), VALUES(1), SM86T_PHASE_ALL);
     assert_refused(sm86t_store_observe(store, &report, NULL), SM86T_ERROR_INDEX, "range");
     assert_int_equal(store_report(store).steps, 1);
-    model_run(&model, VALUES(1), VALUES(-1), SM86T_FORWARD);
+    model_run(&model, VALUES(1), VALUES(-1), SM86T_PHASE_FORWARD);
     assert_refused(sm86t_graph_read(model.graph, model.loss, &loss, sizeof loss, NULL),
                    SM86T_ERROR_INDEX, "range");
     assert_ok(sm86t_graph_read(model.graph, model.loss, &loss, sizeof loss, NULL));
@@ -193,13 +193,13 @@ static void each_step_takes_its_own_rate_and_input(void **state)
         float gradient = step == 1 ? -1 : 1;
         assert_ok(sm86t_graph_write(graph, seed, &gradient, sizeof gradient, NULL));
         assert_ok(sm86t_store_set_rate(store, rates[step], NULL));
-        assert_ok(sm86t_graph_run(graph, SM86T_STEP, NULL));
+        assert_ok(sm86t_graph_run(graph, SM86T_PHASE_ALL, NULL));
     }
     assert_part(store, "w", VALUE, VALUES(0.909), FIVE_PLACES);
 
     assert_ok(
         sm86t_store_set_optimizer(store, OPTIMIZER(SM86T_ZERO, SM86T_ZERO, .weight_decay = 1000)));
-    assert_ok(sm86t_graph_run(graph, SM86T_STEP, NULL));
+    assert_ok(sm86t_graph_run(graph, SM86T_PHASE_ALL, NULL));
     assert_part(store, "w", VALUE, VALUES(-0.001), FIVE_PLACES);
     assert_int_equal(store_report(store).steps, 4);
     sm86t_graph_free(graph);

@@ -22,8 +22,8 @@ void run_write(const char *path, const char *text)
 
 struct subject runs_model(void)
 {
-    struct subject subject = {{sizeof subject.model, SM86T_LM_LLAMA, .vocabulary = 256, .width = 16,
-                               .layers = 2, .heads = 2, .kv_heads = 1, .ffn_width = 32,
+    struct subject subject = {{sizeof subject.model, SM86T_LM_FAMILY_LLAMA, .vocabulary = 256,
+                               .width = 16, .layers = 2, .heads = 2, .kv_heads = 1, .ffn_width = 32,
                                .context = RUN_CONTEXT, .initial_deviation = 0.3}};
     subject.store = subject_empty_store();
     assert_ok(sm86t_lm_tokenizer_of_bytes(&subject.tokenizer));
@@ -35,7 +35,7 @@ static void write_model(void)
 {
     struct subject subject = runs_model();
     sm86t_lm_export source = subject_export(&subject);
-    assert_ok(sm86t_lm_write_folder(subject_path("model"), &source, NULL));
+    assert_ok(sm86t_lm_save_folder(&source, subject_path("model"), NULL));
     subject_free(&subject);
 }
 
@@ -69,7 +69,7 @@ static void take_note(void *context, const char *line)
 static uint32_t take_progress(void *context, const sm86t_lm_progress *progress)
 {
     const struct outcome *outcome = context;
-    return progress->flags & SM86T_LM_STEPPED && progress->step == outcome->stop_at;
+    return progress->flags & SM86T_LM_PROGRESS_STEPPED && progress->step == outcome->stop_at;
 }
 
 /* It lasts until the next call. */

@@ -47,7 +47,7 @@ static void randomize(sm86t_store *store, uint64_t *seed)
 struct subject subject_create(uint64_t seed)
 {
     static const char text[] = "a \"\\\n\0\x7f\xad\xff";
-    struct subject subject = {{sizeof subject.model, .flags = seed & 1 ? SM86T_LM_TIED : 0}};
+    struct subject subject = {{sizeof subject.model, .flags = seed & 1 ? SM86T_LM_MODEL_TIED : 0}};
     if (seed & 2)
         assert_ok(sm86t_lm_tokenizer_of_bytes(&subject.tokenizer));
     else

@@ -57,8 +57,8 @@ static const char *const FILES[] = {"config.json", "tokenizer.json", "model.safe
 
 static sm86t_status write_all(const sm86t_lm_export *source)
 {
-    sm86t_status status = sm86t_lm_write_folder(scratch_folder(), source, NULL);
-    return status == SM86T_OK ? sm86t_lm_write_gguf(subject_path("m.gguf"), source, NULL) : status;
+    sm86t_status status = sm86t_lm_save_folder(source, scratch_folder(), NULL);
+    return status == SM86T_OK ? sm86t_lm_save_gguf(source, subject_path("m.gguf"), NULL) : status;
 }
 
 /* The same model is written each time, so its files must never change, whatever was reported. */

@@ -19,7 +19,8 @@ static sm86t_status render(const char *template, const char **text)
     assert_ok(text_tokenizer(&tokenizer, text_document(), template));
     int32_t ids[ROOM];
     uint64_t count = 0;
-    sm86t_status status = sm86t_lm_encode_chat(tokenizer, ROLES, CONTENTS, 1, ids, ROOM, &count);
+    sm86t_status status =
+        sm86t_lm_tokenizer_encode_chat(tokenizer, ROLES, CONTENTS, 1, ids, ROOM, &count);
     *text = text_decoded(tokenizer, ids, count);
     sm86t_lm_tokenizer_free(tokenizer);
     return status;

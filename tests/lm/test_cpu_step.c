@@ -65,7 +65,7 @@ static struct trainer trainer_new(uint32_t threads, sm86t_dtype dtype)
 static void train(const struct trainer *trainer)
 {
     for (int step = 0; step < STEPS; step++)
-        assert_ok(sm86t_graph_run(trainer->graph, SM86T_STEP, NULL));
+        assert_ok(sm86t_graph_run(trainer->graph, SM86T_PHASE_ALL, NULL));
 }
 
 struct outcome {

@@ -81,11 +81,11 @@ static struct row row_at(sm86t_lm_split split, int64_t number)
 static void assert_learns(const char *record, const char *read, const char *learned)
 {
     assert_ok(open_path(records(record)));
-    struct row row = row_at(SM86T_LM_TRAINING, 0);
+    struct row row = row_at(SM86T_LM_SPLIT_TRAINING, 0);
     assert_string_equal(text_decoded(tokenizer, row.ids, info.positions[0]), read);
     size_t count = 0;
     for (int t = 0; t < CONTEXT; t++) {
-        if (row.labels[t] != SM86T_LM_NO_LABEL)
+        if (row.labels[t] != SM86T_IGNORE_LABEL)
             row.labels[count++] = row.labels[t];
     }
     assert_string_equal(text_decoded(tokenizer, row.labels, count), learned);
@@ -176,7 +176,7 @@ static void the_llama_3_form_is_learned_at_the_given_date(void **state)
                  "<|end_header_id|>\n\n{{ m.content | trim }}<|eot_id|>{% endfor %}");
     const char *path = records("{'messages': [" USER("q") "," REPLY(" r ") "]}");
     assert_ok(open_with(path, (sm86t_lm_data_options){.time = 1000000000}));
-    struct row row = row_at(SM86T_LM_TRAINING, 0);
+    struct row row = row_at(SM86T_LM_SPLIT_TRAINING, 0);
     assert_string_equal(text_decoded(tokenizer, row.ids, 4), "2001");
     assert_int_equal(row.counted, 2);
     assert_string_equal(text_decoded(tokenizer, row.labels + info.positions[0] - 2, 2),
@@ -236,7 +236,7 @@ static void count_documents(sm86t_lm_split split, int64_t first, int seen[DOCUME
         }
         assert_int_equal(row.counted, t);
         for (; t < CONTEXT; t++)
-            assert_true(!row.ids[t] && !row.positions[t] && row.labels[t] == SM86T_LM_NO_LABEL);
+            assert_true(!row.ids[t] && !row.positions[t] && row.labels[t] == SM86T_IGNORE_LABEL);
     }
 }
 
@@ -245,11 +245,11 @@ static void each_epoch_has_every_document_that_is_not_held_out(void **state)
     (void)state;
     assert_ok(open_with(numbered_documents(), (sm86t_lm_data_options){.validation_share = 0.1}));
     int held_out[DOCUMENTS] = {0};
-    count_documents(SM86T_LM_VALIDATION, 0, held_out);
+    count_documents(SM86T_LM_SPLIT_VALIDATION, 0, held_out);
     for (int64_t epoch = 0; epoch < 3; epoch++) {
         int trained[DOCUMENTS] = {0};
         int total = 0;
-        count_documents(SM86T_LM_TRAINING, epoch * info.rows[0], trained);
+        count_documents(SM86T_LM_SPLIT_TRAINING, epoch * info.rows[0], trained);
         for (int number = 0; number < DOCUMENTS; number++) {
             assert_int_equal(trained[number] + held_out[number], 1);
             total += trained[number];
@@ -257,7 +257,7 @@ static void each_epoch_has_every_document_that_is_not_held_out(void **state)
         assert_int_equal(total, DOCUMENTS * 9 / 10);
     }
     assert_true(info.positions[0] > info.rows[0] * CONTEXT * 95 / 100);
-    assert_int_equal(row_at(SM86T_LM_VALIDATION, info.rows[1]).counted, 0);
+    assert_int_equal(row_at(SM86T_LM_SPLIT_VALIDATION, info.rows[1]).counted, 0);
 }
 
 static void a_row_depends_only_on_the_seed_and_its_number(void **state)
@@ -268,7 +268,8 @@ static void a_row_depends_only_on_the_seed_and_its_number(void **state)
     };
     static int32_t together[ROWS][CONTEXT];
     assert_ok(open_with(numbered_documents(), (sm86t_lm_data_options){.seed = 5}));
-    assert_ok(sm86t_lm_data_rows(data, SM86T_LM_TRAINING, 0, ROWS, *together, NULL, NULL, NULL));
+    assert_ok(
+        sm86t_lm_data_rows(data, SM86T_LM_SPLIT_TRAINING, 0, ROWS, *together, NULL, NULL, NULL));
     assert_true(2 * info.rows[0] < ROWS);
     assert_memory_not_equal(together, together[info.rows[0]], 4 * sizeof together[0]);
     uint64_t fingerprint = info.fingerprint;
@@ -276,11 +277,11 @@ static void a_row_depends_only_on_the_seed_and_its_number(void **state)
     assert_ok(open_with(numbered_documents(), (sm86t_lm_data_options){.seed = 5}));
     assert_int_equal(info.fingerprint, fingerprint);
     for (int at = ROWS - 1; at >= 0; at--) {
-        struct row row = row_at(SM86T_LM_TRAINING, at);
+        struct row row = row_at(SM86T_LM_SPLIT_TRAINING, at);
         assert_memory_equal(row.ids, together[at], sizeof row.ids);
     }
     assert_ok(open_with(numbered_documents(), (sm86t_lm_data_options){.seed = 6}));
-    struct row other = row_at(SM86T_LM_TRAINING, 0);
+    struct row other = row_at(SM86T_LM_SPLIT_TRAINING, 0);
     assert_memory_not_equal(other.ids, together[0], sizeof other.ids);
     assert_int_not_equal(info.fingerprint, fingerprint);
 }
@@ -306,10 +307,10 @@ static void a_long_text_is_tokenized_as_if_it_were_read_whole(void **state)
     int32_t *whole = test_malloc(2 * sizeof *whole * SIZE);
     int32_t *labels = whole + SIZE;
     uint64_t count;
-    assert_ok(sm86t_lm_encode(tokenizer, text, strlen(text), whole, SIZE, &count));
+    assert_ok(sm86t_lm_tokenizer_encode(tokenizer, text, strlen(text), whole, SIZE, &count));
     assert_ok(open_with(text_file("long.txt", text), (sm86t_lm_data_options){.context = SIZE}));
     assert_int_equal(info.counted[0], count - 1);
-    assert_ok(sm86t_lm_data_rows(data, SM86T_LM_TRAINING, 0, 1, NULL, labels, NULL, NULL));
+    assert_ok(sm86t_lm_data_rows(data, SM86T_LM_SPLIT_TRAINING, 0, 1, NULL, labels, NULL, NULL));
     assert_memory_equal(labels, whole + 1, (count - 1) * sizeof *labels);
 
     assert_ok(open_path(subject_path("long.txt")));

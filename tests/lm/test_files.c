@@ -13,7 +13,7 @@
 static sm86t_status read_back(struct subject *read, const char *path)
 {
     *read = (struct subject){SM86T_INIT(sm86t_lm_model), .store = subject_empty_store()};
-    return sm86t_lm_read_gguf(path, read->store, &read->model, &read->tokenizer, NULL);
+    return sm86t_lm_load_gguf(read->store, &read->model, &read->tokenizer, path, NULL);
 }
 
 static const char *name_at(const sm86t_store *store, uint32_t index)
@@ -39,7 +39,7 @@ static void a_gguf_reads_back_the_same(void **state)
         struct subject written = subject_create(seed);
         struct subject read;
         sm86t_lm_export source = subject_export(&written);
-        assert_ok(sm86t_lm_write_gguf(subject_path("trip.gguf"), &source, NULL));
+        assert_ok(sm86t_lm_save_gguf(&source, subject_path("trip.gguf"), NULL));
         assert_ok(read_back(&read, subject_path("trip.gguf")));
         assert_memory_equal(&read.model, &written.model, sizeof read.model);
         assert_int_equal(sm86t_store_count(read.store), sm86t_store_count(written.store));
@@ -52,8 +52,8 @@ static void a_gguf_reads_back_the_same(void **state)
         for (int32_t id = 0; id < written.model.vocabulary; id++) {
             const char *texts[2];
             uint64_t sizes[2];
-            assert_ok(sm86t_lm_token_text(written.tokenizer, id, &texts[0], &sizes[0]));
-            assert_ok(sm86t_lm_token_text(read.tokenizer, id, &texts[1], &sizes[1]));
+            assert_ok(sm86t_lm_tokenizer_decode(written.tokenizer, id, &texts[0], &sizes[0]));
+            assert_ok(sm86t_lm_tokenizer_decode(read.tokenizer, id, &texts[1], &sizes[1]));
             assert_true(sizes[0] == sizes[1] && memcmp(texts[0], texts[1], sizes[0]) == 0);
         }
         subject_free(&read);
@@ -104,7 +104,7 @@ static void a_folder_holds_the_model_and_no_stale_tokenizer(void **state)
         struct subject subject = subject_create(seed);
         sm86t_lm_export source = subject_export(&subject);
         bool is_raw = subject.model.vocabulary == 256;
-        assert_ok(sm86t_lm_write_folder(subject_path("a b//c/"), &source, NULL));
+        assert_ok(sm86t_lm_save_folder(&source, subject_path("a b//c/"), NULL));
         assert_listing("a b/c", is_raw ? "config.json model.safetensors\n"
                                        : "config.json model.safetensors tokenizer.json\n");
         assert_safetensors(subject_path("a b/c/model.safetensors"), subject.store,
@@ -118,7 +118,7 @@ static void a_folder_holds_the_model_and_no_stale_tokenizer(void **state)
                                      "tie_word_embeddings", &is_tied, "rope_theta", &theta),
                          0);
         assert_true(kv_heads == subject.model.kv_heads && theta == subject.model.rope_theta);
-        assert_int_equal(is_tied, subject.model.flags == SM86T_LM_TIED);
+        assert_int_equal(is_tied, subject.model.flags == SM86T_LM_MODEL_TIED);
         json_decref(config);
         subject_free(&subject);
     }
@@ -136,10 +136,10 @@ static void safetensors_leave_out_what_a_parameter_lacks(void **state)
     for (int at = 0; at < 3; at++)
         assert_ok(sm86t_store_add(store, &parameters[at]));
     const char *path = subject_path("parts.safetensors");
-    assert_ok(sm86t_lm_write_safetensors(path, store, SM86T_PART_VALUE, NULL));
+    assert_ok(sm86t_lm_save_safetensors(store, SM86T_PART_VALUE, path, NULL));
     assert_safetensors(path, store, 2);
-    assert_ok(sm86t_lm_write_safetensors(path, store, SM86T_PART_GRADIENT, NULL));
-    assert_refused(sm86t_lm_write_safetensors(path, store, 77, NULL), SM86T_ERROR_INVALID, "77");
+    assert_ok(sm86t_lm_save_safetensors(store, SM86T_PART_GRADIENT, path, NULL));
+    assert_refused(sm86t_lm_save_safetensors(store, 77, path, NULL), SM86T_ERROR_INVALID, "77");
     char *file = read_whole_file(path, NULL);
     assert_true(strstr(file + 8, "scalar") && !strstr(file + 8, "frozen"));
     free(file);
@@ -149,10 +149,10 @@ static void safetensors_leave_out_what_a_parameter_lacks(void **state)
 static void assert_export_refused(struct subject subject, const char *words)
 {
     sm86t_lm_export source = subject_export(&subject);
-    assert_refused(sm86t_lm_write_gguf(subject_path("misfit"), &source, NULL), SM86T_ERROR_INVALID,
+    assert_refused(sm86t_lm_save_gguf(&source, subject_path("misfit"), NULL), SM86T_ERROR_INVALID,
                    words);
-    assert_refused(sm86t_lm_write_folder(subject_path("misfit"), &source, NULL),
-                   SM86T_ERROR_INVALID, words);
+    assert_refused(sm86t_lm_save_folder(&source, subject_path("misfit"), NULL), SM86T_ERROR_INVALID,
+                   words);
     assert_int_equal(access(subject_path("misfit"), F_OK), -1);
 }
 
@@ -161,7 +161,7 @@ static void a_store_that_does_not_fit_is_refused(void **state)
     (void)state;
     struct subject untied = subject_create(0);
     struct subject wrong = untied;
-    wrong.model.flags = SM86T_LM_TIED;
+    wrong.model.flags = SM86T_LM_MODEL_TIED;
     assert_export_refused(wrong, "lm_head.weight, which is no weight of the model");
     wrong = untied;
     wrong.model.layers++;
@@ -181,8 +181,8 @@ static void a_full_disk_keeps_the_old_files(void **state)
     struct subject old = subject_create(0);
     struct subject newer = subject_create(3);
     sm86t_lm_export source = subject_export(&old);
-    assert_ok(sm86t_lm_write_folder(subject_path("full"), &source, NULL));
-    assert_ok(sm86t_lm_write_gguf(subject_path("full/model.gguf"), &source, NULL));
+    assert_ok(sm86t_lm_save_folder(&source, subject_path("full"), NULL));
+    assert_ok(sm86t_lm_save_gguf(&source, subject_path("full/model.gguf"), NULL));
     int status;
     char *before = run_command(&status, "cd '%s' && cksum $(ls -A)", subject_path("full"));
 
@@ -192,8 +192,8 @@ static void a_full_disk_keeps_the_old_files(void **state)
     source = subject_export(&newer);
     /* This is room for config.json alone. Nothing may print meanwhile, in case a log is a file. */
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){1000, usual.rlim_max});
-    sm86t_status folder = sm86t_lm_write_folder(subject_path("full"), &source, NULL);
-    sm86t_status gguf = sm86t_lm_write_gguf(subject_path("full/model.gguf"), &source, NULL);
+    sm86t_status folder = sm86t_lm_save_folder(&source, subject_path("full"), NULL);
+    sm86t_status gguf = sm86t_lm_save_gguf(&source, subject_path("full/model.gguf"), NULL);
     setrlimit(RLIMIT_FSIZE, &usual);
     assert_int_equal(folder, SM86T_ERROR_IO);
     assert_refused(gguf, SM86T_ERROR_IO, "full/model.gguf: File too large");
@@ -216,10 +216,10 @@ static void bad_paths_are_named(void **state)
                    "Not a directory");
     assert_refused(sm86t_lm_prepare_folder(subject_path("file/x")), SM86T_ERROR_IO, "file/x");
     assert_refused(sm86t_lm_prepare_folder(""), SM86T_ERROR_INVALID, "empty");
-    assert_refused(sm86t_lm_write_gguf(subject_path("none/x.gguf"), &source, NULL), SM86T_ERROR_IO,
+    assert_refused(sm86t_lm_save_gguf(&source, subject_path("none/x.gguf"), NULL), SM86T_ERROR_IO,
                    "none/x.gguf: No such file");
     assert_int_equal(mkfifo(subject_path("pipe"), 0600), 0);
-    assert_refused(sm86t_lm_write_gguf(subject_path("pipe"), &source, NULL), SM86T_ERROR_IO,
+    assert_refused(sm86t_lm_save_gguf(&source, subject_path("pipe"), NULL), SM86T_ERROR_IO,
                    "not a plain file");
     char long_path[5000] = "";
     memset(long_path, 'x', sizeof long_path - 1);
@@ -228,7 +228,7 @@ static void bad_paths_are_named(void **state)
     struct subject read;
     assert_refused(read_back(&read, scratch_folder()), SM86T_ERROR_IO, "not a plain file");
     subject_free(&read);
-    assert_refused(sm86t_lm_read_gguf("x", subject.store, &read.model, &read.tokenizer, NULL),
+    assert_refused(sm86t_lm_load_gguf(subject.store, &read.model, &read.tokenizer, "x", NULL),
                    SM86T_ERROR_INVALID, "empty store");
     subject_free(&subject);
 }
@@ -237,7 +237,7 @@ static char *good_gguf(size_t *size)
 {
     struct subject subject = subject_create(1);
     sm86t_lm_export source = subject_export(&subject);
-    assert_ok(sm86t_lm_write_gguf(subject_path("good.gguf"), &source, NULL));
+    assert_ok(sm86t_lm_save_gguf(&source, subject_path("good.gguf"), NULL));
     subject_free(&subject);
     return read_whole_file(subject_path("good.gguf"), size);
 }

@@ -24,7 +24,7 @@ static void forward(const int32_t ids[RUN_CONTEXT])
     assert_ok(sm86t_graph_keep(graph, output));
     assert_ok(sm86t_graph_compile(graph, NULL));
     assert_ok(sm86t_graph_write(graph, input, ids, RUN_CONTEXT * sizeof *ids, NULL));
-    assert_ok(sm86t_graph_run(graph, SM86T_FORWARD, NULL));
+    assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD, NULL));
     assert_ok(sm86t_graph_read(graph, output, logits, sizeof logits, NULL));
     sm86t_graph_free(graph);
     subject_free(&subject);

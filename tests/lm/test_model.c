@@ -122,7 +122,7 @@ static void an_untied_model_takes_its_logits_from_its_head(void **state)
     assert_ok(sm86t_store_write(subject.store, "lm_head.weight", SM86T_PART_VALUE, head,
                                 VOCABULARY * subject.model.width, NULL));
     assert_ok(sm86t_graph_write(graph, ids, (int32_t[]){7, 0, 255}, sizeof(int32_t[LENGTH]), NULL));
-    assert_ok(sm86t_graph_run(graph, SM86T_FORWARD, NULL));
+    assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD, NULL));
     assert_ok(sm86t_graph_read(graph, logits, found, sizeof found, NULL));
     for (int at = 0; at < LENGTH * VOCABULARY; at++)
         assert_int_equal(found[at / VOCABULARY][at % VOCABULARY] != 0, at % VOCABULARY == 0);
@@ -144,11 +144,11 @@ static void text_survives_a_trip_through_either_tokenizer(void **state)
                             : sm86t_lm_tokenizer_of_characters(&tokenizer, text, size));
         int32_t ids[sizeof text];
         uint64_t count = 0;
-        assert_ok(sm86t_lm_encode(tokenizer, text, size, ids, size, &count));
+        assert_ok(sm86t_lm_tokenizer_encode(tokenizer, text, size, ids, size, &count));
         assert_int_equal(count, size);
         for (int64_t at = 0; at < size; at++) {
             const char *piece;
-            assert_ok(sm86t_lm_token_text(tokenizer, ids[at], &piece, &count));
+            assert_ok(sm86t_lm_tokenizer_decode(tokenizer, ids[at], &piece, &count));
             assert_true(count == 1 && *piece == text[at]);
             assert_true(trial % 2 == 0 || ids[at] == (unsigned char)text[at]);
         }
@@ -167,17 +167,18 @@ static void characters_are_sorted_and_end_with_a_special_token(void **state)
     int32_t ids[3] = {0};
     uint64_t count;
     const char *text;
-    assert_ok(sm86t_lm_encode(tokenizer, "nab", 3, ids, 3, &count));
-    assert_refused(sm86t_lm_encode(tokenizer, "abz", 3, ids, 3, &count), SM86T_ERROR_INVALID,
-                   "byte 0x7a, at offset 2");
-    assert_refused(sm86t_lm_encode(tokenizer, "abab", 4, ids, 3, &count), SM86T_ERROR_INVALID,
-                   "room for 3");
+    assert_ok(sm86t_lm_tokenizer_encode(tokenizer, "nab", 3, ids, 3, &count));
+    assert_refused(sm86t_lm_tokenizer_encode(tokenizer, "abz", 3, ids, 3, &count),
+                   SM86T_ERROR_INVALID, "byte 0x7a, at offset 2");
+    assert_refused(sm86t_lm_tokenizer_encode(tokenizer, "abab", 4, ids, 3, &count),
+                   SM86T_ERROR_INVALID, "room for 3");
     assert_memory_equal(ids, ((int32_t[]){2, 0, 1}), sizeof ids);
-    assert_ok(sm86t_lm_token_text(tokenizer, 3, &text, &count));
+    assert_ok(sm86t_lm_tokenizer_decode(tokenizer, 3, &text, &count));
     assert_true(count == 13 && memcmp(text, "<|endoftext|>", count) == 0);
-    assert_refused(sm86t_lm_token_text(tokenizer, 4, &text, &count), SM86T_ERROR_INVALID,
+    assert_refused(sm86t_lm_tokenizer_decode(tokenizer, 4, &text, &count), SM86T_ERROR_INVALID,
                    "token 4");
-    assert_refused(sm86t_lm_token_text(tokenizer, -1, &text, &count), SM86T_ERROR_INVALID, "-1");
+    assert_refused(sm86t_lm_tokenizer_decode(tokenizer, -1, &text, &count), SM86T_ERROR_INVALID,
+                   "-1");
     sm86t_lm_tokenizer_free(tokenizer);
 }
 

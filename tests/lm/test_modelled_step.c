@@ -21,7 +21,7 @@ struct step {
 static struct step make_step(sm86t_device *device, sm86t_dtype dtype)
 {
     sm86t_lm_model model = {sizeof model,
-                            .flags = SM86T_LM_TIED,
+                            .flags = SM86T_LM_MODEL_TIED,
                             .vocabulary = VOCABULARY,
                             .width = WIDTH,
                             .layers = 1,
@@ -84,10 +84,10 @@ static void check_step(sm86t_dtype dtype)
     sm86emu_set(SM86EMU_RUN, SM86EMU_RUN_ALL);
     assert_ok(sm86t_device_open(&device, "emu", NULL));
     struct step plain = make_step(device, dtype), watched = make_step(device, dtype);
-    sm86t_store_report wanted = run_step(plain, SM86T_STEP, &ran);
+    sm86t_store_report wanted = run_step(plain, SM86T_PHASE_ALL, &ran);
 
     sm86emu_observe(check_launch, &disagreements);
-    sm86t_store_report got = run_step(watched, SM86T_STEP, &followed);
+    sm86t_store_report got = run_step(watched, SM86T_PHASE_ALL, &followed);
     sm86emu_observe(NULL, NULL);
     assert_int_equal(disagreements, 0);
     assert_memory_equal(&got, &wanted, sizeof got);
@@ -95,15 +95,15 @@ static void check_step(sm86t_dtype dtype)
 
     /* A few kernels branch on what earlier ones wrote, and its memory has since been reused. */
     sm86emu_set(SM86EMU_RUN, SM86EMU_RUN_COUNT);
-    got = run_step(watched, SM86T_STEP, &followed);
+    got = run_step(watched, SM86T_PHASE_ALL, &followed);
     assert_memory_equal(&got, &wanted, sizeof got);
     assert_int_equal(followed.launches, ran.launches);
     assert_int_equal(followed.hmmas, ran.hmmas);
     assert_float_equal((double)followed.instructions / (double)ran.instructions, 1, 0.05);
 
-    run_step(watched, SM86T_FORWARD, &followed);
+    run_step(watched, SM86T_PHASE_FORWARD, &followed);
     sm86emu_set(SM86EMU_RUN, SM86EMU_RUN_ALL);
-    run_step(watched, SM86T_FORWARD, &ran);
+    run_step(watched, SM86T_PHASE_FORWARD, &ran);
     assert_memory_equal(&followed, &ran, offsetof(sm86emu_counters, graph_launches));
 
     sm86t_graph_free(plain.graph);

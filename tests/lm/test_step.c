@@ -70,7 +70,7 @@ static CUgraph capture_step(const struct trainer *trainer)
 {
     CUgraph captured;
     assert_int_equal(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
-    assert_ok(sm86t_graph_run(trainer->graph, SM86T_STEP, stream));
+    assert_ok(sm86t_graph_run(trainer->graph, SM86T_PHASE_ALL, stream));
     assert_int_equal(cuStreamEndCapture(stream, &captured), CUDA_SUCCESS);
     return captured;
 }
@@ -132,7 +132,7 @@ static void train(enum way way, float *weights, size_t count, sm86t_store_report
         if (executable)
             assert_int_equal(cuGraphLaunch(executable, stream), CUDA_SUCCESS);
         else
-            assert_ok(sm86t_graph_run(trainer.graph, SM86T_STEP, stream));
+            assert_ok(sm86t_graph_run(trainer.graph, SM86T_PHASE_ALL, stream));
         sm86emu_read_counters(&counted);
         assert_int_equal(counted.waits, waits);
     }

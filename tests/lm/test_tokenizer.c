@@ -17,7 +17,7 @@ static void assert_ids(const sm86t_lm_tokenizer *tokenizer, const char *text, co
 {
     int32_t ids[ROOM];
     uint64_t count;
-    assert_ok(sm86t_lm_encode(tokenizer, text, strlen(text), ids, ROOM, &count));
+    assert_ok(sm86t_lm_tokenizer_encode(tokenizer, text, strlen(text), ids, ROOM, &count));
     assert_int_equal(count, wanted_count);
     assert_memory_equal(ids, wanted, count * sizeof *ids);
 }
@@ -119,10 +119,10 @@ static void words_are_split_and_composed_and_added_tokens_found(void **state)
     assert_ids(tokenizer, "<<|im_end|><|im_ a", IDS('<', TURN_END, 300, '_', space_a));
 
     uint64_t count = 0;
-    assert_ok(sm86t_lm_encode(tokenizer, "x a", 3, NULL, 0, &count));
+    assert_ok(sm86t_lm_tokenizer_encode(tokenizer, "x a", 3, NULL, 0, &count));
     assert_int_equal(count, 2);
-    assert_refused(sm86t_lm_encode(tokenizer, "ab\xe9", 3, NULL, 0, &count), SM86T_ERROR_INVALID,
-                   "offset 2");
+    assert_refused(sm86t_lm_tokenizer_encode(tokenizer, "ab\xe9", 3, NULL, 0, &count),
+                   SM86T_ERROR_INVALID, "offset 2");
     sm86t_lm_tokenizer_free(tokenizer);
 }
 
@@ -140,7 +140,7 @@ static void a_word_of_a_megabyte_is_merged(void **state)
     char *spaces = test_malloc(SIZE);
     memset(spaces, ' ', SIZE);
     uint64_t count;
-    assert_ok(sm86t_lm_encode(tokenizer, spaces, SIZE, NULL, 0, &count));
+    assert_ok(sm86t_lm_tokenizer_encode(tokenizer, spaces, SIZE, NULL, 0, &count));
     assert_int_equal(count, SIZE / 4);
     test_free(spaces);
     sm86t_lm_tokenizer_free(tokenizer);
@@ -157,10 +157,10 @@ static void special_tokens_come_from_every_file(void **state)
                                  "'special_tokens': {'b': {'ids': [259]}}}}");
     sm86t_lm_tokenizer *tokenizer;
     assert_ok(text_tokenizer(&tokenizer, document, CHATML_TEMPLATE));
-    assert_int_equal(sm86t_lm_start_token(tokenizer), HEADER_START);
+    assert_int_equal(sm86t_lm_tokenizer_start(tokenizer), HEADER_START);
     const int32_t stops[] = {END_OF_TURN, END_OF_TEXT, TURN_END, SM86T_LM_NO_TOKEN};
     for (uint32_t at = 0; at < 4; at++)
-        assert_int_equal(sm86t_lm_stop_token(tokenizer, at), stops[at]);
+        assert_int_equal(sm86t_lm_tokenizer_stop(tokenizer, at), stops[at]);
     sm86t_lm_tokenizer_free(tokenizer);
     text_file("tokenizer_config.json", NULL);
     text_file("generation_config.json", NULL);
@@ -172,10 +172,10 @@ static void only_a_model_of_bytes_may_lack_a_tokenizer(void **state)
     sm86t_lm_tokenizer *tokenizer;
     text_file("tokenizer.json", NULL);
     text_file("config.json", "{\"vocab_size\": 257}");
-    assert_refused(sm86t_lm_tokenizer_read(&tokenizer, scratch_folder()), SM86T_ERROR_IO,
+    assert_refused(sm86t_lm_tokenizer_load(&tokenizer, scratch_folder()), SM86T_ERROR_IO,
                    "no tokenizer.json");
     text_file("config.json", "{\"vocab_size\": 256}");
-    assert_ok(sm86t_lm_tokenizer_read(&tokenizer, scratch_folder()));
+    assert_ok(sm86t_lm_tokenizer_load(&tokenizer, scratch_folder()));
     assert_ids(tokenizer, "a\xff", IDS('a', 255));
     sm86t_lm_tokenizer_free(tokenizer);
     text_file("config.json", NULL);

@@ -57,7 +57,7 @@ sm86t_status text_tokenizer(sm86t_lm_tokenizer **out, json_t *document, const ch
     assert_int_equal(json_dump_file(document, text_file("tokenizer.json", NULL), 0), 0);
     json_decref(document);
     text_file("chat_template.jinja", template);
-    return sm86t_lm_tokenizer_read(out, scratch_folder());
+    return sm86t_lm_tokenizer_load(out, scratch_folder());
 }
 
 const char *text_decoded(const sm86t_lm_tokenizer *tokenizer, const int32_t *ids, size_t count)
@@ -67,7 +67,7 @@ const char *text_decoded(const sm86t_lm_tokenizer *tokenizer, const int32_t *ids
     for (size_t at = 0; at < count; at++) {
         const char *piece;
         uint64_t bytes;
-        assert_ok(sm86t_lm_token_text(tokenizer, ids[at], &piece, &bytes));
+        assert_ok(sm86t_lm_tokenizer_decode(tokenizer, ids[at], &piece, &bytes));
         assert_true(size + bytes < sizeof text);
         memcpy(text + size, piece, bytes);
         size += bytes;

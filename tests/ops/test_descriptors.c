@@ -204,7 +204,6 @@ static void malformed_structs_are_refused(void **state)
         {{sizeof(sm86t_tensor)}, "dtype 0"},
         {{sizeof(sm86t_tensor), 99}, "dtype 99"},
         {{sizeof(sm86t_tensor), SM86T_F32, .rank = SM86T_MAX_RANK + 1}, "rank 9"},
-        {{sizeof(sm86t_tensor), SM86T_F32, .flags = 2}, "flags"},
         {{sizeof(sm86t_tensor), SM86T_F32, (void *)2}, "not aligned"},
     };
     sm86t_plan *plan;

@@ -52,7 +52,7 @@ static void a_verdict_has_every_finding(void **state)
 
     /* The self-check really ran, on the tensor cores too, and is not counted as the caller's. */
     sm86t_device_info info = SM86T_INIT(sm86t_device_info);
-    assert_ok(sm86t_verdict_device(verdict, &info));
+    assert_ok(sm86t_verdict_describe_device(verdict, &info));
     sm86emu_read_counters(&counters);
     assert_true(counters.launches >= 4 && counters.hmmas > 0);
     assert_true(info.cubin_launches == 0 && !info.note);

@@ -78,33 +78,32 @@ SM86T_GRAPH_NO_REPLAY = 4
 SM86T_GRAPH_RECOMPUTE = 8
 SM86T_GRAPH_EVALUATION = 16
 SM86T_GRAPH_PLAN_ONLY = 32
-SM86T_FORWARD = 1
-SM86T_BACKWARD = 2
-SM86T_UPDATE = 4
-SM86T_STEP = 7
+SM86T_PHASE_FORWARD = 1
+SM86T_PHASE_BACKWARD = 2
+SM86T_PHASE_UPDATE = 4
+SM86T_PHASE_ALL = 7
 SM86T_READINESS_EMITTER_ABSENT = 0
 SM86T_READINESS_EMITTER_PRESENT = 1
 SM86T_READINESS_EMULATOR_CORRECT = 2
 SM86T_READINESS_HARDWARE_CORRECT = 3
 SM86T_READINESS_PERFORMANCE_QUALIFIED = 4
 SM86T_LM_NO_TOKEN = -1
-SM86T_LM_NO_LABEL = -100
-SM86T_LM_TRAINING = 0
-SM86T_LM_VALIDATION = 1
-SM86T_LM_STEPPED = 1
-SM86T_LM_VALIDATED = 2
-SM86T_LM_JOIN_RANKS = 1
-SM86T_LM_QWEN2 = 0
-SM86T_LM_QWEN3 = 1
-SM86T_LM_LLAMA = 2
-SM86T_LM_TIED = 1
+SM86T_LM_SPLIT_TRAINING = 0
+SM86T_LM_SPLIT_VALIDATION = 1
+SM86T_LM_PROGRESS_STEPPED = 1
+SM86T_LM_PROGRESS_VALIDATED = 2
+SM86T_LM_RUN_JOIN_RANKS = 1
+SM86T_LM_FAMILY_QWEN2 = 0
+SM86T_LM_FAMILY_QWEN3 = 1
+SM86T_LM_FAMILY_LLAMA = 2
+SM86T_LM_MODEL_TIED = 1
 SM86T_LM_GGUF_AUTO = 0
 SM86T_LM_GGUF_F32 = 1
 SM86T_LM_GGUF_BF16 = 2
 SM86T_LM_GGUF_F16 = 3
 SM86T_LM_GGUF_Q8_0 = 4
 SM86T_LM_GGUF_Q4_0 = 5
-SM86T_LM_GGUF_MERGED = 1
+SM86T_LM_CONVERT_MERGE = 1
 SM86T_OUTCOME_UNAVAILABLE = 0
 SM86T_OUTCOME_PASSED = 1
 SM86T_OUTCOME_FAILED = 2
@@ -164,7 +163,7 @@ class sm86t_lm_score(Struct): ...
 class sm86t_lm_generator_options(Struct): ...
 class sm86t_lm_model(Struct): ...
 class sm86t_lm_export(Struct): ...
-class sm86t_lm_gguf_options(Struct): ...
+class sm86t_lm_convert_options(Struct): ...
 class sm86t_trial(Struct): ...
 
 sm86t_target._fields_ = [
@@ -637,7 +636,7 @@ sm86t_lm_export._fields_ = [
     ("tokenizer", c.c_void_p),
     ("name", c.c_char_p),
 ]
-sm86t_lm_gguf_options._fields_ = [
+sm86t_lm_convert_options._fields_ = [
     ("size", c.c_uint32),
     ("type", c.c_uint32),
     ("flags", c.c_uint64),
@@ -677,11 +676,11 @@ sm86t_device_download = declare(CORE, "sm86t_device_download", "status", c.c_voi
 sm86t_device_synchronize = declare(CORE, "sm86t_device_synchronize", "status", c.c_void_p, c.c_void_p)
 sm86t_backend_name = declare(CORE, "sm86t_backend_name", c.c_char_p, c.c_uint32)
 sm86t_vector_set_name = declare(CORE, "sm86t_vector_set_name", c.c_char_p, c.c_uint32)
-sm86t_device_count_gpus = declare(CORE, "sm86t_device_count_gpus", "status", c.c_void_p)
+sm86t_count_gpus = declare(CORE, "sm86t_count_gpus", "status", c.c_void_p)
 sm86t_verdict_create = declare(CORE, "sm86t_verdict_create", "status", c.c_void_p, c.c_char_p, c.POINTER(sm86t_device_options))
 sm86t_verdict_free = declare(CORE, "sm86t_verdict_free", None, c.c_void_p)
 sm86t_verdict_check = declare(CORE, "sm86t_verdict_check", "status", c.c_void_p)
-sm86t_verdict_device = declare(CORE, "sm86t_verdict_device", "status", c.c_void_p, c.POINTER(sm86t_device_info))
+sm86t_verdict_describe_device = declare(CORE, "sm86t_verdict_describe_device", "status", c.c_void_p, c.POINTER(sm86t_device_info))
 sm86t_verdict_count = declare(CORE, "sm86t_verdict_count", c.c_uint32, c.c_void_p)
 sm86t_verdict_at = declare(CORE, "sm86t_verdict_at", "status", c.c_void_p, c.c_uint32, c.POINTER(sm86t_finding))
 sm86t_failure_code = declare(CORE, "sm86t_failure_code", c.c_char_p, c.c_uint32)
@@ -734,7 +733,7 @@ sm86t_graph_parameter = declare(CORE, "sm86t_graph_parameter", "status", c.c_voi
 sm86t_graph_random = declare(CORE, "sm86t_graph_random", "status", c.c_void_p, c.c_void_p)
 sm86t_graph_op = declare(CORE, "sm86t_graph_op", "status", c.c_void_p, c.c_void_p, c.c_uint32, c.c_char_p, c.c_void_p, c.c_uint32, c.POINTER(sm86t_attributes))
 sm86t_graph_reshape = declare(CORE, "sm86t_graph_reshape", "status", c.c_void_p, c.c_void_p, c.c_uint32, c.c_void_p, c.c_uint32)
-sm86t_graph_slice = declare(CORE, "sm86t_graph_slice", "status", c.c_void_p, c.c_void_p, c.c_uint32, c.c_uint32, c.c_int64, c.c_int64)
+sm86t_graph_slice = declare(CORE, "sm86t_graph_slice", "status", c.c_void_p, c.c_void_p, c.c_uint32, c.c_int32, c.c_int64, c.c_int64)
 sm86t_graph_keep = declare(CORE, "sm86t_graph_keep", "status", c.c_void_p, c.c_uint32)
 sm86t_graph_loss = declare(CORE, "sm86t_graph_loss", "status", c.c_void_p, c.c_uint32, c.c_uint32)
 sm86t_graph_seed = declare(CORE, "sm86t_graph_seed", "status", c.c_void_p, c.c_void_p, c.c_uint32)
@@ -778,14 +777,14 @@ sm86t_ledger_plan = declare(CORE, "sm86t_ledger_plan", "status", c.c_void_p, c.c
 sm86t_readiness_name = declare(CORE, "sm86t_readiness_name", c.c_char_p, c.c_uint32)
 sm86t_lm_tokenizer_of_bytes = declare(LM, "sm86t_lm_tokenizer_of_bytes", "status", c.c_void_p)
 sm86t_lm_tokenizer_of_characters = declare(LM, "sm86t_lm_tokenizer_of_characters", "status", c.c_void_p, c.c_char_p, c.c_uint64)
-sm86t_lm_tokenizer_read = declare(LM, "sm86t_lm_tokenizer_read", "status", c.c_void_p, c.c_char_p)
+sm86t_lm_tokenizer_load = declare(LM, "sm86t_lm_tokenizer_load", "status", c.c_void_p, c.c_char_p)
 sm86t_lm_tokenizer_free = declare(LM, "sm86t_lm_tokenizer_free", None, c.c_void_p)
 sm86t_lm_tokenizer_size = declare(LM, "sm86t_lm_tokenizer_size", c.c_int64, c.c_void_p)
-sm86t_lm_start_token = declare(LM, "sm86t_lm_start_token", c.c_int32, c.c_void_p)
-sm86t_lm_stop_token = declare(LM, "sm86t_lm_stop_token", c.c_int32, c.c_void_p, c.c_uint32)
-sm86t_lm_encode = declare(LM, "sm86t_lm_encode", "status", c.c_void_p, c.c_char_p, c.c_uint64, c.c_void_p, c.c_uint64, c.c_void_p)
-sm86t_lm_token_text = declare(LM, "sm86t_lm_token_text", "status", c.c_void_p, c.c_int32, c.POINTER(c.c_char_p), c.c_void_p)
-sm86t_lm_encode_chat = declare(LM, "sm86t_lm_encode_chat", "status", c.c_void_p, c.POINTER(c.c_char_p), c.POINTER(c.c_char_p), c.c_uint32, c.c_void_p, c.c_uint64, c.c_void_p)
+sm86t_lm_tokenizer_start = declare(LM, "sm86t_lm_tokenizer_start", c.c_int32, c.c_void_p)
+sm86t_lm_tokenizer_stop = declare(LM, "sm86t_lm_tokenizer_stop", c.c_int32, c.c_void_p, c.c_uint32)
+sm86t_lm_tokenizer_encode = declare(LM, "sm86t_lm_tokenizer_encode", "status", c.c_void_p, c.c_char_p, c.c_uint64, c.c_void_p, c.c_uint64, c.c_void_p)
+sm86t_lm_tokenizer_decode = declare(LM, "sm86t_lm_tokenizer_decode", "status", c.c_void_p, c.c_int32, c.POINTER(c.c_char_p), c.c_void_p)
+sm86t_lm_tokenizer_encode_chat = declare(LM, "sm86t_lm_tokenizer_encode_chat", "status", c.c_void_p, c.POINTER(c.c_char_p), c.POINTER(c.c_char_p), c.c_uint32, c.c_void_p, c.c_uint64, c.c_void_p)
 sm86t_lm_data_open = declare(LM, "sm86t_lm_data_open", "status", c.c_void_p, c.POINTER(sm86t_lm_data_options))
 sm86t_lm_data_free = declare(LM, "sm86t_lm_data_free", None, c.c_void_p)
 sm86t_lm_data_describe = declare(LM, "sm86t_lm_data_describe", "status", c.c_void_p, c.POINTER(sm86t_lm_data_info))
@@ -803,11 +802,11 @@ sm86t_lm_shape = declare(LM, "sm86t_lm_shape", "status", c.c_char_p, c.POINTER(s
 sm86t_lm_add_parameters = declare(LM, "sm86t_lm_add_parameters", "status", c.c_void_p, c.POINTER(sm86t_lm_model), c.c_uint32)
 sm86t_lm_record = declare(LM, "sm86t_lm_record", "status", c.c_void_p, c.c_void_p, c.POINTER(sm86t_lm_model), c.c_uint32)
 sm86t_lm_prepare_folder = declare(LM, "sm86t_lm_prepare_folder", "status", c.c_char_p)
-sm86t_lm_write_folder = declare(LM, "sm86t_lm_write_folder", "status", c.c_char_p, c.POINTER(sm86t_lm_export), c.c_void_p)
-sm86t_lm_write_gguf = declare(LM, "sm86t_lm_write_gguf", "status", c.c_char_p, c.POINTER(sm86t_lm_export), c.c_void_p)
-sm86t_lm_write_safetensors = declare(LM, "sm86t_lm_write_safetensors", "status", c.c_char_p, c.c_void_p, c.c_uint32, c.c_void_p)
+sm86t_lm_save_folder = declare(LM, "sm86t_lm_save_folder", "status", c.POINTER(sm86t_lm_export), c.c_char_p, c.c_void_p)
+sm86t_lm_save_gguf = declare(LM, "sm86t_lm_save_gguf", "status", c.POINTER(sm86t_lm_export), c.c_char_p, c.c_void_p)
+sm86t_lm_save_safetensors = declare(LM, "sm86t_lm_save_safetensors", "status", c.c_void_p, c.c_uint32, c.c_char_p, c.c_void_p)
 sm86t_lm_gguf_type_name = declare(LM, "sm86t_lm_gguf_type_name", c.c_char_p, c.c_uint32)
-sm86t_lm_convert_to_gguf = declare(LM, "sm86t_lm_convert_to_gguf", "status", c.c_char_p, c.c_char_p, c.POINTER(sm86t_lm_gguf_options), c.POINTER(c.c_char_p))
-sm86t_lm_read_gguf = declare(LM, "sm86t_lm_read_gguf", "status", c.c_char_p, c.c_void_p, c.POINTER(sm86t_lm_model), c.c_void_p, c.c_void_p)
+sm86t_lm_convert = declare(LM, "sm86t_lm_convert", "status", c.c_char_p, c.c_char_p, c.POINTER(sm86t_lm_convert_options), c.POINTER(c.c_char_p))
+sm86t_lm_load_gguf = declare(LM, "sm86t_lm_load_gguf", "status", c.c_void_p, c.POINTER(sm86t_lm_model), c.c_void_p, c.c_char_p, c.c_void_p)
 sm86t_trial_run = declare(CORE, "sm86t_trial_run", "status", c.c_void_p, c.c_uint32, c.c_uint32, c.POINTER(sm86t_trial))
 sm86t_trial_describe = declare(CORE, "sm86t_trial_describe", "status", c.c_void_p, c.c_uint32, c.POINTER(sm86t_trial))

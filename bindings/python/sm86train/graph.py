@@ -157,14 +157,14 @@ class Graph(Handle):
             self._call(_c.sm86t_graph_run, phases, None)
 
     def forward(self, inputs: Mapping[Value, Any] | None = None) -> None:
-        self._run(_c.SM86T_FORWARD, inputs)
+        self._run(_c.SM86T_PHASE_FORWARD, inputs)
 
     def backward(self, seeds: Mapping[Value, Any] | None = None) -> None:
-        self._run(_c.SM86T_BACKWARD, seeds)
+        self._run(_c.SM86T_PHASE_BACKWARD, seeds)
 
     def step(self, inputs: Mapping[Value, Any] | None = None) -> None:
         """Forward, backward and the store's update."""
-        self._run(_c.SM86T_STEP, inputs)
+        self._run(_c.SM86T_PHASE_ALL, inputs)
 
     def read(self, value: Value) -> np.ndarray:
         """Waits, and copies a kept value. bf16 comes as float32."""

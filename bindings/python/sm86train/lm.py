@@ -87,5 +87,5 @@ def evaluate(run_file: Path_ | None = None, **settings: Any) -> LmScore:
 
 def export(folder: Path_, gguf: Path_, *, type: str = "auto") -> None:
     """Converts a model's folder, or an adapter's, to GGUF, with a Modelfile for Ollama."""
-    options = _c.sm86t_lm_gguf_options(type=constant("LM_GGUF", type))
-    _c.sm86t_lm_convert_to_gguf(encode(gguf), encode(folder), options, ctypes.c_char_p())
+    options = _c.sm86t_lm_convert_options(type=constant("LM_GGUF", type))
+    _c.sm86t_lm_convert(encode(folder), encode(gguf), options, ctypes.c_char_p())

@@ -48,6 +48,7 @@ static sm86t_status record(sm86t_build_plan *plan, const sm86t_graph *graph,
     sm86t_build_plan_options ours;
     TRY(graph_check_compiled(graph));
     TRY(SIZED_READ(ours, options));
+    TRY(sized_check_unused(ours.reserved, "the options' reserved field"));
     TRY(build_plan_record(tree_begin(&plan->tree, &format), graph, &ours));
     TRY(tree_finish(&plan->tree, &plan->text));
     return parse(plan);

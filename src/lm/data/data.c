@@ -142,9 +142,9 @@ static sm86t_status pack_splits(sm86t_lm_data *data, double share)
 
     struct open_row open[OPEN_ROWS] = {0};
     sm86t_status status =
-        pack(data, SM86T_LM_TRAINING, (struct span){held_out, all - held_out}, open);
+        pack(data, SM86T_LM_SPLIT_TRAINING, (struct span){held_out, all - held_out}, open);
     if (status == SM86T_OK)
-        status = pack(data, SM86T_LM_VALIDATION, (struct span){0, held_out}, open);
+        status = pack(data, SM86T_LM_SPLIT_VALIDATION, (struct span){0, held_out}, open);
     for (size_t at = 0; at < OPEN_ROWS; at++)
         lm_bytes_free(&open[at].spans);
     return status;
@@ -239,20 +239,20 @@ static void put(struct batch *batch, int32_t id, int32_t label, int32_t position
     if (batch->positions)
         batch->positions[batch->filled] = position;
     batch->filled++;
-    batch->counted += label != SM86T_LM_NO_LABEL;
+    batch->counted += label != SM86T_IGNORE_LABEL;
 }
 
 /* Which examples a row has. */
 static sm86t_status find_row(const sm86t_lm_data *data, sm86t_lm_split split, uint64_t number,
                              struct span *row)
 {
-    uint64_t training = data->info.rows[SM86T_LM_TRAINING];
-    if (split == SM86T_LM_TRAINING) {
+    uint64_t training = data->info.rows[SM86T_LM_SPLIT_TRAINING];
+    if (split == SM86T_LM_SPLIT_TRAINING) {
         uint64_t key = lm_hash(lm_hash(0, data->seed), number / training + 1);
         return read_span(&data->rows, shuffled(number % training, training, key), row);
     }
     *row = (struct span){0};
-    bool is_padding = number >= (uint64_t)data->info.rows[SM86T_LM_VALIDATION];
+    bool is_padding = number >= (uint64_t)data->info.rows[SM86T_LM_SPLIT_VALIDATION];
     return is_padding ? SM86T_OK : read_span(&data->rows, training + number, row);
 }
 
@@ -269,10 +269,10 @@ static sm86t_status put_row(const sm86t_lm_data *data, sm86t_lm_split split, uin
                                example.count * sizeof *tokens));
         for (int32_t t = 0; t + 1 < (int32_t)example.count; t++)
             put(batch, tokens[t] < 0 ? ~tokens[t] : tokens[t],
-                tokens[t + 1] < 0 ? SM86T_LM_NO_LABEL : tokens[t + 1], t);
+                tokens[t + 1] < 0 ? SM86T_IGNORE_LABEL : tokens[t + 1], t);
     }
     while (batch->filled < end)
-        put(batch, 0, SM86T_LM_NO_LABEL, 0);
+        put(batch, 0, SM86T_IGNORE_LABEL, 0);
     return SM86T_OK;
 }
 

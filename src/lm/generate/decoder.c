@@ -151,7 +151,7 @@ sm86t_status lm_decoder_run(struct lm_decoder *decoder, const int32_t *ids, int6
     LM_TRY(sm86t_graph_write(decoder->graph, pass->positions, positions, bytes, NULL));
     LM_TRY(
         sm86t_graph_write(decoder->graph, pass->mask, decoder->mask, pass->position_count, NULL));
-    LM_TRY(sm86t_graph_run(decoder->graph, SM86T_FORWARD, NULL));
+    LM_TRY(sm86t_graph_run(decoder->graph, SM86T_PHASE_FORWARD, NULL));
     for (int64_t layer = 0; layer < decoder->model->layers; layer++) {
         for (int kind = 0; kind < LM_CACHED_KINDS; kind++)
             LM_TRY(cache_rows(decoder, layer, kind, first, count));

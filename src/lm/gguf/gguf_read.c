@@ -53,7 +53,7 @@ static sm86t_status read_head_size(const struct gguf *file, sm86t_lm_model *mode
 
 static sm86t_status read_model(const struct gguf *file, sm86t_lm_model *model, int64_t vocabulary)
 {
-    sm86t_lm_model stated = {sizeof stated, .flags = SM86T_LM_TIED, .vocabulary = vocabulary};
+    sm86t_lm_model stated = {sizeof stated, .flags = SM86T_LM_MODEL_TIED, .vocabulary = vocabulary};
     LM_TRY(read_family(file, &stated.family));
     const struct lm_setting *setting;
     for (size_t at = 0; (setting = lm_setting(at)); at++) {
@@ -174,8 +174,9 @@ static sm86t_status read_file(const struct gguf *file, sm86t_store *store, sm86t
     return SM86T_OK;
 }
 
-sm86t_status sm86t_lm_read_gguf(const char *path, sm86t_store *store, sm86t_lm_model *model,
-                                sm86t_lm_tokenizer **tokenizer, sm86t_stream stream)
+sm86t_status sm86t_lm_load_gguf(sm86t_store *store, sm86t_lm_model *model,
+                                sm86t_lm_tokenizer **tokenizer, const char *path,
+                                sm86t_stream stream)
 {
     LM_REQUIRE(store && sm86t_store_count(store) == 0, "a GGUF file is read into an empty store");
     LM_REQUIRE(tokenizer, "the place for the tokenizer is NULL");

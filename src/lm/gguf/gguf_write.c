@@ -124,8 +124,8 @@ static sm86t_status fetch_stored(const void *context, const struct gguf_entry *e
                             entry->weight.elements, from->stream);
 }
 
-sm86t_status sm86t_lm_write_gguf(const char *path, const sm86t_lm_export *source,
-                                 sm86t_stream stream)
+sm86t_status sm86t_lm_save_gguf(const sm86t_lm_export *source, const char *path,
+                                sm86t_stream stream)
 {
     struct lm_export from;
     LM_TRY(lm_export_read(&from, source, stream));
@@ -182,11 +182,11 @@ static sm86t_lm_gguf_type exact_type(const struct lm_pretrained *pretrained, boo
 }
 
 static sm86t_status convert(struct conversion *c, const char *path, const char *folder,
-                            const sm86t_lm_gguf_options *options, bool wants_modelfile)
+                            const sm86t_lm_convert_options *options, bool wants_modelfile)
 {
     struct lm_pretrained *pretrained = &c->pretrained;
     LM_TRY(lm_pretrained_open(pretrained, folder, options->base, LM_WANT_NO_WEIGHTS));
-    bool is_adapter = pretrained->lora.rank && !(options->flags & SM86T_LM_GGUF_MERGED);
+    bool is_adapter = pretrained->lora.rank && !(options->flags & SM86T_LM_CONVERT_MERGE);
     if (!is_adapter) {
         lm_pretrained_close(pretrained);
         LM_TRY(lm_pretrained_open(pretrained, folder, options->base, LM_WANT_WEIGHTS));
@@ -211,16 +211,16 @@ static sm86t_status convert(struct conversion *c, const char *path, const char *
     return gguf_write(&c->files[GGUF_FILE], &source);
 }
 
-sm86t_status sm86t_lm_convert_to_gguf(const char *path, const char *folder,
-                                      const sm86t_lm_gguf_options *options, const char **modelfile)
+sm86t_status sm86t_lm_convert(const char *folder, const char *path,
+                              const sm86t_lm_convert_options *options, const char **modelfile)
 {
-    sm86t_lm_gguf_options ours = {0};
+    sm86t_lm_convert_options ours = {0};
     if (options)
         LM_TRY(lm_read_struct(&ours, sizeof ours, options, "the GGUF options"));
     LM_REQUIRE(path && folder, "the path or the folder is NULL");
     LM_DEMAND(SM86T_ERROR_UNSUPPORTED, gguf_encoding(ours.type), "GGUF type %u is unknown",
               ours.type);
-    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, !(ours.flags & ~(uint64_t)SM86T_LM_GGUF_MERGED),
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, !(ours.flags & ~(uint64_t)SM86T_LM_CONVERT_MERGE),
               "the GGUF flags, %#llx, have an unknown bit", (unsigned long long)ours.flags);
     struct conversion c = {0};
     sm86t_status status =

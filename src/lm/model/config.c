@@ -164,7 +164,7 @@ static sm86t_status read_model(const json_t *document, sm86t_lm_model *out)
     const json_t *tied = lm_json_given(document, "tie_word_embeddings");
     LM_DEMAND(SM86T_ERROR_FORMAT, !tied || json_is_boolean(tied),
               "tie_word_embeddings is %s, but must be true or false", lm_json_quote(tied).text);
-    model.flags = json_is_true(tied) ? SM86T_LM_TIED : 0;
+    model.flags = json_is_true(tied) ? SM86T_LM_MODEL_TIED : 0;
     return lm_model_read(out, &model) == SM86T_OK ? SM86T_OK : SM86T_ERROR_FORMAT;
 }
 

@@ -34,8 +34,8 @@ static sm86t_status write_files(struct lm_output files[FILES], const char *folde
     return lm_store_tensors_write(&files[WEIGHTS], weights, SM86T_F32);
 }
 
-sm86t_status sm86t_lm_write_folder(const char *path, const sm86t_lm_export *source,
-                                   sm86t_stream stream)
+sm86t_status sm86t_lm_save_folder(const sm86t_lm_export *source, const char *path,
+                                  sm86t_stream stream)
 {
     struct lm_export ours;
     LM_TRY(lm_export_read(&ours, source, stream));

@@ -17,11 +17,11 @@ static const double DEFAULT_ROPE_THETA = 10000;
 static const double DEFAULT_INITIAL_DEVIATION = 0.02;
 
 static const struct lm_family families[] = {
-    [SM86T_LM_QWEN2] = {"qwen2", "Qwen2ForCausalLM", "qwen2", LM_QKV_BIAS, 32768, 32},
-    [SM86T_LM_QWEN3] = {"qwen3", "Qwen3ForCausalLM", "qwen3", LM_QK_NORM | LM_OWN_HEAD_SIZE, 32768,
-                        32, 128},
-    [SM86T_LM_LLAMA] = {"llama", "LlamaForCausalLM", "llama",
-                        LM_OWN_HEAD_SIZE | LM_GGUF_ADJACENT_ROPE, 2048},
+    [SM86T_LM_FAMILY_QWEN2] = {"qwen2", "Qwen2ForCausalLM", "qwen2", LM_QKV_BIAS, 32768, 32},
+    [SM86T_LM_FAMILY_QWEN3] = {"qwen3", "Qwen3ForCausalLM", "qwen3", LM_QK_NORM | LM_OWN_HEAD_SIZE,
+                               32768, 32, 128},
+    [SM86T_LM_FAMILY_LLAMA] = {"llama", "LlamaForCausalLM", "llama",
+                               LM_OWN_HEAD_SIZE | LM_GGUF_ADJACENT_ROPE, 2048},
 };
 
 /* The limits are far above any real model, and keep every size that follows from overflowing. */
@@ -161,7 +161,7 @@ sm86t_status lm_model_read(sm86t_lm_model *model, const sm86t_lm_model *theirs)
     LM_TRY(lm_read_struct(model, sizeof *model, theirs, "the model"));
     LM_DEMAND(SM86T_ERROR_UNSUPPORTED, lm_family(model->family), "model family %u is unknown",
               model->family);
-    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, !(model->flags & ~(uint64_t)SM86T_LM_TIED),
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, !(model->flags & ~(uint64_t)SM86T_LM_MODEL_TIED),
               "the model's flags, %#llx, have an unknown bit", (unsigned long long)model->flags);
     fill_defaults(model);
     for (size_t at = 0; at < COUNT_OF(settings); at++)
@@ -186,7 +186,7 @@ sm86t_status lm_model_read(sm86t_lm_model *model, const sm86t_lm_model *theirs)
 bool lm_model_has(const sm86t_lm_model *model, enum lm_feature feature)
 {
     unsigned features = families[model->family].features;
-    if (!(model->flags & SM86T_LM_TIED))
+    if (!(model->flags & SM86T_LM_MODEL_TIED))
         features |= LM_OWN_HEAD;
     return (features & feature) == feature;
 }
@@ -301,7 +301,7 @@ sm86t_status sm86t_lm_shape(const char *name, sm86t_lm_model *model, int64_t *ba
             return unknown_shape(name);
     }
     sm86t_lm_model ours = {
-        .flags = SM86T_LM_TIED,
+        .flags = SM86T_LM_MODEL_TIED,
         .vocabulary = shape->vocabulary,
         .width = shape->width,
         .layers = shape->layers,

@@ -136,7 +136,7 @@ static sm86t_status claim_spare_head(struct census *census, sm86t_lm_model *mode
     LM_TRY(compare_tensors(lm_tensors_find(census->tensors, head.name),
                            lm_tensors_find(census->tensors, embedding.name), &are_equal));
     if (!are_equal)
-        model->flags &= ~(uint64_t)SM86T_LM_TIED;
+        model->flags &= ~(uint64_t)SM86T_LM_MODEL_TIED;
     return SM86T_OK;
 }
 
@@ -220,7 +220,7 @@ void lm_pretrained_close(struct lm_pretrained *pretrained)
 sm86t_status lm_pretrained_tokenizer(const struct lm_pretrained *pretrained,
                                      sm86t_lm_tokenizer **tokenizer)
 {
-    LM_TRY(sm86t_lm_tokenizer_read(tokenizer, pretrained->text_folder));
+    LM_TRY(sm86t_lm_tokenizer_load(tokenizer, pretrained->text_folder));
     long long size = sm86t_lm_tokenizer_size(*tokenizer);
     long long vocabulary = pretrained->config.model.vocabulary;
     LM_DEMAND(SM86T_ERROR_FORMAT, size <= vocabulary,

@@ -41,8 +41,8 @@ sm86t_status lm_store_tensors_save(const char *folder, const char *name,
     return lm_outputs_finish(&output, 1, lm_store_tensors_write(&output, tensors, SM86T_F32));
 }
 
-sm86t_status sm86t_lm_write_safetensors(const char *path, sm86t_store *store, sm86t_store_part part,
-                                        sm86t_stream stream)
+sm86t_status sm86t_lm_save_safetensors(sm86t_store *store, sm86t_store_part part, const char *path,
+                                       sm86t_stream stream)
 {
     LM_REQUIRE(store, "the store is NULL");
     return lm_store_tensors_save(NULL, path, (struct lm_store_tensors){store, part, stream});

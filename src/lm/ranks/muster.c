@@ -30,7 +30,7 @@ sm86t_status lm_muster(struct lm_job **out, const sm86t_lm_run *run, struct lm_t
     sm86t_status status = lm_job_create(out, run, team);
     struct lm_job *job = *out;
     team->timeout = SECONDS_TO_MUSTER;
-    if (job && job->run.flags & SM86T_LM_JOIN_RANKS) {
+    if (job && job->run.flags & SM86T_LM_RUN_JOIN_RANKS) {
         if (job->settings.threads != 1)
             lm_place_unbind();
         LM_TRY(lm_team_join(team));

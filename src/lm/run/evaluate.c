@@ -26,7 +26,7 @@ static sm86t_status evaluate(struct lm_job *job, struct lm_checkpoint *checkpoin
                              struct lm_network *network, sm86t_lm_score *score)
 {
     struct lm_settings *settings = &job->settings;
-    sm86t_lm_split split = settings->out ? SM86T_LM_VALIDATION : SM86T_LM_TRAINING;
+    sm86t_lm_split split = settings->out ? SM86T_LM_SPLIT_VALIDATION : SM86T_LM_SPLIT_TRAINING;
     if (settings->out)
         LM_TRY(follow_run(job, checkpoint));
     else

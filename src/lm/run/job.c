@@ -38,7 +38,7 @@ sm86t_status lm_job_create(struct lm_job **out, const sm86t_lm_run *run, struct 
         return lm_out_of_memory();
     job->team = team;
     LM_TRY(lm_read_struct(&job->run, sizeof job->run, run, "the run"));
-    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, !(job->run.flags & ~(uint64_t)SM86T_LM_JOIN_RANKS),
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, !(job->run.flags & ~(uint64_t)SM86T_LM_RUN_JOIN_RANKS),
               "the run's flags, %#llx, have an unknown bit", (unsigned long long)job->run.flags);
     LM_TRY(lm_settings_read(&job->settings, &job->run));
     if (!job->settings.model)
@@ -206,9 +206,9 @@ static void note_data(const struct lm_job *job)
     long long context = job->settings.context;
     lm_note(job, "data: %s, as %s of %lld with %s, and %s held out",
             lm_counted(info->documents, "document").text,
-            lm_counted(info->rows[SM86T_LM_TRAINING], "row").text, context,
-            lm_counted(info->counted[SM86T_LM_TRAINING], "counted token").text,
-            lm_counted(info->rows[SM86T_LM_VALIDATION], "row").text);
+            lm_counted(info->rows[SM86T_LM_SPLIT_TRAINING], "row").text, context,
+            lm_counted(info->counted[SM86T_LM_SPLIT_TRAINING], "counted token").text,
+            lm_counted(info->rows[SM86T_LM_SPLIT_VALIDATION], "row").text);
     if (info->cut_short)
         lm_note(job, "data: %s cut short, to fit the context of %lld",
                 lm_counted(info->cut_short, "conversation").text, context);

@@ -85,7 +85,7 @@ static json_t *entry_of(const sm86t_lm_progress *progress)
 {
     json_t *entry =
         json_pack("{si sI}", "version", FORMAT_VERSION, "step", (json_int_t)progress->step);
-    if (progress->flags & SM86T_LM_STEPPED) {
+    if (progress->flags & SM86T_LM_PROGRESS_STEPPED) {
         entry = with_real(entry, series_keys[LM_TRAINING_LOSS], progress->loss);
         entry = with_real(entry, "lr", progress->rate);
         entry = with_real(entry, "grad_norm", progress->gradient_norm);
@@ -93,7 +93,7 @@ static json_t *entry_of(const sm86t_lm_progress *progress)
         entry = with_real(entry, "epoch", progress->epoch);
         entry = with_real(entry, "seconds", progress->seconds);
     }
-    if (progress->flags & SM86T_LM_VALIDATED)
+    if (progress->flags & SM86T_LM_PROGRESS_VALIDATED)
         entry = with_real(entry, series_keys[LM_VALIDATION_LOSS], progress->validation_loss);
     return entry;
 }

@@ -98,7 +98,7 @@ static sm86t_status feed(struct lm_network *network, sm86t_lm_split split, int64
                               host[LM_POSITIONS], NULL));
     for (int64_t at = rows * network->context; at < tokens; at++) {
         host[LM_IDS][at] = 0;
-        host[LM_LABELS][at] = SM86T_LM_NO_LABEL;
+        host[LM_LABELS][at] = SM86T_IGNORE_LABEL;
         host[LM_POSITIONS][at] = 0;
     }
     for (int64_t at = 0; at < tokens; at++) /* a document is named by where it starts */
@@ -117,8 +117,9 @@ sm86t_status lm_network_backward(struct lm_network *network, int64_t first, int6
     bool is_last = false; /* with no rows, one part of padding makes the gradients zero */
     for (int64_t row = first; !is_last; row += network->rows) {
         is_last = row + network->rows >= first + count;
-        LM_TRY(feed(network, SM86T_LM_TRAINING, row, first + count));
-        LM_TRY(sm86t_graph_run_and_notify(network->graph, SM86T_FORWARD | SM86T_BACKWARD,
+        LM_TRY(feed(network, SM86T_LM_SPLIT_TRAINING, row, first + count));
+        LM_TRY(sm86t_graph_run_and_notify(network->graph,
+                                          SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD,
                                           is_last ? notice : NULL, context, NULL));
     }
     return SM86T_OK;
@@ -155,7 +156,7 @@ sm86t_status lm_network_score(struct lm_network *network, sm86t_lm_split split, 
         float sum;
         int64_t count;
         LM_TRY(feed(network, split, row, end));
-        LM_TRY(sm86t_graph_run(network->graph, SM86T_FORWARD, NULL));
+        LM_TRY(sm86t_graph_run(network->graph, SM86T_PHASE_FORWARD, NULL));
         LM_TRY(sm86t_graph_read(network->graph, network->sum, &sum, sizeof sum, NULL));
         LM_TRY(sm86t_graph_read(network->graph, network->count, &count, sizeof count, NULL));
         total.sum += sum;

@@ -125,7 +125,7 @@ static json_t *model_config(const struct lm_job *job)
         config = lm_json_with(config, "dtype", json_string(dtype));
     config = lm_json_with(config, "torch_dtype", json_string(dtype));
     return lm_json_with(config, "tie_word_embeddings",
-                        json_boolean(given->model.flags & SM86T_LM_TIED));
+                        json_boolean(given->model.flags & SM86T_LM_MODEL_TIED));
 }
 
 static sm86t_status write_config(struct lm_output *output, const struct lm_network *network,

@@ -46,7 +46,7 @@ sm86t_status lm_schedule_settle(struct lm_job *job)
         return lm_settings_refuse(settings, "min_lr",
                                   "min_lr is %g, but must not be above lr, which is %g",
                                   settings->min_lr, settings->lr);
-    double epoch_rows = (double)job->data_info.rows[SM86T_LM_TRAINING];
+    double epoch_rows = (double)job->data_info.rows[SM86T_LM_SPLIT_TRAINING];
     double rows = settings->steps ? (double)settings->steps * (double)settings->batch
                                   : settings->epochs * epoch_rows;
     if (rows > MOST_ROWS)

@@ -30,7 +30,7 @@ static sm86t_status add_row(const struct lm_network *network, FILE *journal, con
 {
     int64_t context = network->context;
     int32_t *host = network->host; /* the device has its own copy by now */
-    LM_TRY(sm86t_lm_data_rows(network->job->data, SM86T_LM_TRAINING, row, 1,
+    LM_TRY(sm86t_lm_data_rows(network->job->data, SM86T_LM_SPLIT_TRAINING, row, 1,
                               host + LM_IDS * context, host + LM_LABELS * context,
                               host + LM_POSITIONS * context, NULL));
     json_t *entry = json_pack("{si sI}", "version", FORMAT_VERSION, "step", (json_int_t)step);

@@ -98,7 +98,7 @@ static sm86t_status open_data(struct trainer *trainer, bool is_dry)
     struct lm_job *job = trainer->job;
     const char *scratch = !is_dry && lm_is_folder(job->settings.out) ? job->settings.out : NULL;
     LM_TRY(lm_job_open_data(job, trainer->checkpoint.time, scratch));
-    if (job->settings.validation > 0 && !job->data_info.rows[SM86T_LM_VALIDATION])
+    if (job->settings.validation > 0 && !job->data_info.rows[SM86T_LM_SPLIT_VALIDATION])
         lm_note(job, "note: there is too little data to hold any out");
     LM_TRY(lm_schedule_settle(job));
     if (trainer->checkpoint.state) {
@@ -178,8 +178,8 @@ static sm86t_lm_progress progress_at(const struct lm_job *job, int64_t step)
         .size = sizeof(sm86t_lm_progress),
         .step = step,
         .steps = job->settings.steps,
-        .epoch =
-            (double)(step * job->settings.batch) / (double)job->data_info.rows[SM86T_LM_TRAINING],
+        .epoch = (double)(step * job->settings.batch) /
+                 (double)job->data_info.rows[SM86T_LM_SPLIT_TRAINING],
         .rank = job->team->rank,
         .ranks = job->team->size,
     };
@@ -211,7 +211,7 @@ static sm86t_status take_step(struct trainer *trainer)
     LM_TRY(lm_replica_update(&trainer->replica));
     LM_TRY(sm86t_store_observe(network->store, &report, NULL));
 
-    progress.flags = SM86T_LM_STEPPED;
+    progress.flags = SM86T_LM_PROGRESS_STEPPED;
     progress.tokens = report.count;
     progress.positions = settings->batch * settings->context;
     progress.loss = report.loss;
@@ -237,12 +237,12 @@ static sm86t_status validate(struct trainer *trainer)
     sm86t_lm_progress *progress = &trainer->progress;
     bool is_due = progress->step == 0 || progress->step == progress->steps ||
                   is_multiple(progress->step, job->settings.eval_every);
-    if (!is_due || !job->data_info.rows[SM86T_LM_VALIDATION])
+    if (!is_due || !job->data_info.rows[SM86T_LM_SPLIT_VALIDATION])
         return SM86T_OK;
     sm86t_lm_score score;
-    LM_TRY(
-        lm_network_score(&trainer->network, SM86T_LM_VALIDATION, job->settings.eval_rows, &score));
-    progress->flags |= SM86T_LM_VALIDATED;
+    LM_TRY(lm_network_score(&trainer->network, SM86T_LM_SPLIT_VALIDATION, job->settings.eval_rows,
+                            &score));
+    progress->flags |= SM86T_LM_PROGRESS_VALIDATED;
     progress->validation_loss = score.loss;
     return SM86T_OK;
 }
@@ -292,7 +292,7 @@ static sm86t_status take_stock(struct trainer *trainer, uint32_t *wishes)
     bool saves = progress->step > 0 && *wishes;
     if (saves)
         LM_TRY(save(trainer));
-    if (saves || progress->flags & SM86T_LM_VALIDATED)
+    if (saves || progress->flags & SM86T_LM_PROGRESS_VALIDATED)
         LM_TRY(BY_LEADER(
             trainer, lm_curve_write(&trainer->log, trainer->job->settings.out, progress->steps)));
     return SM86T_OK;
@@ -304,7 +304,7 @@ static sm86t_status recall_end(struct trainer *trainer)
     size_t count;
     const struct lm_point *points = lm_log_points(&trainer->log, LM_VALIDATION_LOSS, &count);
     if (count && points[count - 1].step == trainer->progress.step) {
-        trainer->progress.flags |= SM86T_LM_VALIDATED;
+        trainer->progress.flags |= SM86T_LM_PROGRESS_VALIDATED;
         trainer->progress.validation_loss = points[count - 1].loss;
     }
     return lm_curve_write(&trainer->log, trainer->job->settings.out, trainer->progress.steps);

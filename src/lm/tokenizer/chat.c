@@ -223,9 +223,10 @@ static sm86t_status list_messages(json_t **list, const char *const *roles,
     return *list ? SM86T_OK : lm_out_of_memory();
 }
 
-sm86t_status sm86t_lm_encode_chat(const sm86t_lm_tokenizer *tokenizer, const char *const *roles,
-                                  const char *const *contents, uint32_t messages, int32_t *ids,
-                                  uint64_t capacity, uint64_t *count)
+sm86t_status sm86t_lm_tokenizer_encode_chat(const sm86t_lm_tokenizer *tokenizer,
+                                            const char *const *roles, const char *const *contents,
+                                            uint32_t messages, int32_t *ids, uint64_t capacity,
+                                            uint64_t *count)
 {
     LM_REQUIRE(tokenizer && count, "the tokenizer or the count is NULL");
     LM_REQUIRE(roles && contents && messages, "a conversation needs a message");

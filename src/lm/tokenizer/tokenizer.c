@@ -141,18 +141,18 @@ int64_t sm86t_lm_tokenizer_size(const sm86t_lm_tokenizer *tokenizer)
     return tokenizer ? tokenizer->size : 0;
 }
 
-int32_t sm86t_lm_start_token(const sm86t_lm_tokenizer *tokenizer)
+int32_t sm86t_lm_tokenizer_start(const sm86t_lm_tokenizer *tokenizer)
 {
     return tokenizer ? tokenizer->start : LM_NO_TOKEN;
 }
 
-int32_t sm86t_lm_stop_token(const sm86t_lm_tokenizer *tokenizer, uint32_t index)
+int32_t sm86t_lm_tokenizer_stop(const sm86t_lm_tokenizer *tokenizer, uint32_t index)
 {
     return tokenizer && index < tokenizer->stop_count ? tokenizer->stops[index] : LM_NO_TOKEN;
 }
 
-sm86t_status sm86t_lm_token_text(const sm86t_lm_tokenizer *tokenizer, int32_t id, const char **text,
-                                 uint64_t *bytes)
+sm86t_status sm86t_lm_tokenizer_decode(const sm86t_lm_tokenizer *tokenizer, int32_t id,
+                                       const char **text, uint64_t *bytes)
 {
     LM_REQUIRE(tokenizer && text && bytes, "the tokenizer or an output is NULL");
     LM_REQUIRE(id >= 0 && id < tokenizer->size, "token %d is not among the tokenizer's %d", id,

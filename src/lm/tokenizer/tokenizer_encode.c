@@ -291,8 +291,9 @@ sm86t_status lm_ids_give(const struct lm_bytes *ours, int32_t *ids, uint64_t cap
     return SM86T_OK;
 }
 
-sm86t_status sm86t_lm_encode(const sm86t_lm_tokenizer *tokenizer, const char *text, uint64_t bytes,
-                             int32_t *ids, uint64_t capacity, uint64_t *count)
+sm86t_status sm86t_lm_tokenizer_encode(const sm86t_lm_tokenizer *tokenizer, const char *text,
+                                       uint64_t bytes, int32_t *ids, uint64_t capacity,
+                                       uint64_t *count)
 {
     LM_REQUIRE(tokenizer && count, "the tokenizer or the count is NULL");
     LM_REQUIRE(text || !bytes, "the text is NULL");

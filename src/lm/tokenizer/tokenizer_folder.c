@@ -133,7 +133,7 @@ static sm86t_status read_folder(sm86t_lm_tokenizer **out, const char *folder, js
     return read_chat(*out, folder, files);
 }
 
-sm86t_status sm86t_lm_tokenizer_read(sm86t_lm_tokenizer **out, const char *folder)
+sm86t_status sm86t_lm_tokenizer_load(sm86t_lm_tokenizer **out, const char *folder)
 {
     LM_REQUIRE(out && folder && *folder, "out is NULL, or the folder is not named");
     json_t *files[FILES] = {0};

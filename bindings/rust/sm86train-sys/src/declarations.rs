@@ -73,33 +73,32 @@ pub const SM86T_GRAPH_NO_REPLAY: sm86t_value = 4;
 pub const SM86T_GRAPH_RECOMPUTE: sm86t_value = 8;
 pub const SM86T_GRAPH_EVALUATION: sm86t_value = 16;
 pub const SM86T_GRAPH_PLAN_ONLY: sm86t_value = 32;
-pub const SM86T_FORWARD: sm86t_phase = 1;
-pub const SM86T_BACKWARD: sm86t_phase = 2;
-pub const SM86T_UPDATE: sm86t_phase = 4;
-pub const SM86T_STEP: sm86t_phase = 7;
+pub const SM86T_PHASE_FORWARD: sm86t_phase = 1;
+pub const SM86T_PHASE_BACKWARD: sm86t_phase = 2;
+pub const SM86T_PHASE_UPDATE: sm86t_phase = 4;
+pub const SM86T_PHASE_ALL: sm86t_phase = 7;
 pub const SM86T_READINESS_EMITTER_ABSENT: sm86t_readiness = 0;
 pub const SM86T_READINESS_EMITTER_PRESENT: sm86t_readiness = 1;
 pub const SM86T_READINESS_EMULATOR_CORRECT: sm86t_readiness = 2;
 pub const SM86T_READINESS_HARDWARE_CORRECT: sm86t_readiness = 3;
 pub const SM86T_READINESS_PERFORMANCE_QUALIFIED: sm86t_readiness = 4;
 pub const SM86T_LM_NO_TOKEN: i64 = -1;
-pub const SM86T_LM_NO_LABEL: i64 = -100;
-pub const SM86T_LM_TRAINING: sm86t_lm_split = 0;
-pub const SM86T_LM_VALIDATION: sm86t_lm_split = 1;
-pub const SM86T_LM_STEPPED: u32 = 1;
-pub const SM86T_LM_VALIDATED: u32 = 2;
-pub const SM86T_LM_JOIN_RANKS: u32 = 1;
-pub const SM86T_LM_QWEN2: sm86t_lm_family = 0;
-pub const SM86T_LM_QWEN3: sm86t_lm_family = 1;
-pub const SM86T_LM_LLAMA: sm86t_lm_family = 2;
-pub const SM86T_LM_TIED: u32 = 1;
+pub const SM86T_LM_SPLIT_TRAINING: sm86t_lm_split = 0;
+pub const SM86T_LM_SPLIT_VALIDATION: sm86t_lm_split = 1;
+pub const SM86T_LM_PROGRESS_STEPPED: u32 = 1;
+pub const SM86T_LM_PROGRESS_VALIDATED: u32 = 2;
+pub const SM86T_LM_RUN_JOIN_RANKS: u32 = 1;
+pub const SM86T_LM_FAMILY_QWEN2: sm86t_lm_family = 0;
+pub const SM86T_LM_FAMILY_QWEN3: sm86t_lm_family = 1;
+pub const SM86T_LM_FAMILY_LLAMA: sm86t_lm_family = 2;
+pub const SM86T_LM_MODEL_TIED: u32 = 1;
 pub const SM86T_LM_GGUF_AUTO: sm86t_lm_gguf_type = 0;
 pub const SM86T_LM_GGUF_F32: sm86t_lm_gguf_type = 1;
 pub const SM86T_LM_GGUF_BF16: sm86t_lm_gguf_type = 2;
 pub const SM86T_LM_GGUF_F16: sm86t_lm_gguf_type = 3;
 pub const SM86T_LM_GGUF_Q8_0: sm86t_lm_gguf_type = 4;
 pub const SM86T_LM_GGUF_Q4_0: sm86t_lm_gguf_type = 5;
-pub const SM86T_LM_GGUF_MERGED: u32 = 1;
+pub const SM86T_LM_CONVERT_MERGE: u32 = 1;
 pub const SM86T_OUTCOME_UNAVAILABLE: sm86t_outcome = 0;
 pub const SM86T_OUTCOME_PASSED: sm86t_outcome = 1;
 pub const SM86T_OUTCOME_FAILED: sm86t_outcome = 2;
@@ -794,13 +793,13 @@ sized!(sm86t_lm_export);
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
-pub struct sm86t_lm_gguf_options {
+pub struct sm86t_lm_convert_options {
     pub size: u32,
     pub r#type: sm86t_lm_gguf_type,
     pub flags: u64,
     pub base: *const c_char,
 }
-sized!(sm86t_lm_gguf_options);
+sized!(sm86t_lm_convert_options);
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -840,11 +839,11 @@ extern "C" {
     pub fn sm86t_device_synchronize(device: *mut sm86t_device, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_backend_name(backend: sm86t_backend) -> *const c_char;
     pub fn sm86t_vector_set_name(set: sm86t_vector_set) -> *const c_char;
-    pub fn sm86t_device_count_gpus(count: *mut u32) -> sm86t_status;
+    pub fn sm86t_count_gpus(count: *mut u32) -> sm86t_status;
     pub fn sm86t_verdict_create(out: *mut *mut sm86t_verdict, name: *const c_char, options: *const sm86t_device_options) -> sm86t_status;
     pub fn sm86t_verdict_free(verdict: *mut sm86t_verdict);
     pub fn sm86t_verdict_check(verdict: *const sm86t_verdict) -> sm86t_status;
-    pub fn sm86t_verdict_device(verdict: *const sm86t_verdict, info: *mut sm86t_device_info) -> sm86t_status;
+    pub fn sm86t_verdict_describe_device(verdict: *const sm86t_verdict, info: *mut sm86t_device_info) -> sm86t_status;
     pub fn sm86t_verdict_count(verdict: *const sm86t_verdict) -> u32;
     pub fn sm86t_verdict_at(verdict: *const sm86t_verdict, index: u32, finding: *mut sm86t_finding) -> sm86t_status;
     pub fn sm86t_failure_code(failure: sm86t_failure) -> *const c_char;
@@ -897,7 +896,7 @@ extern "C" {
     pub fn sm86t_graph_random(graph: *mut sm86t_graph, out: *mut sm86t_value) -> sm86t_status;
     pub fn sm86t_graph_op(graph: *mut sm86t_graph, outputs: *mut sm86t_value, output_count: u32, contract: *const c_char, inputs: *const sm86t_value, input_count: u32, attributes: *const sm86t_attributes) -> sm86t_status;
     pub fn sm86t_graph_reshape(graph: *mut sm86t_graph, out: *mut sm86t_value, value: sm86t_value, shape: *const i64, rank: u32) -> sm86t_status;
-    pub fn sm86t_graph_slice(graph: *mut sm86t_graph, out: *mut sm86t_value, value: sm86t_value, axis: u32, start: i64, count: i64) -> sm86t_status;
+    pub fn sm86t_graph_slice(graph: *mut sm86t_graph, out: *mut sm86t_value, value: sm86t_value, axis: i32, start: i64, count: i64) -> sm86t_status;
     pub fn sm86t_graph_keep(graph: *mut sm86t_graph, value: sm86t_value) -> sm86t_status;
     pub fn sm86t_graph_loss(graph: *mut sm86t_graph, sum: sm86t_value, count: sm86t_value) -> sm86t_status;
     pub fn sm86t_graph_seed(graph: *mut sm86t_graph, out: *mut sm86t_value, value: sm86t_value) -> sm86t_status;
@@ -947,14 +946,14 @@ extern "C" {
 extern "C" {
     pub fn sm86t_lm_tokenizer_of_bytes(out: *mut *mut sm86t_lm_tokenizer) -> sm86t_status;
     pub fn sm86t_lm_tokenizer_of_characters(out: *mut *mut sm86t_lm_tokenizer, text: *const c_char, bytes: u64) -> sm86t_status;
-    pub fn sm86t_lm_tokenizer_read(out: *mut *mut sm86t_lm_tokenizer, folder: *const c_char) -> sm86t_status;
+    pub fn sm86t_lm_tokenizer_load(out: *mut *mut sm86t_lm_tokenizer, folder: *const c_char) -> sm86t_status;
     pub fn sm86t_lm_tokenizer_free(tokenizer: *mut sm86t_lm_tokenizer);
     pub fn sm86t_lm_tokenizer_size(tokenizer: *const sm86t_lm_tokenizer) -> i64;
-    pub fn sm86t_lm_start_token(tokenizer: *const sm86t_lm_tokenizer) -> i32;
-    pub fn sm86t_lm_stop_token(tokenizer: *const sm86t_lm_tokenizer, index: u32) -> i32;
-    pub fn sm86t_lm_encode(tokenizer: *const sm86t_lm_tokenizer, text: *const c_char, bytes: u64, ids: *mut i32, capacity: u64, count: *mut u64) -> sm86t_status;
-    pub fn sm86t_lm_token_text(tokenizer: *const sm86t_lm_tokenizer, id: i32, text: *mut *const c_char, bytes: *mut u64) -> sm86t_status;
-    pub fn sm86t_lm_encode_chat(tokenizer: *const sm86t_lm_tokenizer, roles: *const *const c_char, contents: *const *const c_char, messages: u32, ids: *mut i32, capacity: u64, count: *mut u64) -> sm86t_status;
+    pub fn sm86t_lm_tokenizer_start(tokenizer: *const sm86t_lm_tokenizer) -> i32;
+    pub fn sm86t_lm_tokenizer_stop(tokenizer: *const sm86t_lm_tokenizer, index: u32) -> i32;
+    pub fn sm86t_lm_tokenizer_encode(tokenizer: *const sm86t_lm_tokenizer, text: *const c_char, bytes: u64, ids: *mut i32, capacity: u64, count: *mut u64) -> sm86t_status;
+    pub fn sm86t_lm_tokenizer_decode(tokenizer: *const sm86t_lm_tokenizer, id: i32, text: *mut *const c_char, bytes: *mut u64) -> sm86t_status;
+    pub fn sm86t_lm_tokenizer_encode_chat(tokenizer: *const sm86t_lm_tokenizer, roles: *const *const c_char, contents: *const *const c_char, messages: u32, ids: *mut i32, capacity: u64, count: *mut u64) -> sm86t_status;
     pub fn sm86t_lm_data_open(out: *mut *mut sm86t_lm_data, options: *const sm86t_lm_data_options) -> sm86t_status;
     pub fn sm86t_lm_data_free(data: *mut sm86t_lm_data);
     pub fn sm86t_lm_data_describe(data: *const sm86t_lm_data, info: *mut sm86t_lm_data_info) -> sm86t_status;
@@ -972,10 +971,10 @@ extern "C" {
     pub fn sm86t_lm_add_parameters(store: *mut sm86t_store, model: *const sm86t_lm_model, dtype: sm86t_dtype) -> sm86t_status;
     pub fn sm86t_lm_record(graph: *mut sm86t_graph, logits: *mut sm86t_value, model: *const sm86t_lm_model, ids: sm86t_value) -> sm86t_status;
     pub fn sm86t_lm_prepare_folder(path: *const c_char) -> sm86t_status;
-    pub fn sm86t_lm_write_folder(path: *const c_char, source: *const sm86t_lm_export, stream: sm86t_stream) -> sm86t_status;
-    pub fn sm86t_lm_write_gguf(path: *const c_char, source: *const sm86t_lm_export, stream: sm86t_stream) -> sm86t_status;
-    pub fn sm86t_lm_write_safetensors(path: *const c_char, store: *mut sm86t_store, part: sm86t_store_part, stream: sm86t_stream) -> sm86t_status;
+    pub fn sm86t_lm_save_folder(source: *const sm86t_lm_export, path: *const c_char, stream: sm86t_stream) -> sm86t_status;
+    pub fn sm86t_lm_save_gguf(source: *const sm86t_lm_export, path: *const c_char, stream: sm86t_stream) -> sm86t_status;
+    pub fn sm86t_lm_save_safetensors(store: *mut sm86t_store, part: sm86t_store_part, path: *const c_char, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_lm_gguf_type_name(r#type: sm86t_lm_gguf_type) -> *const c_char;
-    pub fn sm86t_lm_convert_to_gguf(path: *const c_char, folder: *const c_char, options: *const sm86t_lm_gguf_options, modelfile: *mut *const c_char) -> sm86t_status;
-    pub fn sm86t_lm_read_gguf(path: *const c_char, store: *mut sm86t_store, model: *mut sm86t_lm_model, tokenizer: *mut *mut sm86t_lm_tokenizer, stream: sm86t_stream) -> sm86t_status;
+    pub fn sm86t_lm_convert(folder: *const c_char, path: *const c_char, options: *const sm86t_lm_convert_options, modelfile: *mut *const c_char) -> sm86t_status;
+    pub fn sm86t_lm_load_gguf(store: *mut sm86t_store, model: *mut sm86t_lm_model, tokenizer: *mut *mut sm86t_lm_tokenizer, path: *const c_char, stream: sm86t_stream) -> sm86t_status;
 }

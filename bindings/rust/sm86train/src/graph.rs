@@ -19,12 +19,12 @@ impl Value {
 #[repr(u32)]
 #[allow(missing_docs)]
 pub enum Phases {
-    Forward = sys::SM86T_FORWARD,
+    Forward = sys::SM86T_PHASE_FORWARD,
     /// Uses up what the forward phase saved.
-    Backward = sys::SM86T_BACKWARD,
-    ForwardAndBackward = sys::SM86T_FORWARD | sys::SM86T_BACKWARD,
+    Backward = sys::SM86T_PHASE_BACKWARD,
+    ForwardAndBackward = sys::SM86T_PHASE_FORWARD | sys::SM86T_PHASE_BACKWARD,
     /// Both, and then the store's update.
-    Step = sys::SM86T_STEP,
+    Step = sys::SM86T_PHASE_ALL,
 }
 
 /// How a graph is compiled.
@@ -146,7 +146,7 @@ impl Graph {
     }
 
     /// A view of `count` places along an axis.
-    pub fn slice(&mut self, value: Value, axis: u32, start: i64, count: i64) -> Result<Value> {
+    pub fn slice(&mut self, value: Value, axis: i32, start: i64, count: i64) -> Result<Value> {
         record!(self, sm86t_graph_slice(value.0, axis, start, count))
     }
 
