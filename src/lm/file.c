@@ -149,10 +149,35 @@ sm86t_status lm_path_absolute(char absolute[PATH_MAX], const char *path)
     return realpath(path, absolute) ? SM86T_OK : lm_cannot("find", path, errno);
 }
 
+static bool may_lead_to(const char *target, const char *folder, const char *name)
+{
+    size_t length = strlen(folder);
+    bool is_within = strncmp(target, folder, length) == 0 && target[length] == '/';
+    return is_within || strcmp(strrchr(target, '/') + 1, name) == 0 || strstr(target, "/blobs/");
+}
+
+sm86t_status lm_path_of_member(char path[PATH_MAX], const char *folder, const char *name)
+{
+    char target[PATH_MAX];
+    char whole_folder[PATH_MAX];
+    struct stat facts;
+    LM_TRY(lm_path_join(path, folder, name));
+    if (!realpath(path, target) || !realpath(folder, whole_folder) || stat(target, &facts) != 0)
+        return lm_cannot("read", path, errno);
+    LM_DEMAND(SM86T_ERROR_IO, S_ISREG(facts.st_mode), "cannot read %s: it is not a plain file",
+              path);
+    LM_DEMAND(SM86T_ERROR_IO, may_lead_to(target, whole_folder, name),
+              "cannot read %s: it is a link to %s, which is outside its folder and has another "
+              "name: put a copy in its place",
+              path, target);
+    return SM86T_OK;
+}
+
 sm86t_status lm_input_open(struct lm_input *input, const char *folder, const char *name)
 {
     input->descriptor = -1;
-    LM_TRY(lm_path_join(input->path, folder, name));
+    LM_TRY(folder ? lm_path_of_member(input->path, folder, name)
+                  : lm_path_join(input->path, NULL, name));
     /* Without O_NONBLOCK, opening a pipe would wait for its writer. */
     input->descriptor = open(input->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat facts;
@@ -293,12 +318,23 @@ static sm86t_status read_whole(const struct lm_input *input, uint8_t **bytes, si
     return SM86T_OK;
 }
 
-sm86t_status lm_file_read(const char *path, uint8_t **bytes, size_t *size)
+sm86t_status lm_file_read(const char *folder, const char *name, uint64_t most_bytes,
+                          uint8_t **bytes, size_t *size)
 {
     struct lm_input input;
-    sm86t_status status = lm_input_open(&input, NULL, path);
+    sm86t_status status = lm_input_open(&input, folder, name);
+    if (status == SM86T_OK)
+        status = lm_check_size(input.path, input.size, most_bytes);
     if (status == SM86T_OK)
         status = read_whole(&input, bytes, size);
     lm_input_close(&input);
     return status;
+}
+
+sm86t_status lm_check_size(const char *what, uint64_t size, uint64_t most_bytes)
+{
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, size <= most_bytes,
+              "%s is larger than the limit of %llu MiB", what,
+              (unsigned long long)most_bytes >> 20);
+    return SM86T_OK;
 }

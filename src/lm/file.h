@@ -24,6 +24,11 @@ bool lm_is_folder(const char *path);
 /* With no links or dots, so that two paths to one place are equal. It must exist. */
 sm86t_status lm_path_absolute(char absolute[PATH_MAX], const char *path);
 
+/* The path of a file of a model's folder, which must be a plain one. A folder may come from anyone,
+ * so a link is followed only to a file within it, to one of the same name, or to a blob of a
+ * Hugging Face cache. */
+sm86t_status lm_path_of_member(char path[PATH_MAX], const char *folder, const char *name);
+
 /* A plain file, for reading at any offset. */
 struct lm_input {
     int descriptor;
@@ -31,7 +36,7 @@ struct lm_input {
     char path[PATH_MAX];
 };
 
-/* Close it even after a failure. */
+/* With a folder, it is a member of that. Close it even after a failure. */
 sm86t_status lm_input_open(struct lm_input *input, const char *folder, const char *name);
 sm86t_status lm_input_read(const struct lm_input *input, uint64_t offset, void *bytes,
                            size_t count);
@@ -80,7 +85,11 @@ sm86t_status lm_journal_flush(FILE *journal, const char *path); /* to the disk *
 /* It is no failure if there is no such file. */
 sm86t_status lm_file_remove(const char *folder, const char *name);
 
-/* The caller frees `*bytes`. */
-sm86t_status lm_file_read(const char *path, uint8_t **bytes, size_t *size);
+/* Opens as lm_input_open does. The caller frees `*bytes`. */
+sm86t_status lm_file_read(const char *folder, const char *name, uint64_t most_bytes,
+                          uint8_t **bytes, size_t *size);
+
+/* Fails with SM86T_ERROR_UNSUPPORTED if `size` is above `most_bytes`, a whole number of MiB. */
+sm86t_status lm_check_size(const char *what, uint64_t size, uint64_t most_bytes);
 
 #endif

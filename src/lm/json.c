@@ -10,13 +10,50 @@ enum {
     READABLE = JSON_INDENT(2) | JSON_REAL_PRECISION(15)
 };
 
+/* Counts brackets and commas, which is quick and takes no memory. Faults of syntax are Jansson's.
+ */
+static sm86t_status check_extent(const char *text, size_t size, json_error_t *place)
+{
+    size_t values = 0;
+    size_t depth = 0;
+    bool in_string = false;
+    *place = (json_error_t){.line = 1};
+    for (size_t at = 0; at < size; at++) {
+        char byte = text[at];
+        in_string ^= byte == '"';
+        at += byte == '\\';
+        if (in_string)
+            continue;
+        bool opens = byte == '[' || byte == '{';
+        values += opens || byte == ',';
+        depth += opens - (depth && (byte == ']' || byte == '}'));
+        place->line += byte == '\n';
+        LM_DEMAND(SM86T_ERROR_UNSUPPORTED, depth <= LM_JSON_MOST_DEPTH,
+                  "it is nested deeper than the limit of %d", LM_JSON_MOST_DEPTH);
+        LM_DEMAND(SM86T_ERROR_UNSUPPORTED, values <= LM_JSON_MOST_VALUES,
+                  "it has more values than the limit of %d", LM_JSON_MOST_VALUES);
+    }
+    return SM86T_OK;
+}
+
+sm86t_status lm_json_parse(json_t **document, const char *text, size_t size, size_t flags,
+                           json_error_t *error)
+{
+    LM_TRY(check_extent(text, size, error));
+    *document = json_loadb(text, size, flags, error);
+    if (!*document && (!error->text[0] || json_error_code(error) == json_error_out_of_memory))
+        return lm_out_of_memory();
+    LM_DEMAND(SM86T_ERROR_FORMAT, *document, "%s", error->text);
+    return SM86T_OK;
+}
+
 static sm86t_status parse(json_t **document, const char *path, const char *text, size_t size)
 {
     json_error_t error;
-    json_t *parsed = json_loadb(text, size, JSON_ALLOW_NUL, &error);
-    if (!parsed && (!error.text[0] || json_error_code(&error) == json_error_out_of_memory))
-        return lm_out_of_memory();
-    LM_DEMAND(SM86T_ERROR_FORMAT, parsed, "%s:%d: %s", path, error.line, error.text);
+    json_t *parsed;
+    sm86t_status status = lm_json_parse(&parsed, text, size, JSON_ALLOW_NUL, &error);
+    if (status != SM86T_OK)
+        return lm_fail(status, "%s:%d: %s", path, error.line, sm86t_last_error());
     if (!json_is_object(parsed)) {
         json_decref(parsed);
         return lm_fail(SM86T_ERROR_FORMAT, "%s:1: it does not hold a JSON object", path);
@@ -30,8 +67,8 @@ sm86t_status lm_json_read(json_t **document, const char *folder, const char *nam
     char path[PATH_MAX];
     char *text;
     size_t size;
-    LM_TRY(lm_path_join(path, folder, name));
-    LM_TRY(lm_text_read(path, &text, &size));
+    LM_TRY(lm_path_of_member(path, folder, name));
+    LM_TRY(lm_text_read(path, LM_JSON_MOST_BYTES, &text, &size));
     sm86t_status status = parse(document, path, text, size);
     free(text);
     return status;
@@ -98,11 +135,21 @@ sm86t_status lm_json_write(struct lm_output *output, const char *folder, const c
     return status;
 }
 
+/* Stops the dump once the quotation is full, so that a large value costs no more than a small. */
+static int quote_more(const char *text, size_t size, void *context)
+{
+    struct lm_quotation *quotation = context;
+    size_t room = sizeof quotation->text - 1 - strlen(quotation->text);
+    strncat(quotation->text, text, size < room ? size : room);
+    return size < room ? 0 : -1;
+}
+
 struct lm_quotation lm_json_quote(const json_t *value)
 {
-    struct lm_quotation quotation;
-    char *text = value ? json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)) : NULL;
-    snprintf(quotation.text, sizeof quotation.text, "%s", text ? text : "not set");
-    free(text);
+    struct lm_quotation quotation = {""};
+    if (!value)
+        return (struct lm_quotation){"not set"};
+    json_dump_callback(value, quote_more, &quotation, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    quotation.text[lm_utf8_prefix(quotation.text, strlen(quotation.text))] = '\0';
     return quotation;
 }

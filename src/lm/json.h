@@ -9,7 +9,19 @@
 
 #include <jansson.h>
 
-/* A file that holds one object, in any encoding of text_file.h. A fault is named with its line. */
+enum {
+    LM_JSON_MOST_BYTES = 128 << 20,
+    LM_JSON_MOST_VALUES = 1 << 22, /* each may take 200 bytes, and 3 of the file */
+    LM_JSON_MOST_DEPTH = 100
+};
+
+/* json_loadb within those limits. The message of a failure is its cause alone, and `error` says
+ * where it is. */
+sm86t_status lm_json_parse(json_t **document, const char *text, size_t size, size_t flags,
+                           json_error_t *error);
+
+/* A member of a folder that holds one object, in any encoding of text_file.h. A fault is named with
+ * its line. */
 sm86t_status lm_json_read(json_t **document, const char *folder, const char *name);
 
 /* Takes over `value`. On failure the object is dropped, and NULL comes back. */

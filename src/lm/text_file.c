@@ -1,7 +1,10 @@
 #include "text_file.h"
 
+#include "file.h"
+
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <utf8proc.h>
 
 enum {
@@ -48,8 +51,7 @@ size_t lm_utf8_prefix(const char *text, size_t size)
 
 static sm86t_status cannot_read(const struct lm_text_file *file)
 {
-    return lm_fail(errno == ENOMEM ? SM86T_ERROR_OUT_OF_MEMORY : SM86T_ERROR_IO,
-                   "cannot read %s: %s", file->path, strerror(errno));
+    return lm_cannot("read", file->path, errno);
 }
 
 static sm86t_status read_block(struct lm_text_file *file)
@@ -162,12 +164,26 @@ sm86t_status lm_text_more(struct lm_text_file *file)
     return SM86T_OK;
 }
 
-sm86t_status lm_text_read(const char *path, char **text, size_t *size)
+/* A plain file that is too large is refused unread. A pipe shows its size only as it is read. */
+static sm86t_status read_to_end(struct lm_text_file *file, size_t most_bytes)
+{
+    struct stat facts;
+    if (fstat(fileno(file->stream), &facts) != 0)
+        return cannot_read(file);
+    LM_TRY(lm_check_size(file->path, facts.st_size, most_bytes));
+    while (!file->at_end) {
+        LM_TRY(lm_text_more(file));
+        LM_TRY(lm_check_size(file->path, file->text.size, most_bytes));
+    }
+    return SM86T_OK;
+}
+
+sm86t_status lm_text_read(const char *path, size_t most_bytes, char **text, size_t *size)
 {
     struct lm_text_file file;
     sm86t_status status = lm_text_open(&file, path);
-    while (status == SM86T_OK && !file.at_end)
-        status = lm_text_more(&file);
+    if (status == SM86T_OK)
+        status = read_to_end(&file, most_bytes);
     if (status == SM86T_OK) {
         *text = file.text.data;
         *size = file.text.size;

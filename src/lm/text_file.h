@@ -30,7 +30,7 @@ void lm_text_close(struct lm_text_file *file);
 sm86t_status lm_text_more(struct lm_text_file *file);
 
 /* A whole file, with a NUL after it. The caller frees `*text`. */
-sm86t_status lm_text_read(const char *path, char **text, size_t *size);
+sm86t_status lm_text_read(const char *path, size_t most_bytes, char **text, size_t *size);
 
 /* How many bytes at the start of `text` are whole, valid UTF-8 characters. */
 size_t lm_utf8_prefix(const char *text, size_t size);

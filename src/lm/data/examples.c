@@ -1,6 +1,7 @@
 /* Reads each file a block at a time, as plain text or as JSON Lines, and cuts it into examples. */
 #include "examples.h"
 
+#include "json.h"
 #include "text_file.h"
 
 #include <string.h>
@@ -11,8 +12,17 @@ static const char *const json_endings[] = {".jsonl", ".ndjson", ".json", NULL};
 static const char *const table_endings[] = {".csv", ".tsv", NULL};
 
 enum {
-    RECORD_FLAGS = JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY
+    RECORD_FLAGS = JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY,
+    MOST_HELD_BYTES = LM_JSON_MOST_BYTES
 };
+
+/* Reads on, when what is held is not yet a whole `piece`. */
+static sm86t_status read_more(struct lm_text_file *file, const char *piece)
+{
+    LM_TRY(lm_within(lm_check_size(piece, file->text.size, MOST_HELD_BYTES), "%s:%lld", file->path,
+                     file->lines + 1));
+    return lm_text_more(file);
+}
 
 void lm_examples_put(struct lm_examples *examples, int32_t id)
 {
@@ -67,7 +77,7 @@ static sm86t_status read_plain_text(struct lm_examples *examples, struct lm_text
     examples->ids.size = 0;
     lm_examples_put(examples, tokenizer->start);
     for (size_t searched = 0;; searched = file->text.size) {
-        LM_TRY(lm_text_more(file));
+        LM_TRY(read_more(file, "a stretch with no break between words"));
         size_t end = file->at_end || may_cut_anywhere
                          ? file->text.size
                          : lm_split_safe_end(file->text.data, searched, file->text.size);
@@ -95,11 +105,9 @@ static sm86t_status parse_record(json_t **record, const char *line, size_t size)
               "this is a JSON array, but JSON Lines has one object on each line: jq -c '.[]' "
               "converts it");
     json_error_t error;
-    *record = json_loadb(line, size, RECORD_FLAGS, &error);
-    if (*record)
-        return SM86T_OK;
-    if (!error.text[0] || json_error_code(&error) == json_error_out_of_memory)
-        return lm_out_of_memory();
+    sm86t_status status = lm_json_parse(record, line, size, RECORD_FLAGS, &error);
+    if (status != SM86T_ERROR_FORMAT)
+        return status;
     bool is_open = json_error_code(&error) == json_error_premature_end_of_input;
     return lm_fail(SM86T_ERROR_FORMAT, "%s, at column %d%s", error.text, error.column,
                    is_open ? ": each record must be whole on one line" : "");
@@ -130,7 +138,7 @@ static sm86t_status hold_line(struct lm_text_file *file, size_t *start, size_t *
             return SM86T_OK;
         lm_bytes_drop(&file->text, *start);
         *start = 0;
-        LM_TRY(lm_text_more(file));
+        LM_TRY(read_more(file, "the line"));
     }
 }
 

@@ -15,6 +15,8 @@
 enum {
     GGUF_MAGIC_BYTES = 4,
     GGUF_VERSION = 3,
+    GGUF_HEADER_BYTES = 24,
+    GGUF_MOST_ENTRIES = 1 << 16, /* of keys, and of tensors */
     GGUF_DEFAULT_ALIGNMENT = 32,
     GGUF_MAX_RANK = 4,
     GGUF_TENSOR_F32 = 0
@@ -70,10 +72,13 @@ struct gguf {
     uint64_t key_count;
     uint64_t tensor_count;
     struct gguf_key *keys;
-    struct gguf_tensor *tensors;
+    struct gguf_tensor *tensors; /* sorted by name */
     uint32_t alignment;
     struct gguf_span data;
 };
+
+/* Checks the first GGUF_HEADER_BYTES, or as many as there are, before a whole file is read. */
+sm86t_status gguf_check_header(const uint8_t *bytes, size_t size);
 
 /* Call gguf_free afterwards, whether or not it succeeds. */
 sm86t_status gguf_parse(struct gguf *file, const uint8_t *bytes, size_t size);

@@ -113,6 +113,18 @@ static sm86t_status parse_header(struct gguf *file, struct gguf_span *rest)
     WELL_FORMED(!rest->overran, "it ends inside its header");
     LM_DEMAND(SM86T_ERROR_UNSUPPORTED, version == GGUF_VERSION,
               "it is GGUF version %u, and only %d is supported", version, GGUF_VERSION);
+    WELL_FORMED(file->key_count <= GGUF_MOST_ENTRIES && file->tensor_count <= GGUF_MOST_ENTRIES,
+                "it counts more keys or tensors than the limit of %d", GGUF_MOST_ENTRIES);
+    return SM86T_OK;
+}
+
+sm86t_status gguf_check_header(const uint8_t *bytes, size_t size)
+{
+    return parse_header(&(struct gguf){0}, &(struct gguf_span){bytes, size});
+}
+
+static sm86t_status make_room(struct gguf *file, const struct gguf_span *rest)
+{
     WELL_FORMED(file->key_count <= rest->size / SMALLEST_KEY_BYTES &&
                     file->tensor_count <= rest->size / SMALLEST_TENSOR_BYTES,
                 "it is too short for the keys and tensors that it counts");
@@ -144,15 +156,26 @@ static sm86t_status find_alignment(struct gguf *file)
     return SM86T_OK;
 }
 
+static int by_name(const void *left, const void *right)
+{
+    const struct gguf_span *a = &((const struct gguf_tensor *)left)->name;
+    const struct gguf_span *b = &((const struct gguf_tensor *)right)->name;
+    if (a->size != b->size)
+        return a->size < b->size ? -1 : 1;
+    return memcmp(a->bytes, b->bytes, a->size);
+}
+
 sm86t_status gguf_parse(struct gguf *file, const uint8_t *bytes, size_t size)
 {
     *file = (struct gguf){0};
     struct gguf_span rest = {bytes, size};
     LM_TRY(parse_header(file, &rest));
+    LM_TRY(make_room(file, &rest));
     for (uint64_t at = 0; at < file->key_count; at++)
         LM_TRY(parse_key(&file->keys[at], &rest));
     for (uint64_t at = 0; at < file->tensor_count; at++)
         LM_TRY(parse_tensor(&file->tensors[at], &rest));
+    qsort(file->tensors, file->tensor_count, sizeof *file->tensors, by_name);
     LM_TRY(find_alignment(file));
     take(&rest, (file->alignment - (size - rest.size) % file->alignment) % file->alignment);
     file->data = take(&rest, rest.size);
@@ -183,9 +206,6 @@ sm86t_status gguf_key(const struct gguf *file, struct gguf_key *key, const char 
 
 const struct gguf_tensor *gguf_tensor(const struct gguf *file, const char *name)
 {
-    for (uint64_t at = 0; at < file->tensor_count; at++) {
-        if (gguf_span_is(file->tensors[at].name, name))
-            return &file->tensors[at];
-    }
-    return NULL;
+    struct gguf_tensor key = {{(const uint8_t *)name, strlen(name)}};
+    return bsearch(&key, file->tensors, file->tensor_count, sizeof key, by_name);
 }

@@ -174,6 +174,26 @@ static sm86t_status read_file(const struct gguf *file, sm86t_store *store, sm86t
     return SM86T_OK;
 }
 
+static sm86t_status check_header(const struct lm_input *input)
+{
+    uint8_t header[GGUF_HEADER_BYTES];
+    size_t size = input->size < sizeof header ? input->size : sizeof header;
+    LM_TRY(lm_input_read(input, 0, header, size));
+    return lm_within(gguf_check_header(header, size), "cannot read %s", input->path);
+}
+
+/* A file of another kind is refused unread, however large it is. */
+static sm86t_status read_bytes(const char *path, uint8_t **bytes, size_t *size)
+{
+    struct lm_input input;
+    sm86t_status status = lm_input_open(&input, NULL, path);
+    if (status == SM86T_OK)
+        status = check_header(&input);
+    lm_input_close(&input);
+    LM_TRY(status);
+    return lm_file_read(NULL, path, UINT64_MAX, bytes, size);
+}
+
 sm86t_status sm86t_lm_load_gguf(sm86t_store *store, sm86t_lm_model *model,
                                 sm86t_lm_tokenizer **tokenizer, const char *path,
                                 sm86t_stream stream)
@@ -183,7 +203,7 @@ sm86t_status sm86t_lm_load_gguf(sm86t_store *store, sm86t_lm_model *model,
     LM_TRY(lm_check_struct(model, "the model"));
     uint8_t *bytes;
     size_t size;
-    LM_TRY(lm_file_read(path, &bytes, &size));
+    LM_TRY(read_bytes(path, &bytes, &size));
 
     struct gguf file;
     sm86t_lm_model our_model;

@@ -65,21 +65,27 @@ static void put_template(struct lm_bytes *out, const sm86t_lm_tokenizer *tokeniz
         out->size = size_before;
 }
 
+/* A Modelfile has no escapes, so a quote or a line end in a value would start other commands. */
+static bool can_be_said(const char *text)
+{
+    return !strpbrk(text, "\"\r\n");
+}
+
 static void put_modelfile(struct lm_bytes *out, const char *file,
                           const sm86t_lm_tokenizer *tokenizer, const char *base)
 {
-    char whole[PATH_MAX];
     PUT(out, FIRST_LINE);
     if (base)
-        PUT(out, "# FROM may also name a GGUF file of the base model.\nFROM ",
-            realpath(base, whole) ? whole : base, "\nADAPTER ./", file, "\n");
+        PUT(out, "# FROM may also name a GGUF file of the base model.\nFROM ", base, "\nADAPTER ./",
+            file, "\n");
     else
         PUT(out, "FROM ./", file, "\n");
     if (tokenizer->chat.form)
         put_template(out, tokenizer);
     for (uint32_t at = 0; at < tokenizer->stop_count; at++) {
         int32_t id = tokenizer->stops[at];
-        if (tokenizer->tokens[id].kind >= LM_TOKEN_ADDED)
+        if (tokenizer->tokens[id].kind >= LM_TOKEN_ADDED &&
+            can_be_said(lm_token_bytes(tokenizer, id)))
             PUT(out, "PARAMETER stop \"", lm_token_bytes(tokenizer, id), "\"\n");
     }
 }
@@ -90,6 +96,11 @@ sm86t_status lm_modelfile_write(struct lm_output *output, const char **name, con
     const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
     char copy[PATH_MAX];
     char usual[PATH_MAX];
+    char whole[PATH_MAX];
+    base = base && realpath(base, whole) ? whole : base;
+    LM_REQUIRE(can_be_said(file) && (!base || can_be_said(base)),
+               "a Modelfile cannot name %s, which has a quote or a line end in it",
+               can_be_said(file) ? base : file);
     LM_TRY(lm_path_join(copy, NULL, path));
     const char *folder = dirname(copy);
     LM_TRY(lm_path_join(usual, folder, names[0]));

@@ -147,8 +147,9 @@ sm86t_status lm_lora_read(struct lm_lora *lora, json_t *document)
     LM_DEMAND(SM86T_ERROR_FORMAT, lora->rank > 0 && lora->rank <= LM_LORA_MOST_RANK,
               "r is %s, but must be a whole number from 1 to %d", lm_json_quote(rank).text,
               LM_LORA_MOST_RANK);
-    LM_DEMAND(SM86T_ERROR_FORMAT, lora->alpha > 0, "lora_alpha is %s, but must be a number above 0",
-              lm_json_quote(alpha).text);
+    LM_DEMAND(SM86T_ERROR_FORMAT, lora->alpha > 0 && lora->alpha <= LM_LORA_MOST_ALPHA,
+              "lora_alpha is %s, but must be a number above 0, up to %d", lm_json_quote(alpha).text,
+              LM_LORA_MOST_ALPHA);
     lora->asks_for_dropout = json_number_value(json_object_get(document, "lora_dropout")) > 0;
 
     const json_t *targets = json_object_get(document, "target_modules");

@@ -12,7 +12,8 @@
 #define LM_LORA_ALL_TARGETS "all-linear"
 
 enum {
-    LM_LORA_MOST_RANK = 4096
+    LM_LORA_MOST_RANK = 4096,
+    LM_LORA_MOST_ALPHA = 1000000
 };
 
 struct lm_lora {

@@ -7,6 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    MOST_REFERENCE_BYTES = 1 << 20
+};
+
 /* Where the Hugging Face clients keep their cache: the first variable that is set decides. */
 static const struct {
     const char *variable;
@@ -36,12 +40,15 @@ static bool find_in_cache(char folder[PATH_MAX], const char *name)
     snprintf(model, sizeof model, "%s/%s/models--%.*s--%s", root, below, (int)(slash - name), name,
              slash + 1);
     if (lm_path_join(folder, model, "refs/main") != SM86T_OK ||
-        lm_text_read(folder, &commit, &size) != SM86T_OK)
+        lm_text_read(folder, MOST_REFERENCE_BYTES, &commit, &size) != SM86T_OK)
         return false;
-    int length =
-        snprintf(folder, PATH_MAX, "%s/snapshots/%.*s", model, (int)strcspn(commit, "\n"), commit);
+    commit[strcspn(commit, "\n")] = '\0';
+    bool is_name = *commit && !strpbrk(commit, "./");
+    char snapshots[PATH_MAX];
+    bool is_found = is_name && lm_path_join(snapshots, model, "snapshots") == SM86T_OK &&
+                    lm_path_join(folder, snapshots, commit) == SM86T_OK && lm_is_folder(folder);
     free(commit);
-    return length < PATH_MAX && lm_is_folder(folder);
+    return is_found;
 }
 
 static sm86t_status find_folder(char folder[PATH_MAX], const char *path)

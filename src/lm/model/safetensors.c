@@ -9,7 +9,8 @@
 
 enum {
     ALIGNMENT = 8,
-    MOST_HEADER_BYTES = 100 * 1000 * 1000,
+    MOST_HEADER_BYTES = 32 << 20, /* of all the shards together */
+    MOST_SHARDS = 1000,
     SHAPE_TEXT_BYTES = 24 * SM86T_MAX_RANK
 };
 
@@ -31,27 +32,32 @@ static sm86t_status damaged(const struct lm_shard *shard, const char *cause)
                    shard->input.path, cause);
 }
 
-static sm86t_status read_header(struct lm_shard *shard, uint64_t *data_start)
+static sm86t_status read_header(struct lm_shard *shard, uint64_t *header_bytes,
+                                uint64_t *data_start)
 {
     uint64_t bytes;
     LM_TRY(lm_input_read(&shard->input, 0, &bytes, sizeof bytes));
     LM_DEMAND(SM86T_ERROR_FORMAT, memcmp(&bytes, "version ", sizeof bytes) != 0,
               "%s is a Git LFS pointer, not the weights: run `git lfs pull` in its folder",
               shard->input.path);
-    if (bytes > MOST_HEADER_BYTES || bytes > shard->input.size - sizeof bytes)
+    if (bytes > shard->input.size - sizeof bytes)
         return damaged(shard, "its header's length is too large");
+    *header_bytes += bytes;
+    *data_start = sizeof bytes + bytes;
+    LM_TRY(lm_within(lm_check_size("the header, with those of any other shards,", *header_bytes,
+                                   MOST_HEADER_BYTES),
+                     "%s", shard->input.path));
     char *text = malloc(bytes + 1);
     if (!text)
         return lm_out_of_memory();
-    json_error_t error = {.text = "its header is not a JSON object"};
+    json_error_t error;
     sm86t_status status = lm_input_read(&shard->input, sizeof bytes, text, bytes);
     if (status == SM86T_OK)
-        shard->header = json_loadb(text, bytes, JSON_REJECT_DUPLICATES, &error);
+        status =
+            lm_within(lm_json_parse(&shard->header, text, bytes, JSON_REJECT_DUPLICATES, &error),
+                      "%s is damaged, or is not safetensors", shard->input.path);
     free(text);
     LM_TRY(status);
-    *data_start = sizeof bytes + bytes;
-    if (!shard->header)
-        return damaged(shard, error.text);
     return json_is_object(shard->header) ? SM86T_OK : damaged(shard, "its header is not an object");
 }
 
@@ -123,7 +129,7 @@ static sm86t_status add_shard(struct lm_tensors *tensors, const char *folder, co
     tensors->shards = shard;
     uint64_t data_start = 0;
     LM_TRY(lm_input_open(&shard->input, folder, name));
-    LM_TRY(read_header(shard, &data_start));
+    LM_TRY(read_header(shard, &tensors->header_bytes, &data_start));
 
     size_t first = tensors->count;
     size_t room = first + json_object_size(shard->header) + 1;
@@ -144,17 +150,9 @@ static sm86t_status add_shard(struct lm_tensors *tensors, const char *folder, co
     return check_cover(shard, grown + first, tensors->count - first, data_start);
 }
 
-static bool has_shard(const struct lm_tensors *tensors, const char *name)
-{
-    for (const struct lm_shard *shard = tensors->shards; shard; shard = shard->next) {
-        if (strcmp(strrchr(shard->input.path, '/') + 1, name) == 0)
-            return true;
-    }
-    return false;
-}
-
+/* `seen` gets the name of each shard. */
 static sm86t_status add_shards(struct lm_tensors *tensors, const char *folder,
-                               const char *index_name, json_t *map)
+                               const char *index_name, json_t *map, json_t *seen)
 {
     LM_DEMAND(SM86T_ERROR_FORMAT, json_object_size(map), "%s/%s has no weight_map", folder,
               index_name);
@@ -164,9 +162,13 @@ static sm86t_status add_shards(struct lm_tensors *tensors, const char *folder,
                   "%s/%s puts %s in %s, which must be the name of a file beside it", folder,
                   index_name, json_object_iter_key(at),
                   lm_json_quote(json_object_iter_value(at)).text);
-        if (!has_shard(tensors, name))
-            LM_TRY(add_shard(tensors, folder, name));
+        if (json_object_set_new(seen, name, json_null()) != 0)
+            return lm_out_of_memory();
     }
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, json_object_size(seen) <= MOST_SHARDS,
+              "%s/%s has more shards than the limit of %d", folder, index_name, MOST_SHARDS);
+    for (void *at = json_object_iter(seen); at; at = json_object_iter_next(seen, at))
+        LM_TRY(add_shard(tensors, folder, json_object_iter_key(at)));
     return SM86T_OK;
 }
 
@@ -180,8 +182,10 @@ static sm86t_status add_files(struct lm_tensors *tensors, const char *folder, co
         return add_shard(tensors, folder, whole);
     json_t *index;
     LM_TRY(lm_json_read(&index, folder, index_name));
+    json_t *seen = json_object();
     sm86t_status status =
-        add_shards(tensors, folder, index_name, json_object_get(index, "weight_map"));
+        add_shards(tensors, folder, index_name, json_object_get(index, "weight_map"), seen);
+    json_decref(seen);
     json_decref(index);
     return status;
 }

@@ -26,6 +26,7 @@ struct lm_tensors {
     struct lm_tensor *tensors; /* sorted by name */
     size_t count;
     struct lm_shard *shards; /* a list */
+    uint64_t header_bytes;   /* of them all */
 };
 
 /* Opens STEM.safetensors in `folder`, or the shards that STEM.safetensors.index.json lists, and

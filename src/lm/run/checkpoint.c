@@ -74,20 +74,33 @@ static json_t *digits_of(uint64_t fingerprint)
     return json_sprintf("%016llx", (unsigned long long)fingerprint);
 }
 
+/* Of numbers, and not of their spelling, which changes between versions of Jansson. */
+static uint64_t fingerprint_of(const struct lm_config *config)
+{
+    const sm86t_lm_model *model = &config->model;
+    const double rest[] = {model->family,
+                           (double)model->flags,
+                           config->padding_token,
+                           model->rope_factor,
+                           model->rope_low_turns,
+                           model->rope_high_turns,
+                           (double)model->rope_original_context};
+    uint64_t hash = lm_hash_bytes(0, rest, sizeof rest);
+    for (size_t at = 0; lm_setting(at); at++)
+        hash =
+            lm_hash_bytes(hash, &(double){lm_setting_get(model, lm_setting(at))}, sizeof(double));
+    return hash;
+}
+
 json_t *lm_checkpoint_identity(const struct lm_job *job)
 {
-    const struct lm_config *config = &job->pretrained.config;
     struct lm_lora lora = lm_job_lora(job, &job->settings);
-    char *model = lm_json_text(lm_config_of(&config->model), JSON_SORT_KEYS);
     json_t *adapter = lm_lora_config(&lora, "");
     json_t *fixed = lm_settings_record(&job->settings, LM_CHANGE_IS_REFUSED);
     fixed = lm_json_with(fixed, "lora_targets",
                          json_incref(json_object_get(adapter, "target_modules")));
-    fixed = lm_json_with(
-        fixed, "model",
-        model ? digits_of(lm_hash_bytes(config->padding_token, model, strlen(model))) : NULL);
+    fixed = lm_json_with(fixed, "model", digits_of(fingerprint_of(&job->pretrained.config)));
     json_decref(adapter);
-    free(model);
     return lm_json_with(fixed, "data", digits_of(job->data_info.fingerprint));
 }
 
@@ -161,7 +174,7 @@ sm86t_status lm_checkpoint_load(const struct lm_checkpoint *checkpoint, struct l
         return refuse_change(network->job, "model",
                              "the model's weights are not those that the checkpoint began with");
     char path[PATH_MAX];
-    LM_TRY(lm_path_join(path, checkpoint->folder, store_name_of(checkpoint->step).text));
+    LM_TRY(lm_path_of_member(path, checkpoint->folder, store_name_of(checkpoint->step).text));
     return sm86t_store_load(network->store, path, NULL);
 }
 
@@ -205,6 +218,9 @@ sm86t_status lm_checkpoint_save(struct lm_checkpoint *checkpoint, struct lm_repl
 
 void lm_checkpoint_sweep(const struct lm_checkpoint *checkpoint)
 {
-    lm_files_sweep(checkpoint->folder, "step-[0-9]*.store*", store_name_of(checkpoint->step).text);
+    /* If the state names a store that is not there, the one that is may be all that is left. */
+    struct store_name kept = store_name_of(checkpoint->step);
+    if (checkpoint->step == 0 || lm_file_exists(checkpoint->folder, kept.text))
+        lm_files_sweep(checkpoint->folder, "step-[0-9]*.store*", kept.text);
     lm_files_sweep(checkpoint->folder, "*" LM_TEMPORARY_PATTERN, NULL);
 }

@@ -2,6 +2,7 @@
 
 #include "json.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,11 +20,35 @@ static sm86t_status note_points(struct lm_log *log, const json_t *entry)
         const json_t *loss = json_object_get(entry, series_keys[series]);
         struct lm_point point = {json_integer_value(json_object_get(entry, "step")),
                                  json_number_value(loss)};
-        if (json_is_number(loss))
+        if (json_is_number(loss) && fabs(point.loss) <= FLT_MAX)
             lm_bytes_append(&log->points[series], &point, sizeof point);
         LM_TRY(lm_bytes_status(&log->points[series]));
     }
     return SM86T_OK;
+}
+
+/* A line that is damaged is dropped, but one of a later version is not ours to drop. */
+static sm86t_status copy_line(struct lm_log *log, struct lm_output *output, const char *line,
+                              size_t size, int64_t steps)
+{
+    json_t *entry;
+    json_error_t error;
+    sm86t_status status = lm_json_parse(&entry, line, size, 0, &error);
+    if (status != SM86T_OK)
+        return status == SM86T_ERROR_OUT_OF_MEMORY ? status : SM86T_OK;
+    const json_t *step = json_object_get(entry, "step");
+    long long version = json_integer_value(json_object_get(entry, "version"));
+    if (version > FORMAT_VERSION) {
+        status =
+            lm_fail(SM86T_ERROR_FORMAT, "%s has format version %lld, and this library reads %d",
+                    log->path, version, FORMAT_VERSION);
+    } else if (json_is_integer(step) && json_integer_value(step) >= 0 &&
+               json_integer_value(step) <= steps) {
+        lm_output_write(output, line, size);
+        status = note_points(log, entry);
+    }
+    json_decref(entry);
+    return status;
 }
 
 static sm86t_status copy_lines(struct lm_log *log, struct lm_output *output, const char *text,
@@ -31,17 +56,8 @@ static sm86t_status copy_lines(struct lm_log *log, struct lm_output *output, con
 {
     /* A line with no end was being written when the run was killed. */
     for (const char *line = text, *end; (end = memchr(line, '\n', text + size - line));
-         line = end + 1) {
-        json_t *entry = json_loadb(line, end - line, 0, NULL);
-        const json_t *step = json_object_get(entry, "step");
-        sm86t_status status = SM86T_OK;
-        if (json_is_integer(step) && json_integer_value(step) <= steps) {
-            lm_output_write(output, line, end + 1 - line);
-            status = note_points(log, entry);
-        }
-        json_decref(entry);
-        LM_TRY(status);
-    }
+         line = end + 1)
+        LM_TRY(copy_line(log, output, line, end + 1 - line, steps));
     return SM86T_OK;
 }
 
@@ -49,7 +65,7 @@ static sm86t_status keep_lines(struct lm_log *log, struct lm_output *output, int
 {
     uint8_t *text;
     size_t size;
-    LM_TRY(lm_file_read(log->path, &text, &size));
+    LM_TRY(lm_file_read(NULL, log->path, UINT64_MAX, &text, &size));
     sm86t_status status = copy_lines(log, output, (const char *)text, size, steps);
     free(text);
     return status;

@@ -178,12 +178,10 @@ static sm86t_status copy_file(struct lm_output *output, const struct lm_job *job
         return SM86T_OK;
     if (job->tokenizer->chat.form && strcmp(name, GENERATION_FILE) == 0)
         return write_stops(output, job, folder);
-    char path[PATH_MAX];
     uint8_t *bytes;
     size_t size;
-    LM_TRY(lm_path_join(path, folder, name));
     LM_TRY(lm_output_open(output, job->settings.out, name));
-    LM_TRY(lm_file_read(path, &bytes, &size));
+    LM_TRY(lm_file_read(folder, name, LM_JSON_MOST_BYTES, &bytes, &size));
     lm_output_write(output, bytes, size);
     free(bytes);
     return SM86T_OK;

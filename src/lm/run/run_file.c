@@ -8,8 +8,14 @@
 #include <yaml.h>
 
 enum {
-    PLACE_BYTES = 512
+    PLACE_BYTES = 512,
+    FORMAT_VERSION = 1,
+    MOST_BYTES = 1 << 20,
+    MOST_DEPTH = 32,
+    MOST_NAMES = 64 /* anchors, aliases and %TAG directives */
 };
+
+static const char VERSION_KEY[] = "format_version";
 
 /* What looks like a space in an editor, and is none to YAML. */
 static const struct {
@@ -17,9 +23,13 @@ static const struct {
     const char *name;
 } unseen_faults[] = {{"\n\t", "a tab: indent with spaces"}, {"\xc2\xa0", "a no-break space"}};
 
+/* NULL unless it is a scalar, and one with no NUL, at which a path would silently end. */
 static const char *text_of(const yaml_node_t *node)
 {
-    return node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : NULL;
+    if (node->type != YAML_SCALAR_NODE)
+        return NULL;
+    const char *text = (const char *)node->data.scalar.value;
+    return strlen(text) == node->data.scalar.length ? text : NULL;
 }
 
 static bool spells_null(const char *text)
@@ -76,6 +86,30 @@ static sm86t_status check_key(yaml_document_t *document, const yaml_node_t *root
     return SM86T_OK;
 }
 
+static bool is_version(yaml_document_t *document, const yaml_node_pair_t *pair)
+{
+    const char *key = text_of(yaml_document_get_node(document, pair->key));
+    return key && strcmp(key, VERSION_KEY) == 0;
+}
+
+/* Before any other key, which a later version may have added. A file that states none is of 1. */
+static sm86t_status check_version(yaml_document_t *document, const yaml_node_t *root,
+                                  const char *path)
+{
+    for (const yaml_node_pair_t *pair = root->data.mapping.pairs.start;
+         pair < root->data.mapping.pairs.top; pair++) {
+        const yaml_node_t *value = yaml_document_get_node(document, pair->value);
+        const char *version = text_of(value) ? text_of(value) : "that is no number";
+        char *end;
+        LM_DEMAND(SM86T_ERROR_FORMAT,
+                  !is_version(document, pair) ||
+                      (strtol(version, &end, 10) == FORMAT_VERSION && !*end),
+                  "%s:%zu: it has format version %.40s, and this library reads %d", path,
+                  value->start_mark.line + 1, version, FORMAT_VERSION);
+    }
+    return SM86T_OK;
+}
+
 static sm86t_status read_document(yaml_document_t *document, const char *path,
                                   lm_entry_visitor *visit, void *context)
 {
@@ -83,14 +117,16 @@ static sm86t_status read_document(yaml_document_t *document, const char *path,
     LM_DEMAND(SM86T_ERROR_FORMAT, root->type == YAML_MAPPING_NODE,
               "%s:%zu: a run file is lines of `key: value`, with a space after the colon", path,
               root->start_mark.line + 1);
+    LM_TRY(check_version(document, root, path));
     for (const yaml_node_pair_t *pair = root->data.mapping.pairs.start;
          pair < root->data.mapping.pairs.top; pair++) {
         const yaml_node_t *key = yaml_document_get_node(document, pair->key);
         char place[PLACE_BYTES];
         snprintf(place, sizeof place, "%s:%zu", path, key->start_mark.line + 1);
         LM_TRY(lm_within(check_key(document, root, pair), "%s", place));
-        LM_TRY(deliver(visit, context, place, text_of(key),
-                       value_of(document, yaml_document_get_node(document, pair->value))));
+        if (!is_version(document, pair))
+            LM_TRY(deliver(visit, context, place, text_of(key),
+                           value_of(document, yaml_document_get_node(document, pair->value))));
     }
     return SM86T_OK;
 }
@@ -159,14 +195,48 @@ static void untab_empty_lines(char *text)
     }
 }
 
+/* libyaml takes quadratic time over nesting and over names, and each alias is a copy to us. So they
+ * are counted before a document is built. Faults of syntax are left for that to report. */
+static sm86t_status check_extent(const char *text, size_t size)
+{
+    yaml_parser_t parser;
+    if (!yaml_parser_initialize(&parser))
+        return lm_out_of_memory();
+    yaml_parser_set_input_string(&parser, (const unsigned char *)text, size);
+    int depth = 0;
+    int names = 0;
+    yaml_token_t token;
+    while (depth <= MOST_DEPTH && names <= MOST_NAMES && yaml_parser_scan(&parser, &token) &&
+           token.type != YAML_NO_TOKEN) {
+        yaml_token_type_t type = token.type;
+        yaml_token_delete(&token);
+        names += type == YAML_ANCHOR_TOKEN || type == YAML_ALIAS_TOKEN ||
+                 type == YAML_TAG_DIRECTIVE_TOKEN;
+        depth += type == YAML_BLOCK_SEQUENCE_START_TOKEN ||
+                 type == YAML_BLOCK_MAPPING_START_TOKEN || type == YAML_FLOW_SEQUENCE_START_TOKEN ||
+                 type == YAML_FLOW_MAPPING_START_TOKEN;
+        depth -= depth && (type == YAML_BLOCK_END_TOKEN || type == YAML_FLOW_SEQUENCE_END_TOKEN ||
+                           type == YAML_FLOW_MAPPING_END_TOKEN);
+    }
+    bool lacked_memory = parser.error == YAML_MEMORY_ERROR;
+    yaml_parser_delete(&parser);
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, depth <= MOST_DEPTH,
+              "it is nested deeper than the limit of %d", MOST_DEPTH);
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, names <= MOST_NAMES,
+              "it has more anchors, aliases and tag directives than the limit of %d", MOST_NAMES);
+    return lacked_memory ? lm_out_of_memory() : SM86T_OK;
+}
+
 sm86t_status lm_run_file_read(const char *path, lm_entry_visitor *visit, void *context)
 {
     char *text;
     size_t size;
-    LM_TRY(lm_text_read(path, &text, &size));
+    LM_TRY(lm_text_read(path, MOST_BYTES, &text, &size));
     untab_empty_lines(text);
     yaml_parser_t parser;
-    sm86t_status status = yaml_parser_initialize(&parser) ? SM86T_OK : lm_out_of_memory();
+    sm86t_status status = lm_within(check_extent(text, size), "%s", path);
+    if (status == SM86T_OK && !yaml_parser_initialize(&parser))
+        status = lm_out_of_memory();
     if (status == SM86T_OK) {
         yaml_parser_set_input_string(&parser, (const unsigned char *)text, size);
         status = read_documents(&parser, path, text, visit, context);
@@ -180,6 +250,7 @@ static sm86t_status parse_list(json_t **list, const char *text)
 {
     yaml_parser_t parser;
     yaml_document_t document;
+    LM_TRY(check_extent(text, strlen(text)));
     if (!yaml_parser_initialize(&parser))
         return lm_out_of_memory();
     yaml_parser_set_input_string(&parser, (const unsigned char *)text, strlen(text));

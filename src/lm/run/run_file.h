@@ -1,4 +1,4 @@
-/* The syntax of run files and of KEY=VALUE words. It knows no key. */
+/* The syntax of run files and of KEY=VALUE words. Its only key is format_version. */
 #ifndef LM_RUN_FILE_H
 #define LM_RUN_FILE_H
 

@@ -8,6 +8,11 @@
 
 #include <jansson.h>
 
+enum {
+    JINJA_MOST_SOURCE_BYTES = 1 << 20,
+    JINJA_MOST_NAME_BYTES = 256
+};
+
 struct jinja_template {
     struct jinja_node *body;
     struct jinja_node *nodes; /* all of them, to be freed */
@@ -61,8 +66,10 @@ struct jinja_node {
 
 /* The first failure is kept, and every value after it is undefined. */
 struct jinja_run {
-    json_t *made; /* owns each value that the run makes */
+    json_t *made;       /* owns each value that the run makes */
+    json_t *namespaces; /* those of them that may be changed, keyed by their address */
     int64_t now;
+    uint64_t allowance; /* of work, in bytes made or read */
     sm86t_status status;
 };
 
@@ -79,6 +86,11 @@ enum {
 };
 
 json_t *jinja_call(const struct jinja_call *call);
+
+/* Each takes from the run's allowance, which bounds its memory and its time, and is false once the
+ * run has failed. The second pays for reading all of a value, and refuses one that holds itself. */
+bool jinja_spend(struct jinja_run *run, uint64_t bytes);
+bool jinja_spend_on_all(struct jinja_run *run, json_t *value);
 
 /* Takes over a new value, which is NULL if memory ran out. */
 json_t *jinja_keep(struct jinja_run *run, json_t *value);

@@ -9,7 +9,7 @@
 
 enum {
     MOST_RANGE = 100000, /* as in Jinja's sandbox */
-    MOST_STRING_BYTES = 1 << 28,
+    ITEM_BYTES = 16,     /* of a list, which grows by doubling */
     DATE_BYTES = 128
 };
 
@@ -44,7 +44,7 @@ static json_t *misused(call *c)
 
 static void append(struct jinja_run *run, json_t *array, json_t *value)
 {
-    if (json_array_append(array, value) != 0)
+    if (jinja_spend(run, ITEM_BYTES) && json_array_append(array, value) != 0)
         jinja_keep(run, NULL);
 }
 
@@ -126,7 +126,7 @@ void jinja_strip(const char **begin, const char **end, const char *characters, c
 static json_t *strip(call *c)
 {
     const json_t *string = jinja_string(c->run, c->values[0]);
-    if (!string)
+    if (!jinja_spend(c->run, json_string_length(string) * json_string_length(c->values[1])))
         return NULL;
     const char *begin = json_string_value(string);
     const char *end = end_of(string);
@@ -153,7 +153,8 @@ static json_t *split(call *c)
     if (size == 0)
         return misused(c);
     json_t *parts = jinja_keep(c->run, json_array());
-    for (const char *found; (found = memmem(at, end - at, json_string_value(c->values[1]), size));
+    for (const char *found; c->run->status == SM86T_OK &&
+                            (found = memmem(at, end - at, json_string_value(c->values[1]), size));
          at = found + size)
         append(c->run, parts, text(c, at, found));
     append(c->run, parts, text(c, at, end));
@@ -164,13 +165,16 @@ static json_t *joined(call *c, const json_t *parts, const json_t *between)
 {
     struct lm_bytes all = {0};
     lm_bytes_append_text(&all, "");
-    for (size_t at = 0; at < json_array_size(parts) && all.size < MOST_STRING_BYTES; at++) {
+    for (size_t at = 0; at < json_array_size(parts); at++) {
         const json_t *part = jinja_string(c->run, json_array_get(parts, at));
+        if (!jinja_spend(c->run,
+                         ITEM_BYTES + json_string_length(between) + json_string_length(part)))
+            break;
         lm_bytes_append(&all, json_string_value(between), at ? json_string_length(between) : 0);
         lm_bytes_append(&all, json_string_value(part), json_string_length(part));
     }
-    bool fits = !all.out_of_memory && all.size < MOST_STRING_BYTES;
-    json_t *result = fits ? text(c, all.data, all.data + all.size) : jinja_keep(c->run, NULL);
+    json_t *result =
+        all.out_of_memory ? jinja_keep(c->run, NULL) : text(c, all.data, all.data + all.size);
     lm_bytes_free(&all);
     return result;
 }
@@ -198,6 +202,8 @@ static json_t *to_json(call *c)
     const json_t *indent = json_object_get(c->keywords, "indent");
     if (!c->values[0] || json_object_size(c->keywords) > json_is_integer(indent))
         return misused(c);
+    if (!jinja_spend_on_all(c->run, c->values[0]))
+        return NULL;
     size_t flags =
         JSON_ENCODE_ANY | JSON_REAL_PRECISION(15) | JSON_INDENT((size_t)json_integer_value(indent));
     char *dumped = lm_json_text(json_incref(c->values[0]), flags);
@@ -229,6 +235,8 @@ static json_t *arithmetic(call *c)
 static json_t *chain(call *c)
 {
     json_t *both = jinja_keep(c->run, json_array());
+    if (!jinja_spend(c->run, ITEM_BYTES * (size_of(c->values[0]) + size_of(c->values[1]))))
+        return NULL;
     if (json_array_extend(both, c->values[0]) != 0 || json_array_extend(both, c->values[1]) != 0)
         return jinja_keep(c->run, NULL);
     return both;
@@ -241,20 +249,27 @@ static json_t *compare(call *c)
     return json_boolean(strchr(c->node->name, a < b ? '<' : a > b ? '>' : '='));
 }
 
+static bool are_equal(call *c, json_t *a, json_t *b)
+{
+    if (!jinja_spend(c->run, ITEM_BYTES) || a == b)
+        return a == b;
+    return size_of(a) == size_of(b) && jinja_spend_on_all(c->run, a) && json_equal(a, b);
+}
+
 static json_t *equal(call *c)
 {
-    bool is_equal = c->values[0] == c->values[1] || json_equal(c->values[0], c->values[1]);
+    bool is_equal = are_equal(c, c->values[0], c->values[1]);
     return json_boolean(is_equal == is_named(c, "=="));
 }
 
 static json_t *contains(call *c)
 {
-    const json_t *item = c->values[0];
+    json_t *item = c->values[0];
     const json_t *whole = c->values[1];
     const char *string = json_string_value(item);
     bool found = string && json_object_get(whole, string);
-    for (size_t at = 0; at < json_array_size(whole); at++)
-        found |= json_equal(item, json_array_get(whole, at));
+    for (size_t at = 0; !found && at < json_array_size(whole); at++)
+        found = are_equal(c, item, json_array_get(whole, at));
     if (json_is_string(whole) && string)
         found = memmem(json_string_value(whole), size_of(whole), string, size_of(item));
     else if (whole && !json_is_array(whole) && !json_is_object(whole))
@@ -290,6 +305,11 @@ static json_t *get(call *c)
     return found ? found : c->count > 2 ? c->values[2] : json_null();
 }
 
+static bool is_in_range(json_int_t number)
+{
+    return number >= -MOST_RANGE && number <= MOST_RANGE;
+}
+
 static json_int_t slice_bound(const json_t *bound, json_int_t size, json_int_t step, bool is_start)
 {
     json_int_t least = step < 0 ? -1 : 0;
@@ -304,7 +324,7 @@ static json_t *slice(call *c)
 {
     json_int_t size = (json_int_t)json_array_size(c->values[0]);
     json_int_t step = json_is_integer(c->values[3]) ? json_integer_value(c->values[3]) : 1;
-    if (step == 0 || step < -MOST_RANGE || step > MOST_RANGE)
+    if (step == 0 || !is_in_range(step))
         return misused(c);
     json_int_t stop = slice_bound(c->values[2], size, step, false);
     json_t *part = jinja_keep(c->run, json_array());
@@ -319,7 +339,7 @@ static json_t *range(call *c)
     json_int_t at = c->count > 1 ? json_integer_value(c->values[0]) : 0;
     json_int_t stop = json_integer_value(c->values[c->count > 1]);
     json_int_t step = c->count > 2 ? json_integer_value(c->values[2]) : 1;
-    if (step == 0 || llabs(at) > MOST_RANGE || llabs(stop) > MOST_RANGE || llabs(step) > MOST_RANGE)
+    if (step == 0 || !is_in_range(at) || !is_in_range(stop) || !is_in_range(step))
         return misused(c);
     json_t *numbers = jinja_keep(c->run, json_array());
     for (; (stop - at) * step > 0; at += step)
@@ -348,8 +368,10 @@ static json_t *pairs(call *c)
     json_t *object = c->values[0];
     json_t *list = jinja_keep(c->run, json_array());
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
-        json_t *pair = json_pack("[sO]", json_object_iter_key(at), json_object_iter_value(at));
-        append(c->run, list, jinja_keep(c->run, pair));
+        json_t *pair = jinja_keep(c->run, json_array());
+        append(c->run, pair, jinja_keep(c->run, json_string(json_object_iter_key(at))));
+        append(c->run, pair, json_object_iter_value(at));
+        append(c->run, list, pair);
     }
     return list;
 }
@@ -372,6 +394,16 @@ static json_t *make_object(call *c)
         if (json_object_set(object, json_string_value(c->values[at]), c->values[at + 1]) != 0)
             return misused(c);
     }
+    return object;
+}
+
+/* Only these may be changed, so that a template cannot change its messages. */
+static json_t *make_namespace(call *c)
+{
+    json_t *object = make_object(c);
+    if (json_object_setn_nocheck(c->run->namespaces, (const char *)&object, sizeof(json_t *),
+                                 json_true()) != 0)
+        return jinja_keep(c->run, NULL);
     return object;
 }
 
@@ -451,7 +483,7 @@ static const struct builtin {
     {0, "[:]", "a**/*", slice},
     {0, "[...]", NULL, make_list},
     {0, "{...}", NULL, make_object},
-    {0, "namespace", "/=", make_object},
+    {0, "namespace", "/=", make_namespace},
     {0, "range", "i/ii", range},
     {0, "raise_exception", "s", raise_exception},
     {0, "strftime_now", "s", format_now},
@@ -496,6 +528,10 @@ json_t *jinja_call(call *c)
     for (size_t at = 0; c->node->prefix == '?' && at < COUNT_OF(tests); at++) {
         if (is_named(c, tests[at].name))
             return json_boolean(strchr(tests[at].letters, letter_of(c->values[0])));
+    }
+    for (size_t at = 0; at < c->count; at++) {
+        if (!jinja_spend(c->run, ITEM_BYTES + json_string_length(c->values[at])))
+            return NULL;
     }
     bool is_known = false;
     for (const struct builtin *row = builtins; row < builtins + COUNT_OF(builtins); row++) {

@@ -3,11 +3,23 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 enum {
     MESSAGE_BYTES = 512,
     MOST_DEPTH = 500,
-    MOST_VALUES = 1 << 22 /* in one run, which bounds its time as well */
+    MOST_VALUE_DEPTH = 128, /* above that of any JSON that we read */
+
+    /* What a run may spend, and more for each byte of its variables. */
+    ALLOWANCE = 64 << 20,
+    ALLOWANCE_A_BYTE = 100,
+
+    /* About the memory that each takes, or the bytes that could be read in its time. */
+    STEP_BYTES = 16,
+    VALUE_BYTES = 64,
+    OBJECT_BYTES = 256,
+    MEMBER_BYTES = 128,
+    INDENT_BYTES = 32
 };
 
 struct renderer {
@@ -29,18 +41,53 @@ json_t *jinja_fail(struct jinja_run *run, sm86t_status status, const char *forma
     return NULL;
 }
 
+bool jinja_spend(struct jinja_run *run, uint64_t bytes)
+{
+    if (bytes > run->allowance)
+        jinja_fail(run, SM86T_ERROR_UNSUPPORTED, "it runs for too long");
+    else
+        run->allowance -= bytes;
+    return run->status == SM86T_OK;
+}
+
+static bool spend_from_depth(struct jinja_run *run, json_t *value, uint64_t depth)
+{
+    if (depth > MOST_VALUE_DEPTH)
+        jinja_fail(run, SM86T_ERROR_UNSUPPORTED, "a value is nested more than %d deep",
+                   MOST_VALUE_DEPTH);
+    bool can_go_on =
+        jinja_spend(run, VALUE_BYTES + depth * INDENT_BYTES + json_string_length(value));
+    for (size_t at = 0; can_go_on && at < json_array_size(value); at++)
+        can_go_on = spend_from_depth(run, json_array_get(value, at), depth + 1);
+    for (void *at = json_object_iter(value); can_go_on && at; at = json_object_iter_next(value, at))
+        can_go_on = jinja_spend(run, json_object_iter_key_len(at)) &&
+                    spend_from_depth(run, json_object_iter_value(at), depth + 1);
+    return can_go_on;
+}
+
+bool jinja_spend_on_all(struct jinja_run *run, json_t *value)
+{
+    return spend_from_depth(run, value, 0);
+}
+
 json_t *jinja_keep(struct jinja_run *run, json_t *value)
 {
+    uint64_t bytes = json_is_object(value) || json_is_array(value) ? OBJECT_BYTES : VALUE_BYTES;
+    if (!jinja_spend(run,
+                     bytes + json_string_length(value) + json_object_size(value) * MEMBER_BYTES)) {
+        json_decref(value);
+        return NULL;
+    }
     if (json_array_append_new(run->made, value) != 0)
         return jinja_fail(run, SM86T_ERROR_OUT_OF_MEMORY, "the host is out of memory");
-    if (json_array_size(run->made) > MOST_VALUES)
-        return jinja_fail(run, SM86T_ERROR_UNSUPPORTED, "it runs for too long");
     return value;
 }
 
 /* A value that is replaced may still be in use, but the run or the caller holds it too. */
 static void assign(struct jinja_run *run, json_t *object, const char *name, json_t *value)
 {
+    if (!jinja_spend(run, MEMBER_BYTES + strlen(name)))
+        return;
     if (!value)
         json_object_del(object, name);
     else if (json_object_set_nocheck(object, name, value) != 0)
@@ -79,6 +126,8 @@ static json_t *evaluate_branch(struct renderer *r, json_t *scope, const struct j
 
 static json_t *evaluate(struct renderer *r, json_t *scope, const struct jinja_node *node)
 {
+    if (!jinja_spend(&r->run, STEP_BYTES))
+        return NULL;
     if (node->kind == JINJA_CONSTANT)
         return node->value;
     if (node->kind == JINJA_VARIABLE)
@@ -97,7 +146,8 @@ static void run_list(struct renderer *r, json_t *scope, const struct jinja_node 
 static void run_print(struct renderer *r, json_t *scope, const struct jinja_node *node)
 {
     const json_t *text = jinja_string(&r->run, evaluate(r, scope, node->first));
-    lm_bytes_append(r->out, json_string_value(text), json_string_length(text));
+    if (jinja_spend(&r->run, json_string_length(text)))
+        lm_bytes_append(r->out, json_string_value(text), json_string_length(text));
 }
 
 static void run_if(struct renderer *r, json_t *scope, const struct jinja_node *node)
@@ -132,8 +182,8 @@ static void run_for(struct renderer *r, json_t *scope, const struct jinja_node *
     const json_t *items = jinja_items(&r->run, evaluate(r, scope, node->first));
     for (size_t at = 0; at < json_array_size(items) && r->run.status == SM86T_OK; at++) {
         json_t *inner = jinja_keep(&r->run, json_object());
-        if (json_object_update(inner, scope) != 0)
-            jinja_keep(&r->run, NULL);
+        for (void *each = json_object_iter(scope); each; each = json_object_iter_next(scope, each))
+            assign(&r->run, inner, json_object_iter_key(each), json_object_iter_value(each));
         assign_item(&r->run, inner, node, json_array_get(items, at));
         assign(&r->run, inner, "loop", jinja_keep(&r->run, loop_state(items, (json_int_t)at)));
         run_list(r, inner, node->second);
@@ -144,7 +194,8 @@ static void run_set(struct renderer *r, json_t *scope, const struct jinja_node *
 {
     json_t *value = evaluate(r, scope, node->first);
     json_t *object = node->second ? evaluate(r, scope, node->second) : scope;
-    if (json_is_object(object))
+    if (!node->second ||
+        json_object_getn(r->run.namespaces, (const char *)&object, sizeof(json_t *)))
         assign(&r->run, object, node->name, value);
     else
         jinja_fail(&r->run, SM86T_ERROR_INVALID, "%s is set in what is no namespace", node->name);
@@ -161,10 +212,23 @@ static void run_list(struct renderer *r, json_t *scope, const struct jinja_node 
         runners[node->kind](r, scope, node);
 }
 
+/* Values may hold each other in a ring, or in a chain too long to free by recursion. */
+static void free_values(json_t *made)
+{
+    for (size_t at = 0; at < json_array_size(made); at++) {
+        json_array_clear(json_array_get(made, at));
+        json_object_clear(json_array_get(made, at));
+    }
+    json_decref(made);
+}
+
 sm86t_status jinja_render(const struct jinja_template *template, json_t *variables, int64_t now,
                           struct lm_bytes *out)
 {
-    struct renderer r = {{json_array(), now}, out};
+    struct renderer r = {{json_array(), .now = now, .allowance = UINT64_MAX}, out};
+    jinja_spend_on_all(&r.run, variables);
+    r.run.allowance = ALLOWANCE + ALLOWANCE_A_BYTE * (UINT64_MAX - r.run.allowance);
+    r.run.namespaces = jinja_keep(&r.run, json_object());
     /* Templates ask whether these functions are defined. */
     json_t *scope =
         jinja_keep(&r.run, json_pack("{sb sb}", "strftime_now", true, "raise_exception", true));
@@ -172,6 +236,6 @@ sm86t_status jinja_render(const struct jinja_template *template, json_t *variabl
         jinja_keep(&r.run, NULL);
     lm_bytes_append_text(out, "");
     run_list(&r, scope, template->body);
-    json_decref(r.run.made);
+    free_values(r.run.made);
     return r.run.status == SM86T_OK ? lm_bytes_status(out) : r.run.status;
 }

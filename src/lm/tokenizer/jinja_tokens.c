@@ -1,5 +1,6 @@
 /* Cuts a template into tokens, and applies the rules for white space around tags: "-" and "+",
  * and Jinja's trim_blocks and lstrip_blocks. */
+#include "file.h"
 #include "jinja.h"
 
 #include <ctype.h>
@@ -96,7 +97,7 @@ static sm86t_status scan_token(struct scanner *s)
     while (isalnum((uint8_t)at[size]) || at[size] == '_')
         size++;
     if (size)
-        return put_word(s, size);
+        return size <= JINJA_MOST_NAME_BYTES ? put_word(s, size) : refuse(s);
     if (!*at || !strchr("=!<>+-*/%~|.,:()[]{}", *at))
         return refuse(s);
     bool is_pair = (strchr("=!<>", at[0]) && at[1] == '=') || (at[0] == '/' && at[1] == '/');
@@ -171,6 +172,7 @@ static sm86t_status scan(struct scanner *s)
 /* Jinja makes every line end an LF, and drops one from the end. */
 sm86t_status jinja_tokenize(json_t *tokens, const char *source)
 {
+    LM_TRY(lm_check_size("it", strlen(source), JINJA_MOST_SOURCE_BYTES));
     struct lm_bytes plain = {0};
     lm_bytes_append_text(&plain, "");
     for (const char *at = source; *at; at++) {

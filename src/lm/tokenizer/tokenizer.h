@@ -15,6 +15,7 @@ enum {
     LM_BYTE_VALUES = 256,
     LM_NO_TOKEN = SM86T_LM_NO_TOKEN,
     LM_MOST_TOKENS = 1 << 24,
+    LM_MOST_ADDED_BYTES = 1024, /* of one token */
     LM_MOST_STOPS = 16
 };
 
@@ -43,7 +44,7 @@ struct lm_index {
 
 /* Tokens that are looked for in a text before it is split. */
 struct lm_added {
-    struct lm_bytes ids;
+    struct lm_bytes ids; /* in the order of their texts, once they are indexed */
     bool starts_with[LM_BYTE_VALUES];
 };
 
@@ -89,6 +90,9 @@ int32_t lm_token_named(const sm86t_lm_tokenizer *tokenizer, const char *text);
 /* Appends the ids of a text to `ids`, as int32_t. */
 sm86t_status lm_tokenize(const sm86t_lm_tokenizer *tokenizer, const char *text, size_t size,
                          struct lm_bytes *ids);
+
+/* Fills `out`, which is empty, with the NFC of valid UTF-8. */
+sm86t_status lm_compose(struct lm_bytes *out, const char *text, size_t size);
 
 /* Copies what lm_tokenize made to a caller's array. */
 sm86t_status lm_ids_give(const struct lm_bytes *ours, int32_t *ids, uint64_t capacity,

@@ -1,16 +1,17 @@
 /* Text to ids: find the added tokens, normalize, split into words, and merge each word's bytes. */
+#include "file.h"
 #include "hash.h"
 #include "text_file.h"
 #include "tokenizer.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <utf8proc.h>
 
 enum {
     NONE = -1,
     FIRST_COMBINING_LEAD = 0xcc, /* starts U+0300 in UTF-8: all below it is composed already */
-    PLACE_BITS = 32
+    PLACE_BITS = 32,
+    MOST_WORD_BYTES = 32 << 20 /* merging takes 32 bytes for each */
 };
 
 /* The tables. */
@@ -48,8 +49,26 @@ static uint32_t *word_slot(const sm86t_lm_tokenizer *tokenizer, const char *word
     }
 }
 
+/* A text comes before those that it starts, and equal ones keep the order of their ids. */
+static int by_text(const void *left, const void *right, void *context)
+{
+    const sm86t_lm_tokenizer *tokenizer = context;
+    int32_t a = *(const int32_t *)left;
+    int32_t b = *(const int32_t *)right;
+    int a_size = (int)tokenizer->tokens[a].size;
+    int b_size = (int)tokenizer->tokens[b].size;
+    int order = memcmp(lm_token_bytes(tokenizer, a), lm_token_bytes(tokenizer, b),
+                       a_size < b_size ? a_size : b_size);
+    return order ? order : a_size != b_size ? a_size - b_size : a - b;
+}
+
 sm86t_status lm_tokenizer_index(sm86t_lm_tokenizer *tokenizer, bool takes_whole_words)
 {
+    for (size_t pass = 0; pass < COUNT_OF(tokenizer->added); pass++) {
+        struct lm_bytes *ids = &tokenizer->added[pass].ids;
+        if (ids->size)
+            qsort_r(ids->data, ids->size / sizeof(int32_t), sizeof(int32_t), by_text, tokenizer);
+    }
     LM_TRY(index_create(&tokenizer->merge_index, tokenizer->merge_count));
     for (size_t rank = 0; rank < tokenizer->merge_count; rank++) {
         const struct lm_merge *merge = &tokenizer->merges[rank];
@@ -168,7 +187,7 @@ static sm86t_status encode_word(void *context, const char *word, size_t size)
     if (size == 1 || tokenizer->merge_count == 0)
         return put_bytes(e, word, size);
 
-    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, size < INT32_MAX, "the text has a word of over 2 GiB");
+    LM_TRY(lm_check_size("a word of the text", size, MOST_WORD_BYTES));
     e->symbols = lm_bytes_room(&e->symbol_room, size * sizeof *e->symbols);
     e->heap = lm_bytes_room(&e->heap_room, 2 * size * sizeof *e->heap); /* a merge adds one, net */
     if (!e->symbols || !e->heap)
@@ -191,19 +210,33 @@ static sm86t_status encode_word(void *context, const char *word, size_t size)
 
 typedef sm86t_status stage(struct encoder *e, const char *text, size_t size);
 
+/* Of sorted tokens that agree before `place`, the first whose byte there is `byte` or more. */
+static const int32_t *first_from(const sm86t_lm_tokenizer *tokenizer, const int32_t *first,
+                                 const int32_t *end, size_t place, int byte)
+{
+    while (first < end) {
+        const int32_t *middle = first + (end - first) / 2;
+        if (tokenizer->tokens[*middle].size > place &&
+            (uint8_t)lm_token_bytes(tokenizer, *middle)[place] >= byte)
+            end = middle;
+        else
+            first = middle + 1;
+    }
+    return first;
+}
+
+/* Each byte of the text narrows the range of tokens that start as it does. */
 static int32_t longest_added(const sm86t_lm_tokenizer *tokenizer, const struct lm_added *added,
                              const char *text, size_t size)
 {
     int32_t best = LM_NO_TOKEN;
-    size_t best_size = 0;
-    const int32_t *ids = (const int32_t *)added->ids.data;
-    for (size_t at = 0; at < added->ids.size / sizeof *ids; at++) {
-        size_t length = tokenizer->tokens[ids[at]].size;
-        if (length > best_size && length <= size &&
-            memcmp(lm_token_bytes(tokenizer, ids[at]), text, length) == 0) {
-            best = ids[at];
-            best_size = length;
-        }
+    const int32_t *first = (const int32_t *)added->ids.data;
+    const int32_t *end = first + added->ids.size / sizeof *first;
+    for (size_t place = 0; place < size && first < end; place++) {
+        first = first_from(tokenizer, first, end, place, (uint8_t)text[place]);
+        end = first_from(tokenizer, first, end, place, (uint8_t)text[place] + 1);
+        if (first < end && tokenizer->tokens[*first].size == place + 1)
+            best = *first;
     }
     return best;
 }
@@ -248,13 +281,11 @@ static sm86t_status normalize(struct encoder *e, const char *text, size_t size)
     const struct lm_added *added = &e->tokenizer->added[true];
     if (!e->tokenizer->composes || !may_compose(text, size))
         return find_added(e, added, split, text, size);
-    uint8_t *composed;
-    utf8proc_ssize_t composed_size =
-        utf8proc_map((const uint8_t *)text, size, &composed, UTF8PROC_STABLE | UTF8PROC_COMPOSE);
-    if (composed_size < 0)
-        return lm_out_of_memory();
-    sm86t_status status = find_added(e, added, split, (const char *)composed, composed_size);
-    free(composed);
+    struct lm_bytes composed = {0};
+    sm86t_status status = lm_compose(&composed, text, size);
+    if (status == SM86T_OK)
+        status = find_added(e, added, split, composed.data, composed.size);
+    lm_bytes_free(&composed);
     return status;
 }
 
@@ -268,12 +299,11 @@ sm86t_status lm_tokenize(const sm86t_lm_tokenizer *tokenizer, const char *text, 
     LM_REQUIRE(valid == size, "byte 0x%02x, at offset %zu of the text, is not valid UTF-8",
                (uint8_t)text[valid], valid);
     struct encoder e = {tokenizer, .ids = ids};
-    e.splitter =
-        (struct lm_splitter){&tokenizer->rules, pcre2_match_data_create(1, NULL), encode_word, &e};
-    if (!e.splitter.match)
-        return lm_out_of_memory();
-    sm86t_status status = find_added(&e, &tokenizer->added[false], normalize, text, size);
-    pcre2_match_data_free(e.splitter.match);
+    e.splitter = (struct lm_splitter){&tokenizer->rules, encode_word, &e};
+    sm86t_status status = lm_splitter_open(&e.splitter, size);
+    if (status == SM86T_OK)
+        status = find_added(&e, &tokenizer->added[false], normalize, text, size);
+    lm_splitter_close(&e.splitter);
     lm_bytes_free(&e.symbol_room);
     lm_bytes_free(&e.heap_room);
     return status;

@@ -112,8 +112,8 @@ static sm86t_status read_chat(sm86t_lm_tokenizer *tokenizer, const char *folder,
     if (lm_file_exists(folder, TEMPLATE_FILE)) {
         char path[PATH_MAX];
         size_t size;
-        LM_TRY(lm_path_join(path, folder, TEMPLATE_FILE));
-        LM_TRY(lm_text_read(path, &chat->source, &size));
+        LM_TRY(lm_path_of_member(path, folder, TEMPLATE_FILE));
+        LM_TRY(lm_text_read(path, JINJA_MOST_SOURCE_BYTES, &chat->source, &size));
     } else if (template_in(files[SETTINGS])) {
         chat->source = strdup(template_in(files[SETTINGS]));
         if (!chat->source)

@@ -6,6 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    MOST_UNUSED_IDS = 1 << 16 /* each takes memory and time, and none of the file */
+};
+
 static bool is_text(const json_t *value, const char *text)
 {
     return json_is_string(value) && strcmp(json_string_value(value), text) == 0;
@@ -146,6 +150,10 @@ static sm86t_status count_tokens(json_t *vocabulary, const json_t *added, int32_
     LM_DEMAND(SM86T_ERROR_FORMAT, *size > 0, "the model has no vocab");
     for (size_t at = 0; at < json_array_size(added); at++)
         LM_TRY(note_id(json_object_get(json_array_get(added, at), "id"), size));
+    size_t listed = json_object_size(vocabulary) + json_array_size(added);
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, (size_t)*size <= listed + MOST_UNUSED_IDS,
+              "its ids go up to %d, which leaves more unused than the limit of %d", *size - 1,
+              MOST_UNUSED_IDS);
     return SM86T_OK;
 }
 
@@ -162,6 +170,8 @@ static sm86t_status read_added_token(struct reader *r, const json_t *token)
     size_t size = json_string_length(content);
     int32_t id = (int32_t)json_integer_value(json_object_get(token, "id"));
     LM_DEMAND(SM86T_ERROR_FORMAT, size > 0, "the added token %d has no content", id);
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, size <= LM_MOST_ADDED_BYTES,
+              "the added token %d is longer than the limit of %d bytes", id, LM_MOST_ADDED_BYTES);
     LM_TRY(require_unset("added token", token, KEYS("lstrip", "rstrip", "single_word")));
     int32_t listed = id_spelled(r, text, size);
     LM_DEMAND(SM86T_ERROR_FORMAT,

@@ -12,6 +12,9 @@
 
 enum {
     MESSAGE_BYTES = 120,
+    STEPS_AT_A_PLACE = 1000,
+    SPARE_STEPS = 1 << 20,
+    SPARE_STEPS_A_BYTE = 64,
     UTF8_CONTINUATION_MASK = 0xc0,
     UTF8_CONTINUATION = 0x80
 };
@@ -67,7 +70,8 @@ static sm86t_status compile(pcre2_code **code, const struct lm_bytes *pattern)
     int error;
     PCRE2_SIZE offset;
     *code = pcre2_compile((PCRE2_SPTR)pattern->data, pattern->size,
-                          PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE, &error, &offset, NULL);
+                          PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_USE_OFFSET_LIMIT, &error,
+                          &offset, NULL);
     if (!*code)
         return pcre2_failure(SM86T_ERROR_UNSUPPORTED, "the split pattern is not supported", error);
     pcre2_jit_compile(*code, PCRE2_JIT_COMPLETE); /* without it, matching is only slower */
@@ -98,7 +102,63 @@ void lm_split_rules_free(struct lm_split_rules *rules)
     }
 }
 
-static sm86t_status split_by(const struct lm_splitter *splitter, size_t rule, const char *text,
+sm86t_status lm_splitter_open(struct lm_splitter *splitter, size_t size)
+{
+    splitter->match = pcre2_match_data_create(1, NULL);
+    splitter->limits = pcre2_match_context_create(NULL);
+    splitter->spare_steps = SPARE_STEPS + (uint64_t)SPARE_STEPS_A_BYTE * size;
+    return splitter->match && splitter->limits ? SM86T_OK : lm_out_of_memory();
+}
+
+void lm_splitter_close(struct lm_splitter *splitter)
+{
+    pcre2_match_data_free(splitter->match);
+    pcre2_match_context_free(splitter->limits);
+}
+
+struct search {
+    const pcre2_code *code;
+    const char *text;
+    size_t size;
+};
+
+/* A match that starts from `first` to `last`, in at most `steps` at each of those places. */
+static int match(struct lm_splitter *splitter, struct search search, size_t first, size_t last,
+                 uint64_t steps)
+{
+    pcre2_set_offset_limit(splitter->limits, last);
+    pcre2_set_match_limit(splitter->limits, steps < UINT32_MAX ? (uint32_t)steps : UINT32_MAX);
+    return pcre2_match(search.code, (PCRE2_SPTR)search.text, search.size, first,
+                       PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, splitter->match, splitter->limits);
+}
+
+/* PCRE2 does not say how many steps it took, so the allowance is raised until it is enough. */
+static int match_at(struct lm_splitter *splitter, struct search search, size_t place)
+{
+    for (uint64_t steps = STEPS_AT_A_PLACE;; steps *= 2) {
+        int found = match(splitter, search, place, place, steps);
+        if (found != PCRE2_ERROR_MATCHLIMIT || splitter->spare_steps < steps)
+            return found;
+        splitter->spare_steps -= steps;
+    }
+}
+
+/* A long run of spaces needs many steps once. A pattern that backtracks without end needs them
+ * again and again, and runs out. */
+static int match_from(struct lm_splitter *splitter, struct search search, size_t first)
+{
+    int found = match(splitter, search, first, PCRE2_UNSET, STEPS_AT_A_PLACE);
+    if (found != PCRE2_ERROR_MATCHLIMIT)
+        return found;
+    found = PCRE2_ERROR_NOMATCH;
+    for (size_t place = first; found == PCRE2_ERROR_NOMATCH && place < search.size; place++) {
+        if ((search.text[place] & UTF8_CONTINUATION_MASK) != UTF8_CONTINUATION)
+            found = match_at(splitter, search, place);
+    }
+    return found;
+}
+
+static sm86t_status split_by(struct lm_splitter *splitter, size_t rule, const char *text,
                              size_t size)
 {
     if (size == 0)
@@ -106,8 +166,8 @@ static sm86t_status split_by(const struct lm_splitter *splitter, size_t rule, co
     if (rule == splitter->rules->count)
         return splitter->take(splitter->context, text, size);
     for (size_t at = 0; at < size;) {
-        int found = pcre2_match(splitter->rules->codes[rule], (PCRE2_SPTR)text, size, at,
-                                PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, splitter->match, NULL);
+        int found =
+            match_from(splitter, (struct search){splitter->rules->codes[rule], text, size}, at);
         if (found == PCRE2_ERROR_NOMATCH)
             return split_by(splitter, rule + 1, text + at, size - at);
         if (found < 0)
@@ -122,7 +182,7 @@ static sm86t_status split_by(const struct lm_splitter *splitter, size_t rule, co
     return SM86T_OK;
 }
 
-sm86t_status lm_split(const struct lm_splitter *splitter, const char *text, size_t size)
+sm86t_status lm_split(struct lm_splitter *splitter, const char *text, size_t size)
 {
     return split_by(splitter, 0, text, size);
 }

@@ -29,13 +29,20 @@ void lm_split_rules_free(struct lm_split_rules *rules);
 
 struct lm_splitter {
     const struct lm_split_rules *rules;
-    pcre2_match_data *match;
     sm86t_status (*take)(void *context, const char *word, size_t size);
     void *context;
+    pcre2_match_data *match;
+    pcre2_match_context *limits;
+    uint64_t spare_steps; /* for backtracking, beyond those that each place has */
 };
 
+/* Given the first three fields, readies it for a text of this size. Close it even after a failure.
+ */
+sm86t_status lm_splitter_open(struct lm_splitter *splitter, size_t size);
+void lm_splitter_close(struct lm_splitter *splitter);
+
 /* Gives each word to `take`, in order. If there is any rule, the text must be valid UTF-8. */
-sm86t_status lm_split(const struct lm_splitter *splitter, const char *text, size_t size);
+sm86t_status lm_split(struct lm_splitter *splitter, const char *text, size_t size);
 
 /* The last place in valid UTF-8 where a cut does not change the words on either side, under the
  * patterns of GPT-2, SmolLM, Qwen and Llama 3; or 0. Only places beyond `from` are tried. */
