@@ -17,7 +17,9 @@
 LM_NCCL_TYPES(TYPE)
 LM_NCCL_CONSTANTS(CONSTANT)
 LM_NCCL_FUNCTIONS(FUNCTION)
+LM_CARD_FUNCTIONS(FUNCTION)
 LM_DRIVER_FUNCTIONS(FUNCTION)
+SAME(sizeof(CUuuid) == LM_UUID_BYTES, "CUuuid")
 
 typedef LM_NCCL_UNIQUE_ID our_id;
 SAME(sizeof(our_id) == sizeof(ncclUniqueId) && _Alignof(our_id) == _Alignof(ncclUniqueId),

@@ -13,6 +13,15 @@ NVCC = shutil.which("nvcc", path=f"{TOOLS}/cuda/bin:{os.environ['PATH']}:/usr/lo
 COMPILE = [NVCC, f"-I{TOOLS}/nccl/include"]
 TABLES = (ROOT / "src/lm/ranks/nccl_api.h").read_text()
 SHORT = "device=emu steps=4 eval_rows=3"
+# A driver that gives each rank another card as its number 0, as Slurm's confinement does.
+CONFINED = """#include <stdlib.h>
+#include <string.h>
+int cuDeviceGetUuid_v2(char *uuid, int device)
+{
+    memset(uuid, atoi(getenv("OMPI_COMM_WORLD_RANK")) + device, 16);
+    return 0;
+}
+"""
 
 
 def setUpModule():
@@ -59,6 +68,21 @@ class StandIn(Runs):
         self.assertIn("it has cuda:1, as rank 0 does", self.train(2, f"{words}cuda:1", 1, **host))
         output = self.train(2, f"{words}auto", STAND_IN_MODE="cards", **host)
         self.assertIn("summing gradients with NCCL 2.", output)
+
+    def test_cards_are_told_apart_by_more_than_their_numbers(self):
+        (self.folder / "shared").mkdir()
+        (self.folder / "shared/libcuda.so.1").symlink_to(ROOT / "lib/libsm86emu.so.1")
+        (self.folder / "confined").mkdir()
+        (self.folder / "confined.c").write_text(CONFINED)
+        linking = f"-Wl,--no-as-needed,-rpath,{ROOT}/lib -L{ROOT}/lib -lsm86emu"
+        self.run_words(f"cc -shared -fPIC confined.c {linking} -o confined/libcuda.so.1".split())
+        words = "steps=1 validation=0 out=confined-cards device=auto"
+        host = {"CUDA_VISIBLE_DEVICES": 0, "SM86TRAIN_NCCL": self.stand_in}
+        host["SM86TRAIN_MATMUL"] = "own"
+        output = self.train(2, words, 1, LD_LIBRARY_PATH=self.folder / "shared", **host)
+        self.assertIn("it has cuda:0, as rank 0 does", output)
+        output = self.train(2, words, LD_LIBRARY_PATH=self.folder / "confined", **host)
+        self.assertIn("all 2 end with the same weights", output)
 
     def test_buckets_are_summed_while_the_backward_pass_goes_on(self):
         output = self.train_two("out=counted steps=1", mode="launches")

@@ -4,6 +4,13 @@
 
 #include <sm86train/status.h>
 
+/* What turns the rows of a library's tables into declarations. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations. */
+#define LM_TYPE_ROW(name, definition) typedef definition name;
+#define LM_CONSTANT_ROW(name, value) name = value,
+#define LM_FUNCTION_FIELD(result, name, parameters) result(*name) parameters;
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 /* A pointer in a struct, and the symbol whose address it takes. */
 struct lm_symbol {
     const char *name;

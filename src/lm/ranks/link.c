@@ -39,7 +39,7 @@ sm86t_status lm_link_open(struct lm_link *link, const struct lm_job *job)
                              .is_on_host = job->device_info.target->backends & SM86T_BACKEND_CPU};
     char means[MEANS_BYTES] = "MPI";
     if (!link->is_on_host) {
-        LM_TRY(lm_place_check_cards(&job->place, job->team, job->device_info.name));
+        LM_TRY(lm_place_check_cards(&job->place, job->team, &job->device_info));
         LM_TRY(find_nccl(link, job, means));
     }
     lm_note(job, "ranks: %d on %s, summing gradients with %s", job->team->size,

@@ -1,25 +1,19 @@
 #include "nccl.h"
 
 #include "abi.h"
-#include "library.h"
+#include "card.h"
 #include "nccl_api.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
-#include <string.h>
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations. */
-#define TYPE_ROW(name, definition) typedef definition name;
-#define CONSTANT_ROW(name, value) name = value,
-#define FUNCTION_FIELD(result, name, parameters) result(*name) parameters;
-/* NOLINTEND(bugprone-macro-parentheses) */
 #define FUNCTION_SYMBOL(result, name, parameters) {#name, offsetof(struct lm_nccl, name)},
 
-LM_NCCL_TYPES(TYPE_ROW)
+LM_NCCL_TYPES(LM_TYPE_ROW)
 typedef LM_NCCL_UNIQUE_ID ncclUniqueId;
 
 enum {
-    LM_NCCL_CONSTANTS(CONSTANT_ROW)
+    LM_NCCL_CONSTANTS(LM_CONSTANT_ROW)
 };
 
 enum {
@@ -28,8 +22,8 @@ enum {
 };
 
 struct lm_nccl {
-    LM_NCCL_FUNCTIONS(FUNCTION_FIELD)
-    LM_DRIVER_FUNCTIONS(FUNCTION_FIELD)
+    LM_NCCL_FUNCTIONS(LM_FUNCTION_FIELD)
+    LM_DRIVER_FUNCTIONS(LM_FUNCTION_FIELD)
     int version;
     struct lm_team *team;
     CUdevice device;
@@ -71,8 +65,7 @@ sm86t_status lm_nccl_load(struct lm_nccl **out, const sm86t_device_info *device)
                                           nccl_symbols, COUNT_OF(nccl_symbols));
     LM_REQUIRE(status == SM86T_OK || !named, "SM86TRAIN_NCCL: %s", sm86t_last_error());
     LM_TRY(status);
-    LM_TRY(lm_library_bind(nccl, device->is_emulated ? "libsm86emu.so.1" : "libcuda.so.1",
-                           RTLD_NOLOAD, driver_symbols, COUNT_OF(driver_symbols)));
+    LM_TRY(lm_card_bind(nccl, device, driver_symbols, COUNT_OF(driver_symbols)));
     return NCCL(nccl, ncclGetVersion, &nccl->version);
 }
 
@@ -82,10 +75,9 @@ int lm_nccl_version(const struct lm_nccl *nccl)
 }
 
 /* NCCL takes its GPU from the current context. The device's own is the primary one. */
-static sm86t_status enter_context(struct lm_nccl *nccl, const char *name)
+static sm86t_status enter_context(struct lm_nccl *nccl, const sm86t_device_info *device)
 {
-    const char *colon = strchr(name, ':');
-    LM_TRY(DRIVER(nccl, cuDeviceGet, &nccl->device, colon ? (int)strtol(colon + 1, NULL, 10) : 0));
+    LM_TRY(DRIVER(nccl, cuDeviceGet, &nccl->device, lm_card_ordinal(device)));
     LM_TRY(DRIVER(nccl, cuDevicePrimaryCtxRetain, &nccl->context, nccl->device));
     LM_TRY(DRIVER(nccl, cuCtxPushCurrent_v2, nccl->context));
     nccl->is_current = true;
@@ -96,7 +88,7 @@ sm86t_status lm_nccl_connect(struct lm_nccl *nccl, struct lm_team *team,
                              const sm86t_device_info *device)
 {
     nccl->team = team;
-    LM_TRY(enter_context(nccl, device->name));
+    LM_TRY(enter_context(nccl, device));
     LM_TRY(DRIVER(nccl, cuStreamCreateWithPriority, &nccl->stream, CU_STREAM_NON_BLOCKING,
                   HIGH_PRIORITY));
     LM_TRY(DRIVER(nccl, cuEventCreate, &nccl->ready, CU_EVENT_DISABLE_TIMING));

@@ -1,5 +1,6 @@
-/* The part of NCCL that we use, and the driver's calls that give it a context and a stream. The
- * tables declare nothing by themselves, and a test holds each row against NVIDIA's headers. */
+/* The part of NCCL that we use, and the driver's calls that give it a card, a context and a
+ * stream. The tables declare nothing by themselves, and a test holds each row against NVIDIA's
+ * headers. */
 #ifndef LM_NCCL_API_H
 #define LM_NCCL_API_H
 
@@ -13,12 +14,15 @@
     X(ncclComm_t, struct ncclComm *)                                                               \
     X(CUresult, unsigned int)                                                                      \
     X(CUdevice, int)                                                                               \
+    X(CUuuid, struct CUuuid_st)                                                                    \
     X(CUcontext, struct CUctx_st *)                                                                \
     X(CUevent, struct CUevent_st *)                                                                \
     X(CUstream, struct CUstream_st *)
 
 /* It is passed by value. */
 #define LM_NCCL_UNIQUE_ID struct { char internal[128]; }
+
+#define LM_UUID_BYTES 16
 
 /* X(name, value) */
 #define LM_NCCL_CONSTANTS(X)                                                                       \
@@ -47,6 +51,10 @@
                                  ncclRedOp_t op, int root, ncclComm_t comm, CUstream stream))      \
     X(ncclResult_t, ncclAllGather, (const void *from, void *to, size_t count, ncclDataType_t type, \
                                     ncclComm_t comm, CUstream stream))
+
+#define LM_CARD_FUNCTIONS(X)                                                                       \
+    X(CUresult, cuDeviceGet, (CUdevice *device, int ordinal))                                      \
+    X(CUresult, cuDeviceGetUuid_v2, (CUuuid *uuid, CUdevice device))
 
 #define LM_DRIVER_FUNCTIONS(X)                                                                     \
     X(CUresult, cuDeviceGet, (CUdevice *device, int ordinal))                                      \

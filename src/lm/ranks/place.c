@@ -2,13 +2,14 @@
 
 #include "abi.h"
 #include "agree.h"
+#include "card.h"
 #include "hash.h"
-#include "library.h"
 
 #include <sm86train/admission.h>
 
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -44,11 +45,6 @@ static cpu_set_t own_cores(void)
     return cores;
 }
 
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    return text ? lm_hash_bytes(hash, text, strlen(text)) : hash;
-}
-
 struct seat {
     uint64_t host, cores;
 };
@@ -76,7 +72,8 @@ sm86t_status lm_place_find(struct lm_place *place, struct lm_team *team)
     char host[NAME_BYTES] = "";
     gethostname(host, sizeof host - 1);
     cpu_set_t cores = own_cores();
-    struct seat own = {hash_text(0, host), lm_hash_bytes(0, &cores, sizeof cores)};
+    struct seat own = {lm_hash_bytes(0, host, strlen(host)),
+                       lm_hash_bytes(0, &cores, sizeof cores)};
     struct seat *seats;
     sm86t_status status = lm_team_collect(team, &seats, &own, sizeof own);
     if (status == SM86T_OK)
@@ -132,9 +129,10 @@ sm86t_status lm_place_open_device(const struct lm_place *place, sm86t_device **o
 }
 
 sm86t_status lm_place_check_cards(const struct lm_place *place, struct lm_team *team,
-                                  const char *name)
+                                  const sm86t_device_info *device)
 {
-    uint64_t own = hash_text(hash_text(place->host, lm_environment("CUDA_VISIBLE_DEVICES")), name);
+    uint64_t own = place->host;
+    bool is_known = lm_card_hash(device, &own);
     uint64_t *cards;
     sm86t_status status = lm_team_collect(team, &cards, &own, sizeof own);
     int first = 0;
@@ -142,10 +140,10 @@ sm86t_status lm_place_check_cards(const struct lm_place *place, struct lm_team *
         first++;
     free(cards);
     LM_TRY(status);
-    if (first != team->rank && strncmp(name, "cuda", strlen("cuda")) == 0)
+    if (is_known && first != team->rank)
         status = lm_fail(SM86T_ERROR_INVALID,
                          "it has %s, as rank %d does, and each needs its own: set device=cuda, "
                          "and show each host's ranks as many GPUs",
-                         name, first);
+                         device->name, first);
     return lm_agree(team, status);
 }

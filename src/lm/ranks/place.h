@@ -26,6 +26,6 @@ sm86t_status lm_place_open_device(const struct lm_place *place, sm86t_device **o
 
 /* Fails on all ranks, each of which must call it, if two have the same card. */
 sm86t_status lm_place_check_cards(const struct lm_place *place, struct lm_team *team,
-                                  const char *name);
+                                  const sm86t_device_info *device);
 
 #endif

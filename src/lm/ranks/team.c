@@ -12,18 +12,16 @@
 #include <time.h>
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations. */
-#define TYPE_ROW(name, definition) typedef definition name;
-#define CONSTANT_ROW(name, value) name = value,
 #define HANDLE_FIELD(name, symbol) void *name;
 #define FUNCTION_FIELD(name, parameters) int(*name) parameters;
 /* NOLINTEND(bugprone-macro-parentheses) */
 #define HANDLE_SYMBOL(name, symbol) {#symbol, offsetof(struct mpi, name)},
 #define FUNCTION_SYMBOL(name, parameters) {#name, offsetof(struct mpi, name)},
 
-LM_MPI_TYPES(TYPE_ROW)
+LM_MPI_TYPES(LM_TYPE_ROW)
 
 enum {
-    LM_MPI_CONSTANTS(CONSTANT_ROW)
+    LM_MPI_CONSTANTS(LM_CONSTANT_ROW)
 };
 
 /* A process has one MPI, from its first team until it exits. */
