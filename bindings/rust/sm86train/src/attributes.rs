@@ -39,6 +39,16 @@ pub enum Activation {
     Silu = sys::SM86T_ACTIVATION_SILU,
 }
 
+/// How classes are drawn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Distribution {
+    Uniform = sys::SM86T_DRAW_UNIFORM,
+    LogUniform = sys::SM86T_DRAW_LOG_UNIFORM,
+}
+
 /// An op's attributes, as in `Attributes::new().epsilon(1e-5)`. One that has no method here can be
 /// set on a [`sys::sm86t_attributes`], which converts into this.
 #[derive(Clone, Copy, Debug, Default)]
@@ -74,16 +84,20 @@ impl Attributes {
         activation: Activation => activation as u32;
         axes: &[i32] => axes.iter().fold(0, |mask, axis| mask | 1 << (axis & 31));
         causal: Causal => causal as u32;
+        chunk_rows: i64 => chunk_rows;
         classes: i64 => classes;
         count: i64 => count;
         delta: f32 => real(delta);
+        distribution: Distribution => distribution as u32;
         dropout: f32 => dropout;
         dtype: DType => dtype as u32;
         epsilon: f32 => real(epsilon);
         gelu_form: GeluForm => gelu_form as u32;
         keep_axes: bool => keep_axes.into();
         label_smoothing: f32 => label_smoothing;
+        permutation: &[u8] => std::array::from_fn(|at| permutation.get(at).copied().unwrap_or(0));
         rope_pairing: RopePairing => rope_pairing as u32;
+        salt: u32 => salt;
         scale: f32 => real(scale);
         window: i64 => window;
     }

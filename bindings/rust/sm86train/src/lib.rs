@@ -14,7 +14,7 @@ mod graph;
 mod store;
 mod tensor;
 
-pub use attributes::{Activation, Attributes, Causal, GeluForm, RopePairing};
+pub use attributes::{Activation, Attributes, Causal, Distribution, GeluForm, RopePairing};
 pub use device::Device;
 pub use element::{Bf16, DType, Element, F16};
 pub use error::{Error, ErrorKind, Result};

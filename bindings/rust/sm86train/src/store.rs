@@ -88,6 +88,11 @@ impl Optimizer {
         Optimizer(sys::sm86t_optimizer { kind, momentum, ..Default::default() })
     }
 
+    /// SGD steps from where its velocity leads.
+    pub fn nesterov(self) -> Self {
+        Optimizer(sys::sm86t_optimizer { nesterov: 1, ..self.0 })
+    }
+
     /// How slowly AdamW's two moments move.
     pub fn betas(self, first: f32, second: f32) -> Self {
         Optimizer(sys::sm86t_optimizer { beta1: real(first), beta2: real(second), ..self.0 })
@@ -175,6 +180,18 @@ impl Store {
             ..Default::default()
         };
         // SAFETY: the store is locked, and copies the name.
+        check(unsafe { sys::sm86t_store_add(self.lock().0, &raw) })
+    }
+
+    /// Makes `name` another name for a parameter, as a tied embedding has.
+    pub fn tie(&self, name: &str, to: &str) -> Result<()> {
+        let (name, to) = (c_string(name)?, c_string(to)?);
+        let raw = sys::sm86t_parameter {
+            name: name.as_ptr(),
+            tied_to: to.as_ptr(),
+            ..Default::default()
+        };
+        // SAFETY: the store is locked, and copies the names.
         check(unsafe { sys::sm86t_store_add(self.lock().0, &raw) })
     }
 

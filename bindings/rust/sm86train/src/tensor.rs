@@ -3,6 +3,9 @@ use crate::{sys, DType, Device, Element, Error, Result};
 use std::mem::size_of_val;
 use std::ptr::null_mut;
 
+/// Bytes to upload at a time. Rust would abort for want of a larger block on the host.
+const MOST_ZEROS: usize = 1 << 20;
+
 /// A dense tensor with no data.
 pub(crate) fn describe(dtype: DType, shape: &[usize]) -> Result<sys::sm86t_tensor> {
     let mut raw =
@@ -54,15 +57,19 @@ unsafe impl Send for Tensor {}
 unsafe impl Sync for Tensor {}
 
 impl Tensor {
+    /// Fills it with the values, over and over. They are empty only if it is.
     fn upload<T: Element>(device: &Device, raw: sys::sm86t_tensor, values: &[T]) -> Result<Self> {
         let dtype = DType::from_raw(raw.dtype)?;
-        let bytes = size_of_val(values) as u64;
+        let total = elements(&raw) * dtype.bytes();
         let mut tensor = Tensor { device: device.clone(), dtype, raw };
-        // SAFETY: the allocation has the size of the values, which may be reused at once.
-        unsafe {
-            check(sys::sm86t_device_allocate(device.as_raw(), &mut tensor.raw.data, bytes))?;
-            let (to, from) = (tensor.raw.data, values.as_ptr().cast());
-            check(sys::sm86t_device_upload(device.as_raw(), to, from, bytes, null_mut()))?;
+        let device = device.as_raw();
+        // SAFETY: the device is open.
+        check(unsafe { sys::sm86t_device_allocate(device, &mut tensor.raw.data, total as u64) })?;
+        for at in (0..total).step_by(size_of_val(values).max(1)) {
+            let to = tensor.raw.data.cast::<u8>().wrapping_add(at).cast();
+            let (from, bytes) = (values.as_ptr().cast(), size_of_val(values).min(total - at));
+            // SAFETY: it reaches past neither the allocation nor the values.
+            check(unsafe { sys::sm86t_device_upload(device, to, from, bytes as u64, null_mut()) })?;
         }
         Ok(tensor)
     }
@@ -82,7 +89,7 @@ impl Tensor {
     /// Zeros, as room for an op's output.
     pub fn zeros(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
         let raw = describe(dtype, shape)?;
-        Self::upload(device, raw, &vec![0u8; elements(&raw) * dtype.bytes()])
+        Self::upload(device, raw, &vec![0u8; (elements(&raw) * dtype.bytes()).min(MOST_ZEROS)])
     }
 
     /// Where it is.

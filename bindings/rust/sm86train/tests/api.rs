@@ -63,6 +63,39 @@ fn a_graph_outlives_its_handles_and_trains_on_another_thread() -> Result<()> {
 }
 
 #[test]
+fn a_tied_parameter_is_permuted_and_takes_a_nesterov_step() -> Result<()> {
+    let store = Store::new(&Device::open("cpu")?, 0)?;
+    store.add(Parameter::new("own", &[2, 3, 4]))?;
+    store.tie("other", "own")?;
+    let mut graph = Graph::new(&store)?;
+    let other = graph.parameter("other")?;
+    let [turned] =
+        graph.op_with("permute", &[other], &Attributes::new().permutation(&[1, 2, 0]))?;
+    assert_eq!(graph.shape(turned)?, [3, 4, 2]);
+    let sum = graph.op("sum", &[turned])?;
+    graph.loss(sum, Value::NONE)?;
+    graph.compile(CompileOptions::default())?;
+    store.set_optimizer(Optimizer::sgd(0.5).nesterov(), 1.0)?;
+    graph.run(Phases::Step)?;
+    assert_eq!(store.read("own", Part::Value)?, [-1.5; 24]);
+    Ok(())
+}
+
+#[test]
+fn zeros_come_in_any_size() -> Result<()> {
+    for name in DEVICES {
+        let device = Device::open(name)?;
+        for size in [0, 1, 600_001] {
+            let zeros = Tensor::zeros(&device, DType::I32, &[size])?;
+            assert!(zeros.to_vec::<i32>()? == vec![0; size]);
+        }
+        let huge = Tensor::zeros(&device, DType::U8, &[1 << 50]);
+        assert_refused(huge, ErrorKind::OutOfMemory, "allocate");
+    }
+    Ok(())
+}
+
+#[test]
 fn mistakes_are_errors_with_their_cause() -> Result<()> {
     assert_refused(Device::open("abacus"), ErrorKind::Invalid, "abacus");
     assert_refused(Device::open("c\0pu"), ErrorKind::Invalid, "null");
