@@ -19,7 +19,7 @@ from ._library import array_at, bit_names, optional_text, text
 
 ROOTS = [
     "role", "device_info", "plan_info", "step", "declined", "image_result", "obligation",
-    "parameter", "store_report", "graph_info", "fusion", "lm_progress", "lm_score",
+    "parameter", "store_report", "graph_info", "fusion", "lm_progress", "lm_needs", "lm_score",
 ]  # fmt: skip
 NAMERS = {
     "sm86t_backend": "sm86t_backend_name",

@@ -7,7 +7,7 @@ import unittest
 from pathlib import Path
 
 sys.dont_write_bytecode = True
-from outside import ROOT, copy_checkout, last_number, require, run
+from outside import copy_checkout, last_number, require, run
 
 CMAKE_LISTS = """cmake_minimum_required(VERSION 3.16)
 project(user CXX)
@@ -117,9 +117,11 @@ class Installed(unittest.TestCase):
 
     def test_the_reference_has_every_function(self):
         reference = (self.prefix / "share/doc/sm86train/api.md").read_text()
-        for symbols in ROOT.glob("lib/*.symbols"):
-            for symbol in symbols.read_text().split():
-                self.assertIn(symbol.partition("@")[0] + "(", reference)
+        exported = self.run_here(f"nm -D --defined-only {self.prefix}/lib/libsm86train*.so")
+        names = re.findall(r" T (\w+)", exported)
+        self.assertLessEqual({"sm86t_call", "sm86t_lm_train"}, set(names))
+        for name in names:
+            self.assertIn(name + "(", reference)
 
     def test_destdir_and_uninstall(self):
         self.assertIn("usr/lib/libsm86train.so.1\n", self.staged)

@@ -93,6 +93,7 @@ class OnTheCpu(unittest.TestCase):
             (IndexError, "out of range", lambda: call("embedding", x, np.array([2])).numpy()),
             (ValueError, "not i32", lambda: self.device.tensor([2**40], "i32")),
             (MemoryError, "cannot allocate", lambda: self.device.empty([2**50])),
+            (MemoryError, "cannot allocate", lambda: self.device.empty(np.array([2**32, 2**32]))),
             (OSError, "absent", lambda: sm86train.Store(self.device).load("absent")),
             (TypeError, "copied", lambda: copy.copy(self.device)),
         ]
@@ -224,8 +225,12 @@ class OnAnyDevice(unittest.TestCase):
             "num_attention_heads": 2, "num_key_value_heads": 2, "max_position_embeddings": 32,
         }  # fmt: skip
         (folder / "config.json").write_text(json.dumps(config))
-        run = {"model": folder, "data": [ROOT / "LICENSE"], "out": folder / "out", "steps": 30}
-        run |= {"from_scratch": True, "device": "cpu", "lr": 1e-2}
+        text = folder / "a '\N{PARROT}'.txt"
+        text.symlink_to(ROOT / "LICENSE")
+        run = {"model": folder, "data": [text], "out": folder / "out", "steps": np.int64(30)}
+        run |= {"from_scratch": True, "device": "cpu", "lr": np.float32(1e-2), "base": None}
+        needs = sm86train.lm.dry_run(memory=0.5, **run)
+        self.assertTrue(0 < needs.bytes < needs.free_bytes == 2**29)
         steps = []
 
         def stop_at_ten(progress):
@@ -239,6 +244,13 @@ class OnAnyDevice(unittest.TestCase):
         self.assertLess(sm86train.lm.evaluate(**run).loss, 4)
         sm86train.lm.export(folder / "out", folder / "model.gguf", type="q8_0")
         self.assertEqual((folder / "model.gguf").read_bytes()[:4], b"GGUF")
+
+        run |= {"model": folder / "out", "out": folder / "lora", "from_scratch": False}
+        sm86train.lm.train(**run | {"steps": 1, "lora_rank": 2})
+        base = (folder / "out").rename(folder / "moved")
+        for merge in (False, True):
+            sm86train.lm.export(folder / "lora", folder / "tuned.gguf", merge=merge, base=base)
+            self.assertEqual(b".lora_a" in (folder / "tuned.gguf").read_bytes(), not merge)
 
 
 if __name__ == "__main__":

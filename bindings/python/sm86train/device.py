@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ from ._op import (
     dtype_code,
     view_of_struct,
 )
-from .errors import InvalidError
+from .errors import InvalidError, OutOfMemoryError
 from .records import DeviceInfo
 from .tensor import CODES, STORAGE_TYPES, Tensor, array_over, span_bytes, to_storage
 
@@ -33,6 +34,8 @@ class _Allocation:
     def __init__(self, device: Device, size: int) -> None:
         self.device = device
         self.address = ctypes.c_void_p()
+        if size.bit_length() > 64:  # ctypes would wrap it round
+            raise OutOfMemoryError(f"cannot allocate {size} bytes")
         _c.sm86t_device_allocate(device._handle, ctypes.byref(self.address), size)
 
     def __del__(self, release: Any = _c.sm86t_device_release) -> None:
@@ -90,7 +93,7 @@ class Device(Handle):
     def empty(self, shape: Sequence[int], dtype: str = "f32") -> Tensor:
         if min(shape, default=0) < 0:
             raise InvalidError(f"the shape {list(shape)} has a negative size")
-        return self._empty(dtype_code(dtype), tuple(shape))
+        return self._empty(dtype_code(dtype), tuple(map(operator.index, shape)))
 
     def tensor(self, values: Any, dtype: str | None = None) -> Tensor:
         """A copy of values from the host. Unless told otherwise, float64 becomes f32."""

@@ -50,6 +50,11 @@ class Graph(Handle):
         with store._lock:
             self._create(_c.sm86t_graph_create, store._handle)
 
+    def __del__(self) -> None:
+        if self._handle:  # the collector may run on any thread, while another uses the store
+            with self.store._lock:
+                super().__del__()
+
     def _call(self, function: Any, *arguments: Any) -> Any:
         with self.store._lock:
             return function(self._handle, *arguments)

@@ -296,6 +296,19 @@ class LmProgress:
 
 
 @dataclass(frozen=True)
+class LmNeeds:
+    bytes: int
+    free_bytes: int
+
+    @staticmethod
+    def of(raw: _c.sm86t_lm_needs) -> LmNeeds:
+        return LmNeeds(
+            raw.bytes,
+            raw.free_bytes,
+        )
+
+
+@dataclass(frozen=True)
 class LmScore:
     tokens: int
     loss: float
