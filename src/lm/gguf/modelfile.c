@@ -35,7 +35,8 @@ static bool put_opening(struct lm_bytes *out, const sm86t_lm_tokenizer *tokenize
     PUT(&turn, tokenizer->chat.form->start, "user", tokenizer->chat.form->after_role, "?");
     struct lm_conversation conversation = {messages, .now = time(NULL)};
     bool is_rendered = lm_chat_render(&tokenizer->chat, &conversation, &text) == SM86T_OK;
-    char *end = is_rendered && !turn.out_of_memory ? strstr(text.data, turn.data) : NULL;
+    char *end =
+        is_rendered && turn.data && !turn.out_of_memory ? strstr(text.data, turn.data) : NULL;
     bool is_usable = end && !strstr(text.data, QUOTES) && (has_system || !strstr(text.data, "{{"));
     if (is_usable) {
         *end = '\0';
@@ -60,7 +61,7 @@ static void put_template(struct lm_bytes *out, const sm86t_lm_tokenizer *tokeniz
     is_usable &= put_opening(out, tokenizer, false);
     PUT(out, "{{ end }}{{ range .Messages }}{{ if ne .Role \"system\" }}", form->start,
         "{{ .Role }}", form->after_role, "{{ .Content }}", form->end, form->after_end,
-        "{{ end }}{{ end }}", form->start, LM_ASSISTANT, form->after_role, QUOTES "\n");
+        "{{ end }}{{ end }}", form->start, LM_ASSISTANT, form->after_role, QUOTES, "\n");
     if (!is_usable)
         out->size = size_before;
 }

@@ -51,9 +51,9 @@ static sm86t_status scan_escape(struct scanner *s)
         return SM86T_OK;
     }
     char digits[sizeof "ffff"] = "";
-    strncat(digits, s->at + (*s->at == 'u'), sizeof digits - 1);
-    if (*s->at != 'u' || strspn(digits, "0123456789abcdefABCDEF") != sizeof digits - 1)
+    if (*s->at != 'u' || strspn(s->at + 1, "0123456789abcdefABCDEF") < sizeof digits - 1)
         return refuse(s);
+    memcpy(digits, s->at + 1, sizeof digits - 1);
     int32_t code_point = (int32_t)strtol(digits, NULL, HEXADECIMAL);
     if (!utf8proc_codepoint_valid(code_point))
         return refuse(s);
