@@ -58,7 +58,9 @@ class Ours:
 
     def encode(self, text: str) -> list[int]:
         data = text.encode()
-        return self._ids(library.sm86t_lm_tokenizer_encode, 3 * len(data), data, ctypes.c_uint64(len(data)))
+        return self._ids(
+            library.sm86t_lm_tokenizer_encode, 3 * len(data), data, ctypes.c_uint64(len(data))
+        )
 
     def decode(self, ids: list[int]) -> str:
         text, size, pieces = ctypes.c_void_p(), ctypes.c_uint64(), []
@@ -76,7 +78,9 @@ class Ours:
             (ctypes.c_char_p * len(messages))(*(message[key].encode() for message in messages))
             for key in ("role", "content")
         )
-        return self._ids(library.sm86t_lm_tokenizer_encode_chat, 1 << 14, roles, contents, len(messages))
+        return self._ids(
+            library.sm86t_lm_tokenizer_encode_chat, 1 << 14, roles, contents, len(messages)
+        )
 
     def example(self, record: dict, context: int = 4096) -> tuple[list[int], list[int]]:
         """A record's tokens up to the last that is learned, and those that are learned."""
