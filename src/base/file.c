@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -53,7 +54,10 @@ sm86t_status file_read_whole(const char *path, uint64_t most_bytes, struct buffe
     struct file file;
     TRY(file_open(&file, path));
     sm86t_status status =
-        file.size > most_bytes ? refuse("read", &file, "it is too large") : SM86T_OK;
+        file.size <= most_bytes
+            ? SM86T_OK
+            : failure(SM86T_ERROR_UNSUPPORTED, "%s is larger than the limit of %" PRIu64 " MiB",
+                      path, most_bytes >> 20);
     if (status == SM86T_OK) {
         buffer_append(out, NULL, file.size);
         status = buffer_status(out);

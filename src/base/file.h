@@ -15,7 +15,7 @@ struct file {
 sm86t_status file_open(struct file *file, const char *path);
 sm86t_status file_read(const struct file *file, uint64_t offset, void *bytes, size_t count);
 
-/* `out` is empty. */
+/* `out` is empty, and `most_bytes` a whole number of MiB. */
 sm86t_status file_read_whole(const char *path, uint64_t most_bytes, struct buffer *out);
 
 sm86t_status file_hash(const char *path, uint8_t sha256[SHA256_BYTES]);

@@ -7,6 +7,10 @@
 
 #include <yaml.h>
 
+enum {
+    TREE_MOST_BYTES = 64 << 20 /* of a file */
+};
+
 struct tree_format {
     const char *name;
     int version;
@@ -36,6 +40,18 @@ const char *tree_key(const struct tree *tree, const yaml_node_t *map, size_t ind
 
 /* NULL if there is no such key, or the node is no mapping. */
 const yaml_node_t *tree_find(const struct tree *tree, const yaml_node_t *map, const char *key);
+
+/* A mapping's keys in sorted order, for when many are to be found. Free `keys` afterwards. */
+struct tree_index {
+    struct tree_key {
+        const char *text;
+        const yaml_node_t *value;
+    } * keys;
+    size_t count;
+};
+
+sm86t_status tree_index(struct tree_index *out, const struct tree *tree, const yaml_node_t *map);
+const yaml_node_t *tree_index_find(const struct tree_index *index, const char *key);
 
 /* NULL unless the node is a scalar. YAML's other spellings of true, false and null give those. */
 const char *tree_text(const yaml_node_t *node);

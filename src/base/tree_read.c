@@ -6,7 +6,8 @@
 #include <string.h>
 
 enum {
-    MOST_DEPTH = 32
+    MOST_DEPTH = 32,
+    MOST_VALUES = 1 << 22 /* keys among them; each may take 400 bytes, and 2 of the file */
 };
 
 void tree_free(struct tree *tree)
@@ -136,41 +137,68 @@ static sm86t_status parser_failure(const yaml_parser_t *parser, const struct buf
     return failure(SM86T_ERROR_FORMAT, "line %zu: %s", line + 1, parser->problem);
 }
 
-/* libyaml takes quadratic time over deep nesting and over many anchors, and an alias can make a
- * tree endless. Our files have none of these, so they are refused before any tree is built. */
-static sm86t_status check_events(yaml_parser_t *parser, const struct buffer *text, struct tree *out)
+static sm86t_status refuse_extent(size_t line, const char *excess, int limit)
 {
+    return failure(SM86T_ERROR_UNSUPPORTED, "line %zu: it %s than the limit of %d", line, excess,
+                   limit);
+}
+
+/* libyaml takes quadratic time over deep nesting and over many anchors or %TAG directives, and an
+ * alias can make a tree endless. Our files have none of these, so their tokens are refused before
+ * any tree is built. A fault of syntax is left for that to report. */
+static sm86t_status check_tokens(yaml_parser_t *parser, const struct buffer *text, struct tree *out)
+{
+    (void)text;
     (void)out;
-    for (int depth = 0, roots = 0;;) {
-        yaml_event_t event;
-        if (!yaml_parser_parse(parser, &event))
-            return parser_failure(parser, text);
-        yaml_event_type_t type = event.type;
-        size_t line = event.start_mark.line + 1;
-        bool opens = type == YAML_MAPPING_START_EVENT || type == YAML_SEQUENCE_START_EVENT;
-        /* Every event that can have an anchor has it as its first member. */
-        bool has_anchor = (opens || type == YAML_SCALAR_EVENT || type == YAML_ALIAS_EVENT) &&
-                          event.data.alias.anchor;
-        yaml_event_delete(&event);
-        roots += opens && depth == 0;
-        depth += opens - (type == YAML_MAPPING_END_EVENT || type == YAML_SEQUENCE_END_EVENT);
-        if (has_anchor)
-            return failure(SM86T_ERROR_FORMAT, "line %zu: anchors and aliases are not read", line);
-        if (roots > 1)
-            return failure(SM86T_ERROR_FORMAT, "line %zu: a second document is not read", line);
+    int depth = 0;
+    int values = 0;
+    for (yaml_token_t token; yaml_parser_scan(parser, &token) && token.type != YAML_NO_TOKEN;) {
+        yaml_token_type_t type = token.type;
+        size_t line = token.start_mark.line + 1;
+        bool has_nul = type == YAML_SCALAR_TOKEN &&
+                       memchr(token.data.scalar.value, 0, token.data.scalar.length);
+        yaml_token_delete(&token);
+        bool opens =
+            type == YAML_BLOCK_SEQUENCE_START_TOKEN || type == YAML_BLOCK_MAPPING_START_TOKEN ||
+            type == YAML_FLOW_SEQUENCE_START_TOKEN || type == YAML_FLOW_MAPPING_START_TOKEN;
+        bool closes = type == YAML_BLOCK_END_TOKEN || type == YAML_FLOW_SEQUENCE_END_TOKEN ||
+                      type == YAML_FLOW_MAPPING_END_TOKEN;
+        depth += opens - (closes && depth);
+        values += opens || type == YAML_BLOCK_ENTRY_TOKEN || type == YAML_FLOW_ENTRY_TOKEN ||
+                  type == YAML_KEY_TOKEN || type == YAML_VALUE_TOKEN;
+        if (type == YAML_ANCHOR_TOKEN || type == YAML_ALIAS_TOKEN ||
+            type == YAML_TAG_DIRECTIVE_TOKEN)
+            return failure(SM86T_ERROR_FORMAT,
+                           "line %zu: anchors, aliases and tag directives are not read", line);
+        if (has_nul)
+            return failure(SM86T_ERROR_FORMAT, "line %zu: a text has a NUL in it", line);
         if (depth > MOST_DEPTH)
-            return failure(SM86T_ERROR_FORMAT, "line %zu: it is nested more than %d deep", line,
-                           MOST_DEPTH);
-        if (type == YAML_STREAM_END_EVENT)
-            return SM86T_OK;
+            return refuse_extent(line, "is nested deeper", MOST_DEPTH);
+        if (values > MOST_VALUES)
+            return refuse_extent(line, "has more values", MOST_VALUES);
     }
+    return parser->error == YAML_MEMORY_ERROR ? failure_out_of_memory() : SM86T_OK;
 }
 
 static sm86t_status load_document(yaml_parser_t *parser, const struct buffer *text,
                                   struct tree *out)
 {
     out->is_open = yaml_parser_load(parser, &out->document);
-    return out->is_open ? SM86T_OK : parser_failure(parser, text);
+    if (!out->is_open)
+        return parser_failure(parser, text);
+    /* An empty one, as after a closing "---", says nothing. */
+    for (bool is_empty = true; is_empty;) {
+        yaml_document_t next;
+        if (!yaml_parser_load(parser, &next))
+            return parser_failure(parser, text);
+        const yaml_node_t *root = yaml_document_get_root_node(&next);
+        is_empty = root && spelling_of(root) && !*spelling_of(root);
+        sm86t_status status =
+            root && !is_empty ? tree_refuse(root, "a second document", "is not read") : SM86T_OK;
+        yaml_document_delete(&next);
+        TRY(status);
+    }
+    return SM86T_OK;
 }
 
 typedef sm86t_status parser_pass(yaml_parser_t *parser, const struct buffer *text,
@@ -188,37 +216,50 @@ static sm86t_status run_pass(parser_pass *pass, const struct buffer *text, struc
     return status;
 }
 
-struct key {
-    const char *text;
-    const yaml_node_t *node;
-};
-
-/* By their text, and then by their place in the file. */
-static int compare_keys(const void *left, const void *right)
+static int by_text(const void *left, const void *right)
 {
-    const struct key *a = left;
-    const struct key *b = right;
-    int order = strcmp(a->text, b->text);
-    return order ? order : (a->node > b->node) - (a->node < b->node);
+    return strcmp(((const struct tree_key *)left)->text, ((const struct tree_key *)right)->text);
+}
+
+static int by_text_and_place(const void *left, const void *right)
+{
+    const struct tree_key *a = left;
+    const struct tree_key *b = right;
+    int order = by_text(a, b);
+    return order ? order : (a->value > b->value) - (a->value < b->value);
+}
+
+sm86t_status tree_index(struct tree_index *out, const struct tree *tree, const yaml_node_t *map)
+{
+    size_t count = tree_count(map);
+    *out = (struct tree_index){MEMORY_NEW(struct tree_key, count), count};
+    if (!out->keys)
+        return failure_out_of_memory();
+    for (size_t at = 0; at < count; at++)
+        out->keys[at] = (struct tree_key){tree_key(tree, map, at), tree_item(tree, map, at)};
+    qsort(out->keys, count, sizeof *out->keys, by_text_and_place);
+    return SM86T_OK;
+}
+
+const yaml_node_t *tree_index_find(const struct tree_index *index, const char *key)
+{
+    const struct tree_key *found =
+        bsearch(&(struct tree_key){key}, index->keys, index->count, sizeof *found, by_text);
+    return found ? found->value : NULL;
 }
 
 /* Readers differ on which of two equal keys wins, so neither does. */
 static sm86t_status check_keys(const struct tree *tree, const yaml_node_t *map)
 {
-    size_t count = tree_count(map);
-    struct key *keys = MEMORY_NEW(struct key, count);
-    if (!keys)
-        return failure_out_of_memory();
-    for (size_t at = 0; at < count; at++)
-        keys[at] = (struct key){tree_key(tree, map, at),
-                                node_at(tree, map->data.mapping.pairs.start[at].key)};
-    qsort(keys, count, sizeof *keys, compare_keys);
+    struct tree_index index;
+    TRY(tree_index(&index, tree, map));
     sm86t_status status = SM86T_OK;
-    for (size_t at = 1; status == SM86T_OK && at < count; at++) {
-        if (strcmp(keys[at - 1].text, keys[at].text) == 0)
-            status = tree_refuse(keys[at].node, keys[at].text, "is given twice");
+    for (size_t at = 1; status == SM86T_OK && at < index.count; at++) {
+        const struct tree_key *key = &index.keys[at];
+        if (by_text(key - 1, key) == 0) /* a key's node comes just before its value's */
+            status = tree_refuse(key->value - 1, key->text, "is given twice");
     }
-    memory_free(keys);
+    memory_free(index.keys);
     return status;
 }
 
@@ -250,9 +291,10 @@ sm86t_status tree_parse(struct tree *out, const struct buffer *text,
                         const struct tree_format *format)
 {
     *out = (struct tree){0};
-    TRY(run_pass(check_events, text, out));
-    TRY(run_pass(load_document, text, out));
-    sm86t_status status = check_format(out, format);
+    TRY(run_pass(check_tokens, text, out));
+    sm86t_status status = run_pass(load_document, text, out);
+    if (status == SM86T_OK)
+        status = check_format(out, format);
     if (status == SM86T_OK)
         status = check_mappings(out);
     if (status != SM86T_OK)

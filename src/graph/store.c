@@ -2,6 +2,7 @@
 #include "graph/store.h"
 
 #include "base/memory.h"
+#include "base/sha256.h"
 #include "base/sized.h"
 #include "ops/operand.h"
 #include "runtime/device.h"
@@ -54,6 +55,9 @@ void store_empty(sm86t_store *store)
     store->narrow_dtype = SM86T_DTYPE_DEFAULT;
     while (store->count)
         memory_free((char *)store->parameters[--store->count].description.name);
+    memory_free(store->slots);
+    store->slots = NULL;
+    store->slot_count = 0;
 }
 
 void sm86t_store_free(sm86t_store *store)
@@ -101,13 +105,38 @@ void store_release(const sm86t_store *store, void *memory)
         sm86t_device_release(store->device, memory);
 }
 
+/* The slot that has this name, or the empty one where it would go. */
+static size_t *slot_of(const sm86t_store *store, const char *name)
+{
+    for (size_t at = sha256_prefix_of(name, strlen(name));; at++) {
+        size_t *slot = &store->slots[at % store->slot_count];
+        if (!*slot || strcmp(store->parameters[*slot - 1].description.name, name) == 0)
+            return slot;
+    }
+}
+
 static const struct store_parameter *named(const sm86t_store *store, const char *name)
 {
-    for (size_t i = 0; i < store->count; i++) {
-        if (strcmp(store->parameters[i].description.name, name) == 0)
-            return &store->parameters[i];
-    }
-    return NULL;
+    size_t number = store->count ? *slot_of(store, name) : 0;
+    return number ? &store->parameters[number - 1] : NULL;
+}
+
+/* Makes room for one more parameter, with half of the slots left empty. */
+static bool make_room(sm86t_store *store)
+{
+    if (!MEMORY_RESERVE(store->parameters, store->capacity, store->count + 1))
+        return false;
+    if (store->slot_count >= 2 * store->capacity)
+        return true;
+    size_t *slots = MEMORY_NEW(size_t, 2 * store->capacity);
+    if (!slots)
+        return false;
+    memory_free(store->slots);
+    store->slots = slots;
+    store->slot_count = 2 * store->capacity;
+    for (size_t i = 0; i < store->count; i++)
+        *slot_of(store, store->parameters[i].description.name) = i + 1;
+    return true;
 }
 
 sm86t_status store_find(const sm86t_store *store, const char *name, size_t *index)
@@ -188,12 +217,13 @@ sm86t_status sm86t_store_add(sm86t_store *store, const sm86t_parameter *paramete
     sm86t_status status = describe_new(store, &given, &added);
     if (status != SM86T_OK)
         return failure_within(status, "parameter %s", given.name);
-    if (!MEMORY_RESERVE(store->parameters, store->capacity, store->count + 1))
+    if (!make_room(store))
         return failure_out_of_memory();
     added.description.name = memory_duplicate_string(given.name);
     if (!added.description.name)
         return failure_out_of_memory();
     store->parameters[store->count++] = added;
+    *slot_of(store, given.name) = store->count;
     if (has_narrow_copy(&added))
         store->narrow_dtype = added.description.dtype;
     return SM86T_OK;

@@ -67,6 +67,8 @@ struct sm86t_store {
 
     struct store_parameter *parameters;
     size_t count, capacity;
+    size_t *slots; /* a hash table of their names: each is an index plus one, or zero */
+    size_t slot_count;
 
     /* The block holds the scalars, the frozen parameters, and then the flat parts. In each of
      * those the parameters that decay come first, so that one launch can update them all. */

@@ -97,7 +97,7 @@ static sm86t_status read_name(const struct cubin_reader *reader, size_t table, u
     if (table >= reader->cubin->section_count || reader->headers[table].sh_type != SHT_STRTAB)
         return cubin_damaged("section %zu is not a string table", table);
     const struct cubin_section *strings = &reader->cubin->sections[table];
-    if (offset >= strings->size || !memchr(strings->bytes + offset, 0, strings->size - offset))
+    if (offset >= strings->size || strings->bytes[strings->size - 1] != 0)
         return cubin_damaged("a name runs past the end of section %zu", table);
     *name = (const char *)strings->bytes + offset;
     return SM86T_OK;
@@ -164,6 +164,18 @@ static sm86t_status locate_section(const struct cubin_reader *reader, size_t ind
     return SM86T_OK;
 }
 
+/* Sections that shared their bytes could make a small file any amount of work. */
+static sm86t_status check_total(const struct cubin_reader *reader)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < reader->cubin->section_count; i++) {
+        const struct cubin_section *section = &reader->cubin->sections[i];
+        if (section->kind == CUBIN_CODE || reader->headers[i].sh_type == CUBIN_SECTION_INFO)
+            total += section->size;
+    }
+    return total <= reader->size ? SM86T_OK : cubin_damaged("its sections overlap");
+}
+
 static sm86t_status read_sections(struct cubin_reader *reader, const Elf64_Ehdr *header)
 {
     struct cubin *cubin = reader->cubin;
@@ -183,7 +195,7 @@ static sm86t_status read_sections(struct cubin_reader *reader, const Elf64_Ehdr 
                       &cubin->sections[i].name));
         TRY(classify_section(reader, i));
     }
-    return SM86T_OK;
+    return check_total(reader);
 }
 
 static sm86t_status read_symbol(const struct cubin_reader *reader, size_t table, size_t index)

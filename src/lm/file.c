@@ -19,7 +19,8 @@
 #include <unistd.h>
 
 enum {
-    TEMPORARY_SUFFIX_BYTES = 40
+    TEMPORARY_SUFFIX_BYTES = 40,
+    LEAST_HASH_DIGITS = 40
 };
 
 sm86t_status lm_cannot(const char *action, const char *path, int error)
@@ -149,11 +150,19 @@ sm86t_status lm_path_absolute(char absolute[PATH_MAX], const char *path)
     return realpath(path, absolute) ? SM86T_OK : lm_cannot("find", path, errno);
 }
 
+/* A Hugging Face cache names each by its hash. */
+static bool is_blob(const char *target)
+{
+    const char *name = strrchr(target, '/') + 1;
+    size_t digits = strspn(name, "0123456789abcdef");
+    return digits >= LEAST_HASH_DIGITS && !name[digits] && strstr(target, "/blobs/");
+}
+
 static bool may_lead_to(const char *target, const char *folder, const char *name)
 {
     size_t length = strlen(folder);
     bool is_within = strncmp(target, folder, length) == 0 && target[length] == '/';
-    return is_within || strcmp(strrchr(target, '/') + 1, name) == 0 || strstr(target, "/blobs/");
+    return is_within || is_blob(target) || strcmp(strrchr(target, '/') + 1, name) == 0;
 }
 
 sm86t_status lm_path_of_member(char path[PATH_MAX], const char *folder, const char *name)

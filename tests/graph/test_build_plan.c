@@ -221,10 +221,7 @@ static void a_bad_file_is_refused_with_its_cause(void **state)
         {"\ngpfifo:", "\n---\ngpfifo:", "a second document"},
         {"system:\n", "system: \xff\n", "line 3"},
         {"system:\n", "system: &loop\n  self: *loop\n", "aliases"},
-        {"system:\n",
-         "system: "
-         "[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]\nx:\n",
-         "nested"},
+        {"system:\n", "system:\n  \"a\\0b\": 1\n", "line 4: a text has a NUL"},
     };
     sm86t_build_plan *loaded = NULL;
     for (size_t at = 0; at < sizeof edits / sizeof edits[0]; at++)

@@ -7,12 +7,14 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Each instruction's are a list. A link is a place in `list` plus one, and zero ends it. */
 struct finding {
-    size_t index;
+    size_t next;
     char cause[FAULT_MESSAGE_BYTES];
 };
 
 struct findings {
+    size_t *first; /* of each instruction */
     struct finding *list;
     size_t count, capacity;
     bool is_short_of_memory;
@@ -22,17 +24,18 @@ struct findings {
 static void note(void *context, size_t index, const char *cause)
 {
     struct findings *findings = context;
-    for (size_t i = 0; i < findings->count; i++) {
-        if (findings->list[i].index == index && strcmp(findings->list[i].cause, cause) == 0)
-            return;
-    }
     if (!MEMORY_RESERVE(findings->list, findings->capacity, findings->count + 1)) {
         findings->is_short_of_memory = true;
         return;
     }
+    size_t *link = &findings->first[index];
+    for (; *link; link = &findings->list[*link - 1].next) {
+        if (strcmp(findings->list[*link - 1].cause, cause) == 0)
+            return;
+    }
     struct finding *added = &findings->list[findings->count++];
-    added->index = index;
     snprintf(added->cause, sizeof added->cause, "%s", cause);
+    *link = findings->count;
 }
 
 static void print_instruction(struct buffer *out, const uint8_t *code, size_t index)
@@ -54,10 +57,9 @@ static void print_code(struct buffer *out, const uint8_t *code, size_t bytes,
 {
     for (size_t index = 0; index < bytes / ISA_INSTRUCTION_BYTES; index++) {
         print_instruction(out, code, index);
-        for (size_t i = 0; i < findings->count; i++) {
-            if (findings->list[i].index == index)
-                buffer_printf(out, "      ^ hazard: %s\n", findings->list[i].cause);
-        }
+        size_t link = findings->count ? findings->first[index] : 0;
+        for (; link; link = findings->list[link - 1].next)
+            buffer_printf(out, "      ^ hazard: %s\n", findings->list[link - 1].cause);
     }
     buffer_printf(out, "\n");
 }
@@ -66,10 +68,10 @@ static void print_code(struct buffer *out, const uint8_t *code, size_t bytes,
 static size_t print_kernel(struct buffer *out, struct kernel_source source)
 {
     const struct cubin_kernel *header = source.header;
-    struct findings findings = {0};
+    struct findings findings = {MEMORY_NEW(size_t, header->code_bytes / ISA_INSTRUCTION_BYTES + 1)};
     source.on_flaw = note;
     source.flaw_context = &findings;
-    struct kernel *kernel = kernel_create(&source, true);
+    struct kernel *kernel = findings.first ? kernel_create(&source, true) : NULL;
     out->out_of_memory |= !kernel || findings.is_short_of_memory;
     kernel_free(kernel);
 
@@ -80,27 +82,28 @@ static size_t print_kernel(struct buffer *out, struct kernel_source source)
                   header->local_bytes, header->parameter_bytes);
     print_code(out, source.code, header->code_bytes, &findings);
     memory_free(findings.list);
+    memory_free(findings.first);
     return findings.count;
 }
 
 static size_t print_module(struct buffer *out, CUmodule module)
 {
     const struct cubin *cubin = &module->cubin;
+    bool *is_listed = MEMORY_NEW(bool, cubin->section_count);
     size_t hazards = 0;
-    for (size_t index = 0; index < cubin->section_count; index++) {
+    out->out_of_memory |= !is_listed;
+    for (size_t i = 0; is_listed && i < cubin->kernel_count; i++) {
+        hazards += print_kernel(out, module->functions[i].source);
+        is_listed[cubin->kernels[i].section] = true;
+    }
+    for (size_t index = 0; is_listed && index < cubin->section_count; index++) {
         const struct cubin_section *section = &cubin->sections[index];
-        bool is_other_code = section->kind == CUBIN_CODE && section->bytes;
-        for (size_t i = 0; i < cubin->kernel_count; i++) {
-            if (cubin->kernels[i].section != index)
-                continue;
-            hazards += print_kernel(out, module->functions[i].source);
-            is_other_code = false;
-        }
-        if (is_other_code) {
+        if (section->kind == CUBIN_CODE && !is_listed[index]) {
             buffer_printf(out, "section %s\n", section->name);
             print_code(out, section->bytes, section->size, &(struct findings){0});
         }
     }
+    memory_free(is_listed);
     buffer_printf(out, "sm_%u: %zu kernel%s, %zu hazard%s\n", cubin->sm, cubin->kernel_count,
                   cubin->kernel_count == 1 ? "" : "s", hazards, hazards == 1 ? "" : "s");
     return hazards;

@@ -235,8 +235,11 @@ static CUresult load_from_memory(CUmodule *module, const void *image)
 static CUresult load_from_file(CUmodule *module, FILE *file)
 {
     long size = fseek(file, 0, SEEK_END) == 0 ? ftell(file) : -1;
-    if (size < 0 || size > LARGEST_IMAGE || fseek(file, 0, SEEK_SET) != 0)
+    if (size < 0 || fseek(file, 0, SEEK_SET) != 0)
         return CUDA_ERROR_FILE_NOT_FOUND;
+    if (size > LARGEST_IMAGE)
+        return refusal(CUDA_ERROR_INVALID_IMAGE, "the image is larger than the limit of %d MiB",
+                       LARGEST_IMAGE >> 20);
     char *image = memory_allocate(size + 1, 1);
     if (!image)
         return CUDA_ERROR_OUT_OF_MEMORY;

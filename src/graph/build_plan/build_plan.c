@@ -6,10 +6,6 @@
 #include "base/sized.h"
 #include "graph/graph.h"
 
-enum {
-    LARGEST_FILE_BYTES = 64 << 20
-};
-
 static const struct tree_format format = {"sm86train-build-plan", 1, "a build plan"};
 
 void sm86t_build_plan_free(sm86t_build_plan *plan)
@@ -66,7 +62,7 @@ sm86t_status sm86t_build_plan_create(sm86t_build_plan **out, const sm86t_graph *
 
 static sm86t_status load(sm86t_build_plan *plan, const char *path)
 {
-    TRY(file_read_whole(path, LARGEST_FILE_BYTES, &plan->text));
+    TRY(file_read_whole(path, TREE_MOST_BYTES, &plan->text));
     sm86t_status status = parse(plan);
     return status == SM86T_OK ? status : failure_within(status, "%s", path);
 }

@@ -71,22 +71,43 @@ static sm86t_status descend(struct comparison *comparison, const char *key, size
     return SM86T_OK;
 }
 
-static sm86t_status compare_maps(struct comparison *comparison, const yaml_node_t *recorded,
-                                 const yaml_node_t *current)
+struct side {
+    const yaml_node_t *map;
+    struct tree_index index;
+};
+
+static sm86t_status compare_keys(struct comparison *comparison, const struct side *recorded,
+                                 const struct side *current)
 {
     const struct tree *theirs = comparison->recorded_tree;
     const struct tree *ours = comparison->current_tree;
-    for (size_t at = 0; at < tree_count(current); at++) {
-        const char *key = tree_key(ours, current, at);
-        TRY(descend(comparison, key, 0, tree_find(theirs, recorded, key),
-                    tree_item(ours, current, at)));
+    for (size_t at = 0; at < tree_count(current->map); at++) {
+        const char *key = tree_key(ours, current->map, at);
+        TRY(descend(comparison, key, 0, tree_index_find(&recorded->index, key),
+                    tree_item(ours, current->map, at)));
     }
-    for (size_t at = 0; at < tree_count(recorded); at++) {
-        const char *key = tree_key(theirs, recorded, at);
-        if (!tree_find(ours, current, key))
-            TRY(descend(comparison, *key ? key : "?", 0, tree_item(theirs, recorded, at), NULL));
+    for (size_t at = 0; at < tree_count(recorded->map); at++) {
+        const char *key = tree_key(theirs, recorded->map, at);
+        if (!tree_index_find(&current->index, key))
+            TRY(descend(comparison, *key ? key : "?", 0, tree_item(theirs, recorded->map, at),
+                        NULL));
     }
     return SM86T_OK;
+}
+
+static sm86t_status compare_maps(struct comparison *comparison, const yaml_node_t *recorded,
+                                 const yaml_node_t *current)
+{
+    struct side theirs = {recorded};
+    struct side ours = {current};
+    sm86t_status status = tree_index(&theirs.index, comparison->recorded_tree, recorded);
+    if (status == SM86T_OK)
+        status = tree_index(&ours.index, comparison->current_tree, current);
+    if (status == SM86T_OK)
+        status = compare_keys(comparison, &theirs, &ours);
+    memory_free(theirs.index.keys);
+    memory_free(ours.index.keys);
+    return status;
 }
 
 static const yaml_node_t *item_if_any(const struct tree *tree, const yaml_node_t *list, size_t at)

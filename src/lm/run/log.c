@@ -61,11 +61,12 @@ static sm86t_status copy_lines(struct lm_log *log, struct lm_output *output, con
     return SM86T_OK;
 }
 
-static sm86t_status keep_lines(struct lm_log *log, struct lm_output *output, int64_t steps)
+static sm86t_status keep_lines(struct lm_log *log, struct lm_output *output, const char *folder,
+                               int64_t steps)
 {
     uint8_t *text;
     size_t size;
-    LM_TRY(lm_file_read(NULL, log->path, UINT64_MAX, &text, &size));
+    LM_TRY(lm_file_read(folder, LM_LOG_FILE, UINT64_MAX, &text, &size));
     sm86t_status status = copy_lines(log, output, (const char *)text, size, steps);
     free(text);
     return status;
@@ -78,7 +79,8 @@ sm86t_status lm_log_open(struct lm_log *log, const char *folder, int64_t steps)
     LM_TRY(lm_path_join(log->path, folder, LM_LOG_FILE));
     LM_TRY(lm_output_open(&output, folder, LM_LOG_FILE));
     bool has_past = steps > 0 && lm_file_exists(folder, LM_LOG_FILE);
-    LM_TRY(lm_outputs_finish(&output, 1, has_past ? keep_lines(log, &output, steps) : SM86T_OK));
+    LM_TRY(lm_outputs_finish(&output, 1,
+                             has_past ? keep_lines(log, &output, folder, steps) : SM86T_OK));
     return lm_journal_open(&log->journal, log->path);
 }
 

@@ -12,7 +12,6 @@
 #include <string.h>
 
 enum {
-    LARGEST_FILE_BYTES = 64 << 20,
     MOST_MULTIPROCESSORS = 4096
 };
 
@@ -167,7 +166,7 @@ static sm86t_status read_text(sm86t_evidence **out, const struct buffer *text)
 sm86t_status evidence_read(sm86t_evidence **out, const char *path)
 {
     struct buffer text = {0};
-    sm86t_status status = file_read_whole(path, LARGEST_FILE_BYTES, &text);
+    sm86t_status status = file_read_whole(path, TREE_MOST_BYTES, &text);
     if (status == SM86T_OK) {
         status = read_text(out, &text);
         if (status != SM86T_OK)
