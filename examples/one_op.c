@@ -44,13 +44,15 @@ static void *driver;
     if (((int(*) types)dlsym(driver, #name))(__VA_ARGS__) != 0)                                    \
     check(sm86t_set_last_error(SM86T_ERROR_DEVICE, #name " failed"))
 
-static void normalise_on_gpu(sm86t_device *device, const char *name, struct buffers *host)
+static void normalise_on_gpu(sm86t_device *device, const sm86t_device_info *info,
+                             struct buffers *host)
 {
     void *context;
     void *stream;
     void *memory;
-    int ordinal = strchr(name, ':') ? (int)strtol(strchr(name, ':') + 1, NULL, 10) : 0;
-    driver = dlopen(strcmp(name, "emu") == 0 ? "libsm86emu.so.1" : "libcuda.so.1", RTLD_NOW);
+    const char *colon = strchr(info->name, ':');
+    int ordinal = colon ? (int)strtol(colon + 1, NULL, 10) : 0;
+    driver = dlopen(info->is_emulated ? "libsm86emu.so.1" : "libcuda.so.1", RTLD_NOW);
     DRIVER(cuDevicePrimaryCtxRetain, (void **, int), &context, ordinal);
     DRIVER(cuCtxSetCurrent, (void *), context);
     DRIVER(cuStreamCreate, (void **, unsigned), &stream, 0);
@@ -75,7 +77,7 @@ int main(int argc, char **argv)
     if (strcmp(info.name, "cpu") == 0)
         normalise(device, &host, NULL);
     else
-        normalise_on_gpu(device, info.name, &host);
+        normalise_on_gpu(device, &info, &host);
 
     printf("device: %s\n", info.name);
     for (int row = 0; row < ROWS; row++)

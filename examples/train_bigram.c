@@ -319,11 +319,13 @@ static struct settings read_arguments(int argc, char **argv)
             fputs(HELP, stdout);
             exit(EXIT_SUCCESS);
         }
+        if (key == '?' && optopt && strncmp(argv[optind - 1], "--", 2) != 0) /* a letter */
+            die(EXIT_USAGE, "unknown option -%c: see --help", optopt);
         if (key == '?')
             die(EXIT_USAGE, "unknown option %s: see --help", argv[optind - 1]);
         if (key == ':')
             die(EXIT_USAGE, "%s needs a value", argv[optind - 1]);
-        if (!*optarg)
+        if (!*optarg || strncmp(optarg, "--", 2) == 0)
             die(EXIT_USAGE, "--%s needs a value", options[index].name);
         *values[index] = optarg;
     }

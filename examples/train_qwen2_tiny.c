@@ -919,8 +919,7 @@ static void apply_option(struct settings *settings, const struct option *option)
     case 'm': settings->sample_bytes = number(option, 0, 1000000); break;
     case 't': settings->trace = optarg; break;
     case 'p': settings->passage = optarg; break;
-    case 'g': settings->gate = true; break;
-    default: fputs(HELP, stdout); exit(EXIT_SUCCESS);
+    default: settings->gate = true; break;
     }
     /* clang-format on */
 }
@@ -932,8 +931,10 @@ static struct settings read_arguments(int argc, char **argv)
     const char *text_option = NULL; /* one that the gate has no use for */
     const int operand = 1;          /* what getopt gives for a word that is no option */
     int index = 0;
-    for (int key, at = 1; (key = getopt_long(argc, argv, "-:", OPTIONS, &index)) != -1;
+    for (int key, at = 1; (key = getopt_long(argc, argv, "-:h", OPTIONS, &index)) != -1;
          at = optind) {
+        if (key == 'h')
+            exit(fputs(HELP, stdout) < 0);
         if (key == ':')
             die(EXIT_USAGE, "%s needs a value", argv[at]);
         if (key == '?')

@@ -419,7 +419,11 @@ static struct settings read_arguments(int argc, char **argv)
         {NULL},
     };
     struct settings s = {.steps = DEFAULT_STEPS, .val_windows = INT32_MAX};
-    for (int key; (key = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+    for (int key, index = 0; (key = getopt_long(argc, argv, ":h", options, &index)) != -1;) {
+        if (key == '?' && optopt && strncmp(argv[optind - 1], "--", 2) != 0) /* a letter */
+            die(EXIT_USAGE, "unknown option -%c: see --help", optopt);
+        if (optarg && (!*optarg || strncmp(optarg, "--", 2) == 0))
+            die(EXIT_USAGE, "--%s needs a value", options[index].name);
         if (key == 'd')
             s.device = optarg;
         else if (key == 'j')

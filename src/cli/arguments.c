@@ -1,29 +1,10 @@
-/* Reads a command's arguments by its table, and reports what goes wrong. */
+/* Reads a command's arguments by its table. */
 #include "cli.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-void cli_fail(int exit_status, const char *format, ...)
-{
-    va_list values;
-    va_start(values, format);
-    fflush(stdout);
-    fputs("sm86train: ", stderr);
-    vfprintf(stderr, format, values);
-    va_end(values);
-    fputc('\n', stderr);
-    exit(exit_status);
-}
-
-void cli_check(sm86t_status status)
-{
-    if (status != SM86T_OK)
-        cli_fail(CLI_EXIT_FAILED, "%s", sm86t_last_error());
-}
 
 static int count_options(const struct cli_command *command)
 {
@@ -62,6 +43,16 @@ static int find_option(const struct cli_command *command, const char *word)
              command->name);
 }
 
+static void check_number(const struct cli_option *option, const char *text)
+{
+    char *end;
+    errno = 0;
+    long long number = strtoll(text, &end, 10);
+    if (errno || *end || number < option->least || number > option->most)
+        cli_fail(CLI_EXIT_USAGE, "--%s is \"%s\", but must be a whole number from %lld to %lld",
+                 option->name, text, (long long)option->least, (long long)option->most);
+}
+
 /* Reads --NAME, --NAME=VALUE or --NAME VALUE, and gives the last word that it used. */
 static char **parse_option(struct cli_arguments *arguments, char **word)
 {
@@ -75,6 +66,8 @@ static char **parse_option(struct cli_arguments *arguments, char **word)
         value = *++word;
     if (option->value && !*value)
         cli_fail(CLI_EXIT_USAGE, "--%s needs a value", option->name);
+    if (option->most)
+        check_number(option, value);
     arguments->values[index] = value;
     return word;
 }
@@ -107,19 +100,10 @@ struct cli_arguments cli_parse(const struct cli_command *command, char **words)
     return arguments;
 }
 
-int64_t cli_number(const struct cli_arguments *arguments, int option, int64_t least, int64_t most,
-                   int64_t otherwise)
+int64_t cli_number(const struct cli_arguments *arguments, int option, int64_t otherwise)
 {
     const char *text = arguments->values[option];
-    if (!text)
-        return otherwise;
-    char *end;
-    errno = 0;
-    long long number = strtoll(text, &end, 10);
-    if (errno || *end || number < least || number > most)
-        cli_fail(CLI_EXIT_USAGE, "--%s is \"%s\", but must be a whole number from %lld to %lld",
-                 arguments->command->options[option].name, text, (long long)least, (long long)most);
-    return number;
+    return text ? strtoll(text, NULL, 10) : otherwise;
 }
 
 double cli_real(const struct cli_arguments *arguments, int option, double least, double most,
@@ -147,12 +131,4 @@ sm86t_dtype cli_dtype(const struct cli_arguments *arguments, int option, sm86t_d
     }
     cli_fail(CLI_EXIT_USAGE, "--%s is \"%s\", but must be f32 or bf16",
              arguments->command->options[option].name, name);
-}
-
-void *cli_allocate(size_t count, size_t bytes)
-{
-    void *memory = calloc(count + 1, bytes);
-    if (!memory)
-        cli_fail(CLI_EXIT_FAILED, "out of memory");
-    return memory;
 }

@@ -20,7 +20,6 @@ enum {
 };
 
 enum {
-    MOST_THREADS = 1024,
     MOST_STEPS = 100000,
     MOST_BATCH = 4096,
     LEAST_TIMED_STEPS = 3
@@ -176,18 +175,13 @@ static void run(const struct cli_arguments *arguments)
     if (sm86t_lm_shape(arguments->operand, &model, &batch) != SM86T_OK)
         cli_fail(CLI_EXIT_USAGE, "%s", sm86t_last_error());
     sm86t_dtype dtype = cli_dtype(arguments, OPTION_DTYPE, SM86T_F32);
-    int64_t steps = cli_number(arguments, OPTION_STEPS, 1, MOST_STEPS, 0);
-    sm86t_device_options options = SM86T_INIT(sm86t_device_options);
-    options.threads = (uint32_t)cli_number(arguments, OPTION_THREADS, 1, MOST_THREADS, 0);
-
-    batch = cli_number(arguments, OPTION_BATCH, 1, MOST_BATCH, batch);
+    int64_t steps = cli_number(arguments, OPTION_STEPS, 0);
+    batch = cli_number(arguments, OPTION_BATCH, batch);
     const char *card = card_to_model(arguments);
 
-    sm86t_device *device = NULL;
     sm86t_device_info info = SM86T_INIT(sm86t_device_info);
-    cli_check(
-        sm86t_device_open(&device, card ? "emu" : arguments->values[OPTION_DEVICE], &options));
-    cli_check(sm86t_device_describe(device, &info));
+    sm86t_device *device = cli_open_device(card ? "emu" : arguments->values[OPTION_DEVICE],
+                                           cli_number(arguments, OPTION_THREADS, 0), &info);
     printf("device: %s (%s)%s\n", info.name, info.description,
            card               ? ": these times are modelled, not measured"
            : info.is_emulated ? ": these times are the emulator's, not a card's"
@@ -217,9 +211,7 @@ static void run(const struct cli_arguments *arguments)
         graph.plan_count, bench.compile_seconds, (double)graph.arena_bytes / (1 << 20));
     fflush(stdout);
 
-    bench.text = calloc(bench.tokens + 1, sizeof *bench.text);
-    if (!bench.text)
-        cli_fail(CLI_EXIT_FAILED, "out of memory");
+    bench.text = cli_allocate(bench.tokens + 1, sizeof *bench.text);
     if (card)
         model_step(&bench, &model, dtype);
     else
@@ -239,8 +231,10 @@ const struct cli_command cli_bench_step = {
             [OPTION_DEVICE] = CLI_DEVICE_OPTION,
             [OPTION_THREADS] = CLI_THREADS_OPTION,
             [OPTION_DTYPE] = {"dtype", "T", "f32 (the default) or bf16"},
-            [OPTION_STEPS] = {"steps", "N", "how many to time; default: 3 seconds' worth"},
-            [OPTION_BATCH] = {"batch", "N", "sequences in a batch; default: the shape's"},
+            [OPTION_STEPS] = {"steps", "N", "how many to time; default: 3 seconds' worth",
+                              .least = 1, .most = MOST_STEPS},
+            [OPTION_BATCH] = {"batch", "N", "sequences in a batch; default: the shape's",
+                              .least = 1, .most = MOST_BATCH},
             [OPTION_RECOMPUTE] = {"recompute", NULL, "recompute activations, to save memory"},
             [OPTION_MODEL] = {"model", "CARD", "model one step on rtx3090, rtx3060 or a6000"},
         },

@@ -21,14 +21,17 @@ struct cli_option {
     const char *name;  /* without its dashes */
     const char *value; /* what help calls the value; NULL if it takes none */
     const char *help;
-    char letter;     /* of its short form, such as -o; or 0 */
-    const char *key; /* of a run, which it sets in the commands that take a run file */
+    char letter;         /* of its short form, such as -o; or 0 */
+    const char *key;     /* of a run, which it sets in the commands that take a run file */
+    int64_t least, most; /* of a whole number; both 0 for any other value */
 };
 
 /* Options that mean the same in every command. */
 /* clang-format off */
 #define CLI_DEVICE_OPTION {"device", "D", "auto (the default), cpu, emu or cuda:N", .key = "device"}
-#define CLI_THREADS_OPTION {"threads", "N", "for the cpu device; default: every core", .key = "threads"}
+#define CLI_THREADS_OPTION \
+    {"threads", "N", "for the cpu device; default: every core", .key = "threads", .least = 1, \
+     .most = 1024}
 #define CLI_DTYPE_OPTION \
     {"dtype", "T", "f32 or bf16; default: bf16 on a card, and otherwise f32", .key = "dtype"}
 #define CLI_BASE_OPTION \
@@ -69,16 +72,18 @@ void cli_emulator_function(const char *name, void *function_pointer);
 /* `words` are those after the command's name, and end in NULL. On --help, prints it and exits. */
 struct cli_arguments cli_parse(const struct cli_command *command, char **words);
 
-/* An option's value as a whole number in a range, or `otherwise` if it was not given. */
-int64_t cli_number(const struct cli_arguments *arguments, int option, int64_t least, int64_t most,
-                   int64_t otherwise);
+/* An option's value as a whole number, or `otherwise` if it was not given. */
+int64_t cli_number(const struct cli_arguments *arguments, int option, int64_t otherwise);
 
-/* Likewise, for any number. */
+/* Likewise, for any number in a range. */
 double cli_real(const struct cli_arguments *arguments, int option, double least, double most,
                 double otherwise);
 
 /* An option's value, f32 or bf16, or `otherwise` if it was not given. */
 sm86t_dtype cli_dtype(const struct cli_arguments *arguments, int option, sm86t_dtype otherwise);
+
+/* Opens a device, with the default for a NULL name or 0 threads, and describes it. */
+sm86t_device *cli_open_device(const char *name, int64_t threads, sm86t_device_info *info);
 
 /* Never NULL. The memory is zeroed. */
 void *cli_allocate(size_t count, size_t bytes);

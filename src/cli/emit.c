@@ -27,9 +27,7 @@ static bool is_new(struct written **list, const sm86t_image_result *image)
             cli_fail(CLI_EXIT_FAILED, "two different kernels are both named %s", name);
         return false;
     }
-    struct written *added = malloc(sizeof *added);
-    if (!added)
-        cli_fail(CLI_EXIT_FAILED, "out of memory");
+    struct written *added = cli_allocate(1, sizeof *added);
     added->next = *list;
     memcpy(added->sha256, image->sha256, sizeof added->sha256);
     snprintf(added->name, sizeof added->name, "%s", name);

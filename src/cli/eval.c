@@ -78,8 +78,10 @@ const struct cli_command cli_eval = {
     .summary = "Prints a model's loss on files, or a run's on its held-out data.",
     .options =
         {
-            {"context", "N", "tokens in a row; default: the model's, up to 512", .key = "context"},
-            {"rows", "N", "score only this many rows", .key = "eval_rows"},
+            {"context", "N", "tokens in a row; default: the model's, up to 512", .key = "context",
+             .least = 2, .most = INT32_MAX},
+            {"rows", "N", "score only this many rows", .key = "eval_rows", .least = 1,
+             .most = INT32_MAX},
             CLI_BASE_OPTION,
             CLI_DEVICE_OPTION,
             CLI_THREADS_OPTION,

@@ -25,7 +25,6 @@ enum {
 
 enum {
     DEFAULT_TOKENS = 256,
-    MOST_THREADS = 1024,
     MOST_TEMPERATURE = 100,
     MOST_MESSAGES = 4096,
     MOST_IDS_FOR_A_BYTE = 3
@@ -164,22 +163,19 @@ static sm86t_lm_generator *open_generator(const struct cli_arguments *arguments)
         .size = sizeof options,
         .dtype = cli_dtype(arguments, OPTION_DTYPE, SM86T_DTYPE_DEFAULT),
         .base = arguments->values[OPTION_BASE],
-        .context = cli_number(arguments, OPTION_CONTEXT, 2, INT32_MAX, 0),
-        .seed = (uint64_t)cli_number(arguments, OPTION_SEED, 0, INT64_MAX, 0),
+        .context = cli_number(arguments, OPTION_CONTEXT, 0),
+        .seed = (uint64_t)cli_number(arguments, OPTION_SEED, 0),
         .top_p = cli_real(arguments, OPTION_TOP_P, 1e-6, 1, 0),
-        .top_k = cli_number(arguments, OPTION_TOP_K, 0, INT32_MAX, 0),
+        .top_k = cli_number(arguments, OPTION_TOP_K, 0),
     };
     bool draws = options.top_p > 0 || options.top_k;
     options.temperature =
         cli_real(arguments, OPTION_TEMPERATURE, 0, MOST_TEMPERATURE, draws ? 1 : 0);
-    sm86t_device_options threads = SM86T_INIT(sm86t_device_options);
-    threads.threads = (uint32_t)cli_number(arguments, OPTION_THREADS, 1, MOST_THREADS, 0);
 
-    sm86t_device *device;
     sm86t_device_info info = SM86T_INIT(sm86t_device_info);
+    sm86t_device *device = cli_open_device(arguments->values[OPTION_DEVICE],
+                                           cli_number(arguments, OPTION_THREADS, 0), &info);
     sm86t_lm_generator *generator;
-    cli_check(sm86t_device_open(&device, arguments->values[OPTION_DEVICE], &threads));
-    cli_check(sm86t_device_describe(device, &info));
     cli_check(sm86t_lm_generator_open(&generator, device, arguments->operand, &options));
     fprintf(stderr, "device: %s (%s)\n", info.name, info.description);
     sm86t_device_free(device);
@@ -196,7 +192,7 @@ static void run(const struct cli_arguments *arguments)
         cli_fail(CLI_EXIT_USAGE, "the prompt is one argument: put it in quotes");
     if (system && !is_chat)
         cli_fail(CLI_EXIT_USAGE, "--system needs --chat");
-    session.most_tokens = cli_number(arguments, OPTION_TOKENS, 1, INT32_MAX, DEFAULT_TOKENS);
+    session.most_tokens = cli_number(arguments, OPTION_TOKENS, DEFAULT_TOKENS);
     session.generator = open_generator(arguments);
     session.tokenizer = sm86t_lm_generator_tokenizer(session.generator);
     if (system)
@@ -226,14 +222,16 @@ const struct cli_command cli_generate = {
                              "use the chat template; with no PROMPT, each line read is a turn"},
             [OPTION_SYSTEM] = {"system", "TEXT",
                                "the chat's system prompt; default: the template's"},
-            [OPTION_TOKENS] = {"tokens", "N", "the most to generate; default 256", 'n'},
+            [OPTION_TOKENS] = {"tokens", "N", "the most to generate; default 256", 'n', .least = 1,
+                               .most = INT32_MAX},
             [OPTION_TEMPERATURE] = {"temperature", "X",
                                     "default 0, the likeliest token; 1 with --top-k or --top-p"},
-            [OPTION_TOP_K] = {"top-k", "N", "draw from the N likeliest tokens"},
+            [OPTION_TOP_K] = {"top-k", "N", "draw from the N likeliest tokens", .most = INT32_MAX},
             [OPTION_TOP_P] = {"top-p", "X", "draw from the fewest that have this probability"},
-            [OPTION_SEED] = {"seed", "N", "of the draws; default 0"},
+            [OPTION_SEED] = {"seed", "N", "of the draws; default 0", .most = INT64_MAX},
             [OPTION_CONTEXT] = {"context", "N",
-                                "the longest text; default: the model's, up to 4096"},
+                                "the longest text; default: the model's, up to 4096", .least = 2,
+                                .most = INT32_MAX},
             [OPTION_BASE] = CLI_BASE_OPTION,
             [OPTION_DEVICE] = CLI_DEVICE_OPTION,
             [OPTION_THREADS] = CLI_THREADS_OPTION,

@@ -30,8 +30,11 @@ void cli_settings_add_options(struct cli_settings *settings, const struct cli_ar
 {
     for (int at = 0; at < CLI_MOST_OPTIONS; at++) {
         const char *key = arguments->command->options[at].key;
-        if (key && arguments->values[at])
-            cli_settings_add(settings, key, arguments->values[at]);
+        if (!key || !arguments->values[at])
+            continue;
+        if (strcmp(key, "dtype") == 0) /* so that every command refuses a wrong one alike */
+            cli_dtype(arguments, at, SM86T_DTYPE_DEFAULT);
+        cli_settings_add(settings, key, arguments->values[at]);
     }
 }
 

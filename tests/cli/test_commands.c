@@ -247,6 +247,35 @@ static void bad_input_gives_one_line(void **state)
     assert_program_refuses("sm86train bench step tiny --device cuda:0", 1, "cannot open cuda:0");
 }
 
+static void programs_refuse_a_shared_option_alike(void **state)
+{
+    (void)state;
+    static const char *const commands[] = {"sm86train train run.yaml", "sm86train eval model text",
+                                           "sm86train generate model", "sm86train bench step tiny",
+                                           "train_qwen2_tiny text",    "train_routed_lm text",
+                                           "train_bigram text"};
+    static const struct {
+        const char *options, *words;
+    } mistakes[] = {
+        {"--threads 0", "--threads is \"0\", but must be a whole number from 1 to 1024"},
+        {"--device ''", "--device needs a value"},
+        {"--device --threads 1", "--device needs a value"},
+        {"--dtype f64", "--dtype"},
+        {"-xy", "unknown option -x"},
+    };
+    char command[128];
+    for (size_t at = 0; at < sizeof commands / sizeof commands[0]; at++) {
+        for (size_t i = 0; i < sizeof mistakes / sizeof mistakes[0]; i++) {
+            snprintf(command, sizeof command, "%s %s", commands[at], mistakes[i].options);
+            assert_program_refuses(command, 2, mistakes[i].words);
+        }
+        snprintf(command, sizeof command, "%s -h", commands[at]);
+        char *help = program_output(command, 0);
+        assert_contains(help, "--threads N");
+        free(help);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -258,6 +287,7 @@ int main(void)
         cmocka_unit_test(the_emulator_reports_on_any_program),
         cmocka_unit_test(devices_gives_each_verdict),
         cmocka_unit_test(bad_input_gives_one_line),
+        cmocka_unit_test(programs_refuse_a_shared_option_alike),
     };
     return cmocka_run_group_tests_name("sm86train", tests, NULL, NULL);
 }
