@@ -13,6 +13,12 @@ static double stray_position(struct draw draw)
     return draw_index(draw, trial_size(draw.trial, 'T'), true);
 }
 
+/* The mean of a wide row about 0 nearly cancels, and so could be checked only loosely. */
+static double off_centre(struct draw draw)
+{
+    return random_uniform(draw.seed, -1, 3);
+}
+
 /* clang-format off */
 #define FACTOR(name, shape) {name, shape, SHARED_FLOAT}
 #define PASSED(name, shape) {name, shape, SHARED_FLOAT, OUT | OPTIONAL}
@@ -102,7 +108,7 @@ static const struct op_case norm_cases[] = {
     {"add_rms_norm", {300, 128}, LARGE},
     {"add_layer_norm", {6, 64}, THOROUGH, .given = {{"bias"}}},
     {"add_layer_norm", {3, 1}},
-    {"add_layer_norm", {5, 896}, THOROUGH, .given = {{"bias"}}},
+    {"add_layer_norm", {5, 896}, THOROUGH, .given = {{"bias"}, {"a", off_centre}}},
     {"add_layer_norm", {2, 7168}, LARGE, .given = {{"bias"}}},
     {"add_layer_norm", {2, 1025}, .given = {{"bias"}}},
     {"add_layer_norm", {2, 16392}, LARGE},
