@@ -1,6 +1,7 @@
 /* Ops in one call. */
 #include "ops/custom/custom.h"
 #include "ops/device_cache.h"
+#include "ops/pointers.h"
 
 #include <sm86train/call.h>
 
@@ -11,7 +12,7 @@ sm86t_status sm86t_call(sm86t_device *device, const sm86t_op *op, sm86t_stream s
     struct op_call call;
     TRY(op_check(&request, op, &call));
     call.rows = request.problem.extents.rows;
-    sm86t_status status = op_check_call(&request.problem, &call);
+    sm86t_status status = op_check_call(&request.problem, &call, 0);
     if (status != SM86T_OK)
         return failure_within(status, "%s", request.problem.contract->name);
     if (request.problem.contract->custom)

@@ -1,6 +1,5 @@
 #include "ops/check.h"
 
-#include "base/numbers.h"
 #include "base/sized.h"
 #include "ops/operand.h"
 #include "ops/shapes.h"
@@ -196,79 +195,4 @@ sm86t_status op_check(struct op_request *out, const sm86t_op *op, struct op_call
     TRY(SIZED_READ(ours, op));
     TRY(contract_find(&contract, ours.contract));
     return op_check_as(out, contract, &ours, data);
-}
-
-/* An operand of one run. */
-struct placed {
-    const struct operand *operand;
-    const struct operand_rule *rule;
-    uintptr_t start, end;
-};
-
-bool contract_follows_rows(const struct op_contract *contract, const struct operand_rule *rule)
-{
-    return rule->shape[0] == (contract->extents.rows == '*' ? '.' : contract->extents.rows);
-}
-
-static sm86t_status place(struct placed *out, const struct op_problem *problem, int64_t rows,
-                          const struct operand *operand, const struct operand_rule *rule,
-                          const void *data)
-{
-    *out = (struct placed){operand, rule, 0, 0};
-    if (!operand_present(operand) || (rule->flags & OPERAND_SHAPE_ONLY))
-        return SM86T_OK;
-    int64_t bytes = operand_span_bytes(operand);
-    if (bytes && rows < problem->extents.rows && contract_follows_rows(problem->contract, rule))
-        bytes =
-            max_i64(operand_is_dense(operand) ? bytes / problem->extents.rows * rows : 0, rows > 0);
-    if (!bytes)
-        return SM86T_OK;
-    REQUIRE(data, "%s is NULL", rule->name);
-    REQUIRE((uintptr_t)data % operand->alignment == 0,
-            "%s is at %p, but was planned aligned to %d bytes", rule->name, data,
-            operand->alignment);
-    out->start = (uintptr_t)data;
-    out->end = out->start + bytes;
-    return SM86T_OK;
-}
-
-static bool in_place(const struct placed *a, const struct placed *b)
-{
-    return (a->rule->flags & b->rule->flags & OPERAND_IN_PLACE) && a->start == b->start &&
-           a->operand->dtype == b->operand->dtype &&
-           operand_elements(a->operand) == operand_elements(b->operand) &&
-           memcmp(a->operand->strides, b->operand->strides, sizeof a->operand->strides) == 0;
-}
-
-/* Strided views may interleave, so for them only a shared first element is proof. */
-static bool overlap(const struct placed *a, const struct placed *b)
-{
-    if (a->start >= b->end || b->start >= a->end)
-        return false;
-    return a->start == b->start || (operand_is_dense(a->operand) && operand_is_dense(b->operand));
-}
-
-sm86t_status op_check_call(const struct op_problem *problem, const struct op_call *call)
-{
-    const struct op_contract *contract = problem->contract;
-    REQUIRE(call->rows >= 0 && call->rows <= problem->extents.rows,
-            "rows is %" PRId64 ", and must be from 0 to the %" PRId64 " that were planned",
-            call->rows, problem->extents.rows);
-
-    struct placed placed[OP_MAX_INPUTS + OP_MAX_OUTPUTS];
-    int inputs = contract_input_count(contract);
-    int outputs = contract_output_count(contract);
-    for (int i = 0; i < inputs; i++)
-        TRY(place(&placed[i], problem, call->rows, &problem->inputs[i], &contract->inputs[i],
-                  call->inputs[i]));
-    for (int i = 0; i < outputs; i++) {
-        struct placed *output = &placed[inputs + i];
-        TRY(place(output, problem, call->rows, &problem->outputs[i], &contract->outputs[i],
-                  call->outputs[i]));
-        for (int j = 0; j < inputs + i; j++)
-            REQUIRE(!overlap(output, &placed[j]) || (j < inputs && in_place(output, &placed[j])),
-                    "the output %s overlaps %s, which the contract does not allow",
-                    output->rule->name, placed[j].rule->name);
-    }
-    return SM86T_OK;
 }

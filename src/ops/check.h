@@ -1,4 +1,4 @@
-/* From a caller's description of an op to a checked problem, and the same for one run of it. */
+/* From a caller's description of an op to a checked problem. */
 #ifndef OPS_CHECK_H
 #define OPS_CHECK_H
 
@@ -21,12 +21,5 @@ sm86t_status op_check(struct op_request *out, const sm86t_op *op, struct op_call
 /* The same for an op whose contract is at hand, and need not be in the table. `op` is whole. */
 sm86t_status op_check_as(struct op_request *out, const struct op_contract *contract,
                          const sm86t_op *op, struct op_call *data);
-
-/* Checks that the pointers are there, aligned as planned, and overlap only as the contract allows.
- */
-sm86t_status op_check_call(const struct op_problem *problem, const struct op_call *call);
-
-/* Whether a call's row count, not the plan's, says how much of the operand is used. */
-bool contract_follows_rows(const struct op_contract *contract, const struct operand_rule *rule);
 
 #endif

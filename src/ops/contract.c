@@ -50,6 +50,11 @@ const char *contract_differentiated_name(const char *name)
     return strncmp(name, GRADIENT_PREFIX, prefix) == 0 ? name + prefix : NULL;
 }
 
+bool contract_follows_rows(const struct op_contract *contract, const struct operand_rule *rule)
+{
+    return rule->shape[0] == (contract->extents.rows == '*' ? '.' : contract->extents.rows);
+}
+
 sm86t_status contract_require_width(struct op_problem *problem)
 {
     REQUIRE(problem->extents.width > 0, "the last dimension is 0, and must be at least 1");

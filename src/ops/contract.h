@@ -35,6 +35,7 @@ enum {
     OPERAND_SAME_TYPE = 1 << 4,   /* all that have this share a type */
     OPERAND_BROADCASTS = 1 << 5,  /* any dimension may be 1 */
     OPERAND_SHAPE_ONLY = 1 << 6,  /* an input whose data is not read */
+    OPERAND_IN_PLACE_APART = 1 << 7, /* as OPERAND_IN_PLACE, for a second pair */
     OPERAND_GRADIENT = OPERAND_OPTIONAL | OPERAND_ACCUMULATES,
 };
 
@@ -140,6 +141,9 @@ int contract_output_named(const struct op_contract *contract, const char *name);
 
 /* "x" for "d_x"; NULL if the name is not a gradient's. */
 const char *contract_differentiated_name(const char *name);
+
+/* Whether a call's row count, not the plan's, says how much of the operand is used. */
+bool contract_follows_rows(const struct op_contract *contract, const struct operand_rule *rule);
 
 /* A `refine` for ops that are not defined on rows with no elements. */
 sm86t_status contract_require_width(struct op_problem *problem);

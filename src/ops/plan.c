@@ -7,6 +7,7 @@
 #include "ops/custom/custom.h"
 #include "ops/device_cache.h"
 #include "ops/kernel.h"
+#include "ops/pointers.h"
 #include "ops/qualify/evidence.h"
 #include "ops/routes/routing.h"
 #include "runtime/device.h"
@@ -379,7 +380,7 @@ static sm86t_status gather_call(const sm86t_plan *plan, const void *const *input
         call->inputs[i] = operand_present(&problem->inputs[i]) ? inputs[i] : NULL;
     for (uint32_t i = 0; i < plan->request.output_count; i++)
         call->outputs[i] = operand_present(&problem->outputs[i]) ? outputs[i] : NULL;
-    return op_check_call(problem, call);
+    return op_check_call(problem, call, plan->workspace_bytes);
 }
 
 sm86t_status sm86t_plan_run(const sm86t_plan *plan, const void *const *inputs, void *const *outputs,

@@ -45,6 +45,10 @@ enum {
     SDPA_MAX_HEAD_SIZE = 256
 };
 
+/* A float mask may lower all of a query's scores, say by 1e9, and lse then rounds away the log of
+ * their sum. From here down, the backward op divides the query's weights by their sum. */
+#define SDPA_SUNKEN_LSE (-1024.0f)
+
 /* Under a causal mask, query i sees keys 0 .. i + this. It may be negative. */
 static inline int64_t sdpa_causal_offset(const struct op_problem *problem)
 {

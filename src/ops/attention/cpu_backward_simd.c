@@ -4,6 +4,7 @@
  * there are few key heads, each is shared among parts that have sums of their own, which are added
  * in order afterwards. The number of parts depends on the shape alone. */
 #include "ops/attention/cpu_block.h"
+#include "ops/contract.h"
 #include "runtime/cpu/vector_math.h"
 
 enum {
@@ -75,6 +76,51 @@ static void load_gradients(const struct sdpa_block *block, struct gradients *gra
         float lse =
             saved_lse[sdpa_column_offset(block, &job->problem->inputs[SDPA_BACKWARD_LSE], column)];
         gradients->lse[column] = lse == -INFINITY ? INFINITY : lse;
+    }
+}
+
+static bool has_sunken_column(const struct sdpa_block *block, const struct gradients *gradients)
+{
+    bool has_float_mask = TYPE_BIT(block->sdpa->mask.operand->dtype) & TYPE_FLOAT;
+    for (int64_t column = 0; has_float_mask && column < block->columns; column++) {
+        if (gradients->lse[column] <= SDPA_SUNKEN_LSE)
+            return true;
+    }
+    return false;
+}
+
+/* Adds up each column's weights. The block is a copy, since this moves it through its keys. */
+static void total_weights(struct sdpa_block block, const float *lse, float *totals)
+{
+    while (sdpa_load_next_keys(&block)) {
+        for (int64_t column = 0; column < block.columns; column += VEC_LANES) {
+            int64_t panel = column / TILE_COLUMNS;
+            int64_t keys = sdpa_panel_keys(&block, panel);
+            if (keys > 0 && column % TILE_COLUMNS == 0)
+                sdpa_score_panel(&block, panel);
+            vec total = vec_load(totals + column);
+            for (int64_t key = 0; key < keys; key++)
+                total += vec_exp(vec_load(block.scores + key * SDPA_PITCH + column) -
+                                 vec_load(lse + column));
+            vec_store(totals + column, total);
+        }
+    }
+}
+
+/* Every gradient is linear in d_y, so that is divided in place of the weights. */
+static void normalise_sunken_columns(const struct sdpa_block *block, struct gradients *gradients)
+{
+    float totals[SDPA_COLUMNS] = {0};
+    total_weights(*block, gradients->lse, totals);
+    for (int64_t column = 0; column < block->columns; column++) {
+        if (!(gradients->lse[column] <= SDPA_SUNKEN_LSE && totals[column] > 0))
+            continue;
+        gradients->deltas[column] /= totals[column];
+        float *d_y = gradients->d_y_rows + sdpa_rows_floats(block->sdpa, column);
+        for (int64_t i = 0; i < block->sdpa->depth; i++) {
+            d_y[i] /= totals[column];
+            gradients->d_y_transposed[i * SDPA_PITCH + column] = d_y[i];
+        }
     }
 }
 
@@ -231,6 +277,8 @@ static void backward_task(void *context, int64_t task, int worker)
         sdpa_load_queries(&block, i);
         plan_fetches(backward, &block, task, i);
         load_gradients(&block, &gradients);
+        if (has_sunken_column(&block, &gradients))
+            normalise_sunken_columns(&block, &gradients);
         while (sdpa_load_next_keys(&block))
             backward_keys(&block, &gradients);
         if (sdpa->job.call->outputs[SDPA_D_Q])

@@ -28,11 +28,13 @@ enum flash_pass {
     FLASH_GROUPS
 };
 
-/* A query's statistics, two F32 in the workspace. */
+/* A query's statistics, F32 in the workspace. Without a float mask they are the first two. */
 enum {
     FLASH_SHIFT, /* lse, in the units of the scores; +infinity if it sees no key */
     FLASH_DELTA, /* d_y . y, times the scale */
-    FLASH_STATISTICS
+    FLASH_SHARE, /* what its weights are multiplied by: see SDPA_SUNKEN_LSE */
+    FLASH_PADDING,
+    FLASH_MOST_STATISTICS
 };
 
 /* The bounds of a token's document, two I32 in the workspace. */
@@ -90,6 +92,16 @@ static inline bool flash_keeps_keys(const struct flash_spec *spec)
 static inline bool flash_visits_group(const struct flash_spec *spec)
 {
     return flash_keeps_keys(spec) && !spec->by_query_head;
+}
+
+static inline bool flash_has_float_mask(const struct flash_spec *spec)
+{
+    return tile_present(spec->mask) && spec->mask.dtype != SM86T_BOOL;
+}
+
+static inline int flash_statistic_count(const struct flash_spec *spec)
+{
+    return flash_has_float_mask(spec) ? FLASH_MOST_STATISTICS : FLASH_SHARE;
 }
 
 static inline int flash_block_tokens(const struct flash_spec *spec)

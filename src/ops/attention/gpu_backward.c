@@ -5,7 +5,9 @@
  *
  * d_q sums over keys, and the others over queries. Each sum has its own kernel, which works p out
  * again: that costs two more products than atomics would, and gives the same bits every time. */
+#include "base/numbers.h"
 #include "ops/attention/flash.h"
+#include "ops/gpu/reduce.h"
 
 #include <math.h>
 
@@ -38,14 +40,15 @@ static struct inputs declare_inputs(struct kb *b, const struct flash *flash)
 }
 
 /* `line` is batch * query heads + query head. */
-static struct tile_matrix statistics_window(struct kb *b, kb_val statistics, kb_val line,
-                                            kb_val queries)
+static struct tile_matrix statistics_window(struct kb *b, const struct flash *flash,
+                                            kb_val statistics, kb_val line, kb_val queries)
 {
-    int bytes = FLASH_STATISTICS * sizeof(float);
+    int count = flash_statistic_count(flash->spec);
+    int bytes = count * (int)sizeof(float);
     return (struct tile_matrix){
         .format = {.dtype = SM86T_F32, .access_bytes = bytes},
         .address = tile_stride_step(b, statistics, line, queries, bytes),
-        .stride = kb_u32(b, FLASH_STATISTICS),
+        .stride = kb_u32(b, count),
         .rows = queries,
     };
 }
@@ -53,7 +56,7 @@ static struct tile_matrix statistics_window(struct kb *b, kb_val statistics, kb_
 /* Those of a lane's queries, which are the rows of its scores or else their columns. */
 struct statistics {
     bool by_column;
-    kb_val of[TILE_SUMS_MOST][FLASH_STATISTICS];
+    kb_val of[TILE_SUMS_MOST][FLASH_MOST_STATISTICS];
 };
 
 static kb_val statistic_at(const struct statistics *statistics, int row, int column, int which)
@@ -69,7 +72,9 @@ static void weigh(struct kb *b, const struct flash *flash, const struct tile_sum
         for (int row = 0; row < scores->rows.count; row++) {
             kb_var score = tile_sum(scores, row, column);
             kb_val shift = statistic_at(statistics, row, column, FLASH_SHIFT);
-            kb_set(b, score, flash_exp(b, flash, kb_sub(b, kb_get(b, score), shift)));
+            kb_val share = statistic_at(statistics, row, column, FLASH_SHARE);
+            kb_val p = flash_exp(b, flash, kb_sub(b, kb_get(b, score), shift));
+            kb_set(b, score, tile_given(share) ? kb_mul(b, p, share) : p);
         }
     }
 }
@@ -155,26 +160,51 @@ static void make_statistics(struct kb *b, const struct flash *flash, const struc
         kb_val delta = row_dot(b, flash, d_y, y, row);
         statistics->of[row][FLASH_DELTA] = kb_mul(b, delta, flash->scale);
     }
+}
 
+static void save_statistics(struct kb *b, const struct flash *flash, const struct inputs *inputs,
+                            const struct statistics *statistics)
+{
     struct tile_matrix saved =
-        statistics_window(b, inputs->statistics, flash->line, flash->residents);
+        statistics_window(b, flash, inputs->statistics, flash->line, flash->residents);
     saved = tile_matrix_from(b, saved, flash->first, KB_NONE);
     for (int row = 0; row < flash->rows.count; row++) {
-        const kb_val *of = statistics->of[row];
-        kb_vec both = {.count = FLASH_STATISTICS, .v = {of[FLASH_SHIFT], of[FLASH_DELTA]}};
-        flash_store_per_token(b, flash, saved, row, both);
+        kb_vec values = {flash_statistic_count(flash->spec)};
+        for (int i = 0; i < values.count; i++)
+            values.v[i] = i == FLASH_PADDING ? kb_f32(b, 0) : statistics->of[row][i];
+        flash_store_per_token(b, flash, saved, row, values);
     }
 }
 
+static void add_up_weights(struct kb *b, const struct tile_sums *p, const kb_var *totals)
+{
+    for (int row = 0; row < p->rows.count; row++) {
+        for (int column = 0; column < p->columns.count; column++)
+            gpu_add_to(b, totals[row], kb_get(b, tile_sum(p, row, column)));
+    }
+}
+
+static kb_val share_of(struct kb *b, kb_val shift, kb_var own_total)
+{
+    kb_val total = tile_row_reduce(b, kb_get(b, own_total), kb_add);
+    kb_val is_sunken = kb_le(b, shift, kb_f32(b, SDPA_SUNKEN_LSE));
+    kb_val divides = kb_and(b, is_sunken, kb_gt(b, total, kb_f32(b, 0)));
+    return kb_select(b, divides, kb_rcp(b, total), kb_f32(b, 1));
+}
+
+/* With a float mask it goes through the keys even if d_q is not wanted, to find the shares. */
 void flash_emit_queries(struct kb *b, const void *context)
 {
     const struct flash_spec *spec = context;
+    bool wants_d_q = tile_present(spec->outputs[SDPA_D_Q]);
+    bool finds_shares = flash_has_float_mask(spec);
     struct flash flash;
     struct statistics statistics = {0};
     flash_begin(b, &flash, spec);
     struct inputs inputs = declare_inputs(b, &flash);
-    if (!tile_present(spec->outputs[SDPA_D_Q])) {
+    if (!wants_d_q && !finds_shares) {
         make_statistics(b, &flash, &inputs, &statistics);
+        save_statistics(b, &flash, &inputs, &statistics);
         return;
     }
 
@@ -184,6 +214,11 @@ void flash_emit_queries(struct kb *b, const void *context)
     struct flash_streamed v = flash_stream(b, &flash, inputs.v, flash.key_head);
     flash_start_stream(b, &flash);
     make_statistics(b, &flash, &inputs, &statistics);
+    if (!finds_shares)
+        save_statistics(b, &flash, &inputs, &statistics);
+    kb_var totals[TILE_ROWS_MOST] = {0};
+    for (int row = 0; finds_shares && row < flash.rows.count; row++)
+        totals[row] = kb_variable(b, kb_f32(b, 0));
     struct tile_sums d_q;
     tile_sums_create(b, &d_q, flash.rows, flash.head_columns);
 
@@ -194,11 +229,21 @@ void flash_emit_queries(struct kb *b, const void *context)
     flash_score(b, &flash, &p, flash.head);
     flash_dots(b, &flash, &d_dots, d_y, &v);
     weigh(b, &flash, &p, &statistics);
+    if (finds_shares)
+        add_up_weights(b, &p, totals);
     differentiate(b, &flash, &d_dots, &p, &statistics);
     flash_accumulate(b, &flash, &d_q, &d_dots, &k);
     flash_loop_end(b, &flash);
 
-    store(b, &flash, &d_q, SDPA_D_Q, "d_q");
+    for (int row = 0; finds_shares && row < flash.rows.count; row++) {
+        kb_val *of = statistics.of[row];
+        of[FLASH_SHARE] = share_of(b, of[FLASH_SHIFT], totals[row]);
+        tile_sums_scale_row(b, &d_q, row, of[FLASH_SHARE]);
+    }
+    if (finds_shares)
+        save_statistics(b, &flash, &inputs, &statistics);
+    if (wants_d_q)
+        store(b, &flash, &d_q, SDPA_D_Q, "d_q");
 }
 
 /* ---- The keys pass, in which every matrix of scores is transposed ---- */
@@ -217,13 +262,14 @@ static void read_statistics(struct kb *b, const struct tile_axis *columns, struc
 {
     struct tile_cursor cursor =
         tile_cursor_shifted(b, tile_cursor_at(b, tile, columns->first, KB_NONE), stage);
-    for (int column = 0; column < columns->count; column += columns->run) {
+    int each = tile.columns;
+    int at_once = (int)min_i64(columns->run, FLASH_MOST_STATISTICS / each);
+    for (int column = 0; column < columns->count; column += at_once) {
         struct tile_place from =
             tile_cursor_place(b, &cursor, tile_axis_offset(columns, column), 0);
-        kb_vec floats =
-            kb_load_vec(b, KB_F32, columns->run * FLASH_STATISTICS, from.address, from.offset);
+        kb_vec floats = kb_load_vec(b, KB_F32, at_once * each, from.address, from.offset);
         for (int i = 0; i < floats.count; i++)
-            statistics->of[column + i / FLASH_STATISTICS][i % FLASH_STATISTICS] = floats.v[i];
+            statistics->of[column + i / each][i % each] = floats.v[i];
     }
 }
 
@@ -236,7 +282,7 @@ static void sum_over_queries(struct kb *b, struct keys_pass *pass)
     struct flash_streamed q = flash_stream(b, flash, pass->inputs.q, head);
     struct flash_streamed d_y = flash_stream(b, flash, pass->inputs.d_y, head);
     struct tile saved = flash_stream_statistics(
-        b, flash, statistics_window(b, pass->inputs.statistics, line, flash->streamed));
+        b, flash, statistics_window(b, flash, pass->inputs.statistics, line, flash->streamed));
 
     flash_start_stream(b, flash);
     flash_loop_begin(b, flash);

@@ -25,7 +25,8 @@ static struct tile token_tile(const struct flash_spec *spec, int tokens)
 
 static struct tile statistics_tile(const struct flash_spec *spec)
 {
-    return (struct tile){.dtype = SM86T_F32, .rows = spec->step, .columns = FLASH_STATISTICS};
+    return (struct tile){
+        .dtype = SM86T_F32, .rows = spec->step, .columns = flash_statistic_count(spec)};
 }
 
 static int team_stage_bytes(const struct flash_spec *spec)
@@ -47,8 +48,9 @@ static int residents_offset(const struct flash_spec *spec)
 
 int flash_shared_bytes(const struct flash_spec *spec)
 {
-    /* d_y and v are resident only for the gradient of the scores, which d_q and d_k need. */
-    bool both = spec->pass != FLASH_FORWARD && tile_present(spec->outputs[0]);
+    /* d_y is resident beside q, and v beside k if d_k is wanted. */
+    bool both =
+        spec->pass == FLASH_QUERIES || (flash_keeps_keys(spec) && tile_present(spec->outputs[0]));
     int residents = (both ? 2 : 1) * tile_bytes(token_tile(spec, flash_block_tokens(spec)));
     int bytes = (int)max_i64(residents_offset(spec) + residents,
                              (int64_t)spec->stages * flash_stage_bytes(spec));
@@ -306,7 +308,7 @@ struct flash_streamed flash_stream(struct kb *b, struct flash *flash, struct fla
 struct tile flash_stream_statistics(struct kb *b, struct flash *flash, struct tile_matrix matrix)
 {
     return add_to_stream(b, flash, statistics_tile(flash->spec), matrix,
-                         kb_muli(b, flash->streamed, FLASH_STATISTICS));
+                         kb_muli(b, flash->streamed, flash_statistic_count(flash->spec)));
 }
 
 void flash_store_per_token(struct kb *b, const struct flash *flash, struct tile_matrix matrix,
@@ -320,19 +322,14 @@ void flash_store_per_token(struct kb *b, const struct flash *flash, struct tile_
 
 /* ---- Scores ---- */
 
-static bool has_float_mask(const struct flash_spec *spec)
-{
-    return tile_present(spec->mask) && spec->mask.dtype != SM86T_BOOL;
-}
-
 float flash_score_unit(const struct flash_spec *spec)
 {
-    return has_float_mask(spec) ? 1 : GPU_LOG2_E;
+    return flash_has_float_mask(spec) ? 1 : GPU_LOG2_E;
 }
 
 kb_val flash_exp(struct kb *b, const struct flash *flash, kb_val score)
 {
-    return has_float_mask(flash->spec) ? gpu_exp(b, score) : kb_ex2(b, score);
+    return flash_has_float_mask(flash->spec) ? gpu_exp(b, score) : kb_ex2(b, score);
 }
 
 static void apply_mask(struct kb *b, const struct flash *flash, const struct tile_sums *scores,
@@ -346,7 +343,7 @@ static void apply_mask(struct kb *b, const struct flash *flash, const struct til
             kb_vec element = tile_matrix_load(b, &mask, tile_axis_offset(&scores->rows, row),
                                               tile_axis_offset(&scores->columns, column), 1);
             kb_var score = tile_sum(scores, row, column);
-            if (has_float_mask(flash->spec))
+            if (flash_has_float_mask(flash->spec))
                 kb_set(b, score, kb_add(b, kb_get(b, score), element.v[0]));
             else
                 flash_hide_unless(b, score, kb_ne(b, element.v[0], kb_u32(b, 0)));

@@ -284,7 +284,7 @@ static void add_backward(struct gpu_planner *planner, const struct op_problem *p
         return;
     const sm86t_extents *extents = &problem->extents;
     size_t queries = (size_t)(extents->rows * extents->heads * extents->queries);
-    spec.statistics = gpu_reserve(planner, queries * FLASH_STATISTICS * sizeof(float));
+    spec.statistics = gpu_reserve(planner, queries * flash_statistic_count(&spec) * sizeof(float));
     spec.rope = rope;
     spec.outputs[SDPA_D_Q] = format_of(&problem->outputs[SDPA_D_Q]);
     add_pass(planner, problem, spec);

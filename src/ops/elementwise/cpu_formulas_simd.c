@@ -12,6 +12,14 @@ VEC_INLINE vec sigmoid_slope(vec x)
     return sigmoid.of_x * sigmoid.of_minus_x;
 }
 
+/* vec_exp overflows a little before a float does. */
+VEC_INLINE vec exponential(vec x)
+{
+    ivec is_near_overflow = x > 88.0f;
+    vec power = vec_exp(vec_select(is_near_overflow, x - 1.0f, x));
+    return vec_select(is_near_overflow, power * (float)M_E, power);
+}
+
 VEC_INLINE vec gaussian(vec x)
 {
     return vec_exp(-0.5f * x * x);
@@ -34,7 +42,7 @@ VEC_INLINE vec normal_cdf(vec x)
 #define LESS(x, y) ((x) < (y))
 #define AT_MOST(x, y) ((x) <= (y))
 #define CHOOSE(condition, x, y) vec_select(condition, x, y)
-#define EXP(x) vec_exp(x)
+#define EXP(x) exponential(x)
 #define LOG(x) vec_log(x)
 #define SQRT(x) vec_sqrt(x)
 #define TANH(x) vec_tanh(x)

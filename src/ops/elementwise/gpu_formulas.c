@@ -17,11 +17,19 @@ static kb_val hyperbolic_tangent(struct kb *kb, kb_val x)
     return kb_select(kb, kb_lt(kb, x, kb_f32(kb, 0)), kb_neg(kb, size), size);
 }
 
+/* kb_div needs a divisor whose inverse is normal. */
+static kb_val quotient(struct kb *kb, kb_val x, kb_val y)
+{
+    kb_val is_vast = kb_gt(kb, kb_abs(kb, y), kb_f32(kb, 0x1p126f));
+    kb_val factor = kb_select(kb, is_vast, kb_f32(kb, 0.25f), kb_f32(kb, 1));
+    return kb_div(kb, kb_mul(kb, x, factor), kb_mul(kb, y, factor));
+}
+
 #define NUMBER(value) kb_f32(kb, value)
 #define ADD(x, y) kb_add(kb, x, y)
 #define SUB(x, y) kb_sub(kb, x, y)
 #define MUL(x, y) kb_mul(kb, x, y)
-#define DIV(x, y) kb_div(kb, x, y)
+#define DIV(x, y) quotient(kb, x, y)
 #define FMA(x, y, z) kb_mad(kb, x, y, z)
 #define NEG(x) kb_neg(kb, x)
 #define ABS(x) kb_abs(kb, x)

@@ -45,7 +45,7 @@ static int team_threads(const struct gpu_team_spec *spec)
      * the other half would idle through a last pack. */
     int64_t half_team = threads / 2 * pack;
     bool is_worth_it = threads > KB_WARP || spec->width % (threads * pack) == half_team;
-    if (spec->has_long_strips && half_team >= line && is_worth_it &&
+    if (spec->has_long_strips && threads > 1 && half_team >= line && is_worth_it &&
         spec->width <= threads / 2 * longest_strip(spec))
         threads /= 2;
     return threads;
@@ -179,6 +179,12 @@ struct gpu_strip gpu_read(const struct gpu_sweep *sweep, struct gpu_row *row)
     if (sweep->team->keeps_row)
         row->kept = strip;
     return strip;
+}
+
+void gpu_keep(struct kb *b, const struct gpu_team *team, struct gpu_row *row)
+{
+    for (struct gpu_sweep sweep = gpu_sweep(b, team); team->keeps_row && gpu_next_strip(&sweep);)
+        gpu_read(&sweep, row);
 }
 
 void gpu_write(const struct gpu_sweep *sweep, const struct gpu_row *row,

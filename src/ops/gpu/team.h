@@ -82,6 +82,10 @@ struct gpu_sweep gpu_sweep(struct kb *b, const struct gpu_team *team);
 bool gpu_next_strip(struct gpu_sweep *sweep);
 
 struct gpu_strip gpu_read(const struct gpu_sweep *sweep, struct gpu_row *row);
+
+/* Reads a row now if it stays in registers, so that sweeps inside a loop or an `if` share it. */
+void gpu_keep(struct kb *b, const struct gpu_team *team, struct gpu_row *row);
+
 void gpu_write(const struct gpu_sweep *sweep, const struct gpu_row *row,
                const struct gpu_strip *strip);
 

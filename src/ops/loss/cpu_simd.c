@@ -30,14 +30,13 @@ VEC_INLINE vec exponential(const void *context, int64_t at)
 
 ROW_DEFINE_SUM(sum_of_exponentials, exponential)
 
-/* The greatest logit, or 0 if that is infinite and would make NaN of the others. */
+/* The greatest logit. It starts finite, so that logits of -infinity give 0 rather than NaN. */
 static float shift_for(struct row logits)
 {
-    vec greatest = vec_splat(-INFINITY);
+    vec greatest = vec_splat(-FLT_MAX);
     FOR_EACH_VECTOR(at, logits.width)
         greatest = vec_max(row_pad(logits.width, at, row_load(logits, at), -INFINITY), greatest);
-    float shift = vec_greatest(greatest);
-    return isfinite(shift) ? shift : 0.0f;
+    return vec_greatest(greatest);
 }
 
 VEC_INLINE vec shortfall(const void *context, int64_t at)
@@ -125,9 +124,12 @@ static void backward_rows(const void *context, int64_t begin, int64_t end)
             continue;
         }
         struct shifted_row row = {job_input_row(job, LOSS_BACKWARD_LOGITS, index), lse[index]};
+        vec share = vec_splat(1.0f);
+        if (fabsf(row.shift) >= LOSS_COARSE_LSE)
+            share /= sum_of_exponentials(d_logits.width, &row);
         FOR_EACH_VECTOR(at, d_logits.width) {
             vec wanted = vec_keep(vec_lane_numbers() == (int32_t)(label - at), kept) + spread;
-            row_store(d_logits, at, (exponential(&row, at) - wanted) * scale);
+            row_store(d_logits, at, vec_fma(exponential(&row, at), share, -wanted) * scale);
         }
     }
 }

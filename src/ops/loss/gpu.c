@@ -87,23 +87,23 @@ static void report_label(struct kb *b, const struct gpu_team *team,
 struct softmax {
     kb_val peak;
     kb_val log_sum;
-    kb_val total; /* of the logits, if it was asked for */
+    kb_val total; /* of the logits less an origin, if there is one */
 };
 
 /* Each thread keeps its sum relative to the greatest logit that it has seen. That starts finite,
  * so that logits of -infinity give 0 rather than NaN. */
 static struct softmax row_softmax(struct kb *b, const struct gpu_team *team, struct gpu_row *logits,
-                                  bool totals)
+                                  kb_val origin)
 {
     kb_var total = kb_variable(b, kb_f32(b, 0));
     kb_var peak = kb_variable(b, kb_f32(b, -FLT_MAX));
     kb_var sum = kb_variable(b, kb_f32(b, 0));
     for (struct gpu_sweep sweep = gpu_sweep(b, team); gpu_next_strip(&sweep);) {
         struct gpu_strip strip = gpu_read(&sweep, logits);
-        if (totals) {
+        if (origin.id) {
             struct gpu_strip terms = strip;
             for (int i = 0; i < terms.count; i++)
-                terms.v[i] = gpu_or_zero(&sweep, i, terms.v[i]);
+                terms.v[i] = gpu_or_zero(&sweep, i, kb_sub(b, terms.v[i], origin));
             gpu_add_to(b, total, gpu_fold(b, kb_add, terms));
         }
         kb_val higher = kb_max(b, kb_get(b, peak), gpu_fold(b, kb_max, strip));
@@ -116,26 +116,37 @@ static struct softmax row_softmax(struct kb *b, const struct gpu_team *team, str
     kb_val row_peak = gpu_reduce(b, team->threads, kb_max, kb_get(b, peak));
     kb_val share = kb_mul(b, kb_get(b, sum), gpu_exp(b, kb_sub(b, kb_get(b, peak), row_peak)));
     kb_val row_sum = gpu_reduce(b, team->threads, kb_add, share);
-    kb_val row_total = totals ? gpu_reduce(b, team->threads, kb_add, kb_get(b, total)) : KB_NONE;
+    kb_val row_total = origin.id ? gpu_reduce(b, team->threads, kb_add, kb_get(b, total)) : KB_NONE;
     return (struct softmax){row_peak, gpu_log(b, row_sum), row_total};
 }
 
-static void emit_rows(struct kb *b, const void *spec)
+static void emit_rows(struct kb *b, const void *opaque)
 {
+    const struct spec *spec = opaque;
     struct gpu_tensor tensors[FORWARD_OPERANDS];
-    struct gpu_team team = gpu_declare_teams(b, spec, tensors);
+    struct gpu_team team = gpu_declare_teams(b, &spec->teams, tensors);
     struct label label = load_team_label(b, &team, tensors);
     struct smoothing smoothing = declare_smoothing(b, spec);
     struct gpu_tensor at_label = gpu_at(b, gpu_at_row(b, tensors[LOGITS], team.row), label.column);
-    kb_val chosen = gpu_load(b, kb_and(b, team.leads, label.is_counted), at_label, 0, 1, 0).v[0];
+    kb_val reads_label =
+        spec->is_smoothed ? label.is_counted : kb_and(b, team.leads, label.is_counted);
+    kb_val chosen = gpu_load(b, reads_label, at_label, 0, 1, 0).v[0];
+
+    /* Large numbers meet each other first, so that a small loss keeps its digits. */
+    kb_val origin = KB_NONE;
+    if (spec->is_smoothed)
+        origin = kb_select(b, gpu_is_finite(b, kb_mulf(b, chosen, 2 * (float)team.width)), chosen,
+                           kb_f32(b, 0));
     struct gpu_row logits = gpu_row(b, &team, tensors[LOGITS]);
     logits.fill = -INFINITY;
-    struct softmax softmax = row_softmax(b, &team, &logits, smoothing.spread.id);
-    if (smoothing.spread.id)
-        chosen = kb_mad(b, smoothing.spread, softmax.total, kb_mul(b, smoothing.kept, chosen));
-
-    /* The two large numbers meet first, so that a small loss keeps its digits. */
-    kb_val loss = kb_add(b, kb_sub(b, softmax.peak, chosen), softmax.log_sum);
+    struct softmax softmax = row_softmax(b, &team, &logits, origin);
+    kb_val shortfall = kb_sub(b, softmax.peak, chosen);
+    if (spec->is_smoothed) {
+        kb_val of_all = kb_mad(b, kb_sub(b, softmax.peak, origin), kb_f32(b, (float)team.width),
+                               kb_neg(b, softmax.total));
+        shortfall = kb_mad(b, smoothing.spread, of_all, kb_mul(b, smoothing.kept, shortfall));
+    }
+    kb_val loss = kb_add(b, shortfall, softmax.log_sum);
     gpu_store_one(b, team.leads, gpu_at(b, tensors[ROW_LOSSES], team.row),
                   kb_select(b, label.is_counted, loss, kb_f32(b, 0)));
     gpu_store_one(b, team.leads, gpu_at(b, tensors[LSE], team.row),
@@ -229,6 +240,26 @@ static kb_val load_gradient_scale(struct kb *b, const struct gpu_tensor *tensors
     return kb_mul(b, d_sum, kb_rcp(b, gpu_divisor(b, divisor)));
 }
 
+/* 1, unless lse is coarse. A team is part of a warp or the whole of a block, so all the threads
+ * that meet in the sum take the branch. */
+static kb_val exponential_share(struct kb *b, const struct gpu_team *team, struct gpu_row *logits,
+                                kb_val lse)
+{
+    kb_var share = kb_variable(b, kb_f32(b, 1));
+    kb_val is_coarse = kb_ge(b, kb_abs(b, lse), kb_f32(b, LOSS_COARSE_LSE));
+    kb_if(b, kb_vote_any(b, is_coarse));
+    kb_var own = kb_variable(b, kb_f32(b, 0));
+    for (struct gpu_sweep sweep = gpu_sweep(b, team); gpu_next_strip(&sweep);) {
+        struct gpu_strip strip = gpu_read(&sweep, logits);
+        for (int i = 0; i < strip.count; i++)
+            gpu_add_to(b, own, gpu_exp(b, kb_sub(b, strip.v[i], lse)));
+    }
+    kb_val sum = gpu_reduce(b, team->threads, kb_add, kb_get(b, own));
+    kb_set(b, share, kb_select(b, is_coarse, kb_rcp(b, sum), kb_get(b, share)));
+    kb_end_if(b);
+    return kb_get(b, share);
+}
+
 /* d_logits = scale (exp(logits - lse) - target). A row that is not counted is not read:
  * it stands as logits of -infinity with a scale of 0. */
 static void emit_backward(struct kb *b, const void *spec)
@@ -250,6 +281,8 @@ static void emit_backward(struct kb *b, const void *spec)
     logits.is_read = gpu_both(b, label.is_counted, team.is_live);
     logits.fill = -INFINITY;
     struct gpu_row d_logits = gpu_row(b, &team, tensors[D_LOGITS]);
+    gpu_keep(b, &team, &logits);
+    scale = kb_mul(b, scale, exponential_share(b, &team, &logits, lse));
 
     for (struct gpu_sweep sweep = gpu_sweep(b, &team); gpu_next_strip(&sweep);) {
         struct gpu_strip strip = gpu_read(&sweep, &logits);

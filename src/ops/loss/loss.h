@@ -27,6 +27,10 @@ enum {
     LOSS_D_LOGITS
 };
 
+/* From this size up, the rounding of lse shows in exp(logits - lse), and at 1e8 it hides the whole
+ * sum. The backward op then divides a row's exponentials by their sum. */
+#define LOSS_COARSE_LSE 128.0f
+
 /* A row's target is the spread share for every class, and the kept share more for its label. */
 static inline float loss_kept_share(const struct op_problem *problem)
 {

@@ -157,8 +157,7 @@ static void emit_whole_backward(struct kb *b, const void *spec)
     struct gpu_strip_sums d_weight = gpu_strip_sums(b, &team, tensors[D_WEIGHT]);
     struct gpu_strip_sums d_bias = gpu_strip_sums(b, &team, tensors[D_BIAS]);
     struct gradient gradient = {.weight = gpu_row(b, &team, tensors[WEIGHT])};
-    for (struct gpu_sweep sweep = gpu_sweep(b, &team); gpu_next_strip(&sweep);)
-        gpu_read(&sweep, &gradient.weight); /* once, for all rows */
+    gpu_keep(b, &team, &gradient.weight);
 
     gpu_begin_rows(b, &team);
     open_row(b, &team, tensors, &gradient);

@@ -58,7 +58,7 @@ static const struct op_sample samples[] = {
 /* clang-format off */
 #define HEADS(name, flags) {name, "BTHD", TYPE_FLOAT, OPERAND_IN_PLACE | (flags), LAYOUT_STRIDED}
 
-#define KEY_HEADS(name, flags) {name, "BTGD", TYPE_FLOAT, OPERAND_IN_PLACE | (flags), LAYOUT_STRIDED}
+#define KEY_HEADS(name, flags) {name, "BTGD", TYPE_FLOAT, OPERAND_IN_PLACE_APART | (flags), LAYOUT_STRIDED}
 
 #define ANGLES \
     {"table", "PD", TYPE_F32, 0, LAYOUT_DENSE}, \

@@ -64,10 +64,7 @@ static void emit_forward(struct kb *b, const void *spec)
     struct gpu_tensor indices = gpu_at(b, tensors[INDICES], kb_mul_wide(b, team.row, count));
     struct gpu_row x = gpu_row(b, &team, tensors[X]);
     x.fill = -INFINITY; /* which loses to any element of the row, by its column if not its rank */
-    if (gpu_team_passes(spec, 2) == 1) {
-        for (struct gpu_sweep sweep = gpu_sweep(b, &team); gpu_next_strip(&sweep);)
-            gpu_read(&sweep, &x); /* so that it is kept for all the rounds */
-    }
+    gpu_keep(b, &team, &x);
 
     kb_var rank = kb_variable(b, kb_u32(b, UINT32_MAX));
     kb_var column = kb_variable(b, kb_u32(b, 0));

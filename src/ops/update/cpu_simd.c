@@ -62,7 +62,7 @@ static float clip_scale(float norm, float limit, float count)
 {
     if (!isfinite(norm))
         return NAN;
-    return (limit == 0.0f ? 1.0f : fminf(1.0f, limit / (norm + CLIP_NORM_GUARD))) / count;
+    return (limit > 0.0f ? fminf(1.0f, limit / (norm + CLIP_NORM_GUARD)) : 1.0f) / count;
 }
 
 static void clip_run(const struct op_problem *problem, const struct op_call *call,
