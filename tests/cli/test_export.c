@@ -80,6 +80,37 @@ static void each_family_reads_back_the_same(void **state)
     }
 }
 
+static void a_llama_file_has_each_pair_of_rotary_rows_together(void **state)
+{
+    (void)state;
+    const int order[] = {0, 2, 1, 3, 4, 6, 5, 7};
+    sm86t_lm_model model = small(SM86T_LM_FAMILY_LLAMA);
+    model.heads = 4;
+    model.kv_heads = 2;
+    model.head_size = 4;
+    sm86t_store *store = write_model(&model, 1);
+    free(program_output("sm86train export 'a model' -o m.gguf --type F32", 0));
+    struct subject read = {SM86T_INIT(sm86t_lm_model), .store = subject_empty_store()};
+    assert_ok(
+        sm86t_lm_load_gguf(read.store, &read.model, &read.tokenizer, subject_path("m.gguf"), NULL));
+    int64_t count;
+    size_t size;
+    float *written = subject_values(store, WEIGHT, &count);
+    float *found = subject_values(read.store, WEIGHT, &count);
+    char *file = read_whole_file(subject_path("m.gguf"), &size);
+    size_t row_bytes = model.width * sizeof *written;
+    const char *rows = memmem(file, size, written, row_bytes);
+    assert_non_null(rows);
+    for (size_t row = 0; row < sizeof order / sizeof order[0]; row++)
+        assert_memory_equal(rows + row * row_bytes, written + order[row] * model.width, row_bytes);
+    assert_memory_equal(found, written, count * sizeof *found);
+    free(file);
+    free(found);
+    free(written);
+    subject_free(&read);
+    sm86t_store_free(store);
+}
+
 static void assert_file_has(const char *name, const char *words)
 {
     char *text = read_whole_file(subject_path(name), NULL);
@@ -147,6 +178,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_family_reads_back_the_same),
+        cmocka_unit_test(a_llama_file_has_each_pair_of_rotary_rows_together),
         cmocka_unit_test(the_modelfile_has_the_chat_and_spares_a_users_own),
         cmocka_unit_test(what_cannot_be_exported_is_refused_and_nothing_is_lost),
     };

@@ -1,10 +1,9 @@
 /* Products through the cuBLASLt stand-in on the emulator: every epilogue and every refusal, against
  * the op tests' references. */
-#include "base/system.h"
+#include "cublaslt/use.h"
 #include "ops/stage.h"
 #include "runtime/cublaslt.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,31 +11,6 @@
 enum {
     TEXT_BYTES = 4096
 };
-
-static const char **broken_rule;
-
-static void use_stand_in(void)
-{
-    if (broken_rule)
-        return;
-    char path[PATH_MAX];
-    int status;
-    snprintf(path, sizeof path, "%s/libstand_in.so", scratch_folder());
-    char *output = run_command(
-        &status,
-        "%s -x c -O2 -shared --cudart none -Xcompiler -fPIC,-Wall,-Werror -Iinclude -Isrc "
-        "tests/cublaslt/stand_in.cu -o %s -Llib -lsm86emu -lm -Xlinker -rpath,\"$PWD/lib\"",
-        require_tool("cuda", "nvcc"), path);
-    if (status != 0)
-        fail_msg("%s", output);
-    free(output);
-    void *library = system_library_open(path);
-    assert_non_null(library);
-    system_library_symbol(library, "stand_in_broken_rule", &broken_rule);
-    setenv("SM86TRAIN_CUBLASLT", path, 1);
-    setenv("SM86TRAIN_MATMUL", "cublaslt", 1);
-    setenv("SM86TRAIN_TEST_CUBLASLT", "1", 1);
-}
 
 static sm86t_device_info info_of(const struct test_device *device)
 {
@@ -47,9 +21,9 @@ static sm86t_device_info info_of(const struct test_device *device)
 
 static struct test_device open_emulator(const char *refusal)
 {
-    use_stand_in();
+    stand_in_use();
     setenv("STAND_IN_REFUSAL", refusal, 1);
-    *broken_rule = NULL;
+    *stand_in_broken_rule = NULL;
     struct test_device device = {"emu"};
     assert_ok(sm86t_device_open(&device.handle, "emu", NULL));
     device.target = info_of(&device).target;
@@ -120,7 +94,7 @@ static bool takes_route(struct test_device *device, struct route route, sm86t_dt
     bool good = stage_open(&stage, &trial, device) && stage_run(&stage) && stage_check(&stage);
     uint64_t steps = stage.plan ? account_for(stage.plan, epilogues, reasons) : 0;
     uint64_t calls = info_of(device).cublaslt_calls - before;
-    good = good && !*broken_rule && strcmp(epilogues, route.epilogues) == 0 &&
+    good = good && !*stand_in_broken_rule && strcmp(epilogues, route.epilogues) == 0 &&
            (!route.reason || strstr(reasons, route.reason)) &&
            (route.falls_back_running || calls == steps);
     if (!good)
@@ -130,7 +104,7 @@ static bool takes_route(struct test_device *device, struct route route, sm86t_dt
             stage.fault, reasons);
     stage_close(&stage);
     trial_free(&trial);
-    *broken_rule = NULL;
+    *stand_in_broken_rule = NULL;
     return good;
 }
 
@@ -264,17 +238,17 @@ static void every_refusal_falls_back_and_says_why(void **state)
 static void the_stand_in_catches_a_wrong_description(void **state)
 {
     (void)state;
-    const struct lt_product good = {24,
-                                    7,
-                                    40,
-                                    true,
-                                    false,
-                                    false,
-                                    SM86T_F32,
-                                    SM86T_F32,
-                                    LT_GELU_AUX,
-                                    {40, 40, 24, 0, 24},
-                                    {16, 16, 16, 0, 16}};
+    const struct lt_product good = {
+        .m = 24,
+        .n = 7,
+        .k = 40,
+        .transpose_a = true,
+        .input_type = SM86T_F32,
+        .output_type = SM86T_F32,
+        .epilogue = LT_GELU_AUX,
+        .leading = {40, 40, 24, 0, 24},
+        .alignment = {16, 16, 16, 0, 16},
+    };
     struct lt_product bad[] = {good, good, good, good, good};
     bad[0].leading[LT_A] = 24;
     bad[1].leading[LT_AUX] = 28;
@@ -294,7 +268,7 @@ static void the_stand_in_catches_a_wrong_description(void **state)
 static void the_gate_passes_with_it(void **state)
 {
     (void)state;
-    use_stand_in();
+    stand_in_use();
     int status;
     char *output =
         run_command(&status, "STAND_IN_REFUSAL= build/bin/train_qwen2_tiny --gate --device emu");

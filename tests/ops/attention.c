@@ -13,6 +13,7 @@ struct head {
     int64_t query_at, query_step, key_at, key_step;
     real scale;
     const real *documents; /* NULL if there are none */
+    bool is_backward;
     real *lse;
     real *scores; /* [queries, keys] */
 };
@@ -27,23 +28,25 @@ static bool share_a_document(const struct head *head, int64_t query, int64_t key
     return true;
 }
 
-/* What the mask and the other rules add to a score: -infinity hides the key. */
-static real mask_term(const struct head *head, const struct array *mask, int64_t query, int64_t key)
+/* -infinity if the key is hidden. */
+static real score_of(const struct head *head, const struct array *mask, int64_t query, int64_t key,
+                     real product)
 {
     uint32_t causal = head->trial->declared.attributes.causal;
     int64_t window = head->trial->declared.attributes.window;
     int64_t age = query + (causal == SM86T_CAUSAL_END ? head->keys - head->queries : 0) - key;
     if ((causal && age < 0) || (window && age >= window) || !share_a_document(head, query, key))
         return exact(-INFINITY);
+    real score = times(head->scale, product);
     if (!mask->present)
-        return exact(0);
+        return plus(score, exact(0));
     const int64_t place[] = {head->batch, head->index, query, key};
     int64_t at = 0;
     for (int axis = 0; axis < LENGTH(place); axis++)
         at = at * mask->shape[axis] + place[axis] % mask->shape[axis];
     if (mask->dtype == SM86T_BOOL)
-        return exact(mask->values[at].value != 0 ? 0 : -INFINITY);
-    return mask->values[at];
+        return mask->values[at].value != 0 ? plus(score, exact(0)) : exact(-INFINITY);
+    return plus(score, mask->values[at]);
 }
 
 static struct head head_open(struct trial *trial, int64_t number)
@@ -56,6 +59,7 @@ static struct head head_open(struct trial *trial, int64_t number)
                         trial_size(trial, 'Q'),
                         trial_size(trial, 'K'),
                         trial_size(trial, 'D')};
+    head.is_backward = trial_array(trial, "d_y") != NULL;
     head.query_step = heads * head.depth;
     head.key_step = groups * head.depth;
     head.query_at = head.batch * head.queries * head.query_step + head.index * head.depth;
@@ -74,17 +78,36 @@ static struct head head_open(struct trial *trial, int64_t number)
     for (int64_t i = 0; i < head.queries; i++) {
         for (int64_t j = 0; j < head.keys; j++) {
             real product = dot(q + i * head.query_step, 1, k + j * head.key_step, 1, head.depth);
-            head.scores[i * head.keys + j] =
-                plus(times(head.scale, product), mask_term(&head, mask, i, j));
+            head.scores[i * head.keys + j] = score_of(&head, mask, i, j, product);
         }
     }
     return head;
 }
 
+/* It is unspecified where a score's last place is so large that rounding decides it. */
 static real softmax_weight(const struct head *head, int64_t query, int64_t key)
 {
     real score = head->scores[query * head->keys + key];
-    return score.value == -INFINITY ? exact(0) : exponential_of_difference(score, head->lse[query]);
+    real lse = head->lse[query];
+    if (score.value == -INFINITY)
+        return isnan(lse.value) ? unspecified() : exact(0);
+    real excess = minus(inexact(score.value, score.slack, 1), inexact(lse.value, lse.slack, 1));
+    bool is_lost = excess.slack > 1 && excess.value + excess.slack > -100;
+    return is_lost && head->is_backward ? unspecified() : exponential(excess);
+}
+
+/* A kernel may skip a weight of 0, or may multiply by it. */
+static real weighted(real weight, real value)
+{
+    return weight.value == 0 && !isfinite(value.value) ? unspecified() : times(weight, value);
+}
+
+static real weighted_sum(const real *weights, const real *values, int64_t stride, int64_t count)
+{
+    struct sum sum = {0};
+    for (int64_t i = 0; i < count; i++)
+        sum_add(&sum, weighted(weights[i], values[i * stride]));
+    return sum_total(sum);
 }
 
 static void forward(struct trial *trial)
@@ -99,7 +122,7 @@ static void forward(struct trial *trial)
             for (int64_t j = 0; j < head.keys; j++)
                 row[j] = stored(trial->dtype, softmax_weight(&head, i, j));
             for (int64_t d = 0; d < head.depth; d++)
-                y[d] = dot(row, 1, v + d, head.key_step, head.keys);
+                y[d] = weighted_sum(row, v + d, head.key_step, head.keys);
         }
         free(head.scores);
     }
@@ -121,14 +144,14 @@ static void backward_query(struct head *head, int64_t query, struct sum *d_k, st
         real weight = softmax_weight(head, query, j);
         real d_weight = dot(d_y, 1, v + j * head->key_step, 1, head->depth);
         d_scores[j] =
-            stored(trial->dtype, times(head->scale, times(weight, minus(d_weight, shared))));
+            stored(trial->dtype, times(head->scale, weighted(weight, minus(d_weight, shared))));
         for (int64_t d = 0, to = head->key_at + j * head->key_step; d < head->depth; d++, to++) {
-            sum_add(&d_v[to], times(stored(trial->dtype, weight), d_y[d]));
-            sum_add(&d_k[to], times(d_scores[j], q[d]));
+            sum_add(&d_v[to], weighted(stored(trial->dtype, weight), d_y[d]));
+            sum_add(&d_k[to], weighted(d_scores[j], q[d]));
         }
     }
     for (int64_t d = 0; d < head->depth; d++)
-        d_q[d] = dot(d_scores, 1, k + d, head->key_step, head->keys);
+        d_q[d] = weighted_sum(d_scores, k + d, head->key_step, head->keys);
 }
 
 static void backward(struct trial *trial)

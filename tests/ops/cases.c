@@ -6,7 +6,6 @@
 #include "ops/stage.h"
 #include "ops/variations.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +17,7 @@ enum {
 
 struct entry {
     struct op_case declared;
-    char name[96];
+    char name[CASE_NAME_BYTES];
     int failures;
 };
 
@@ -139,16 +138,10 @@ static void run_case(void **state)
         fail_msg("%d trials failed", entry->failures);
 }
 
-static void add_entry(const struct op_family *family, const struct op_case *declared)
+static void add_entry(const struct op_case *declared)
 {
     struct entry entry = {*declared};
-    FILE *name = fmemopen(entry.name, sizeof entry.name, "w");
-    fputs(declared->contract, name);
-    for (int i = 0; family->letters[i]; i++)
-        fprintf(name, "%c%" PRId64, i ? 'x' : '-', declared->sizes[i]);
-    if (declared->note)
-        fprintf(name, "-%s", declared->note);
-    fclose(name);
+    case_name(entry.name, declared);
     if (!filter_admits(FILTER_CASE, entry.name))
         return;
     struct entry *grown = realloc(entries, (entry_count + 1) * sizeof *entries);
@@ -170,7 +163,7 @@ static void add_random_entries(const struct op_family *family, const struct op_r
         }
         if (family->finish_random)
             family->finish_random(&drawn, &seed);
-        add_entry(family, &drawn);
+        add_entry(&drawn);
     }
 }
 
@@ -178,7 +171,7 @@ int cases_run(int share, int shares)
 {
     for (const struct op_family *const *family = op_families; *family; family++) {
         for (int i = 0; i < (*family)->case_count; i++)
-            add_entry(*family, &(*family)->cases[i]);
+            add_entry(&(*family)->cases[i]);
         for (int i = 0; i < (*family)->rule_count; i++) {
             const struct op_rule *rule = &(*family)->rules[i];
             if (!rule_has_forward(rule) && *rule->operands[0].shape)

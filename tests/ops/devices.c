@@ -19,6 +19,7 @@ enum {
 
 static struct test_device devices[MOST_DEVICES + 1];
 static int device_count;
+static bool are_open;
 
 static void read_pattern(enum filter_part part, char pattern[PATTERN_BYTES])
 {
@@ -92,19 +93,21 @@ static void add_gpu(const char *name)
     device_count++;
 }
 
-static void close_devices(void)
+void test_devices_close(void)
 {
-    while (device_count)
+    while (device_count) {
         sm86t_device_free(devices[--device_count].handle);
+        devices[device_count] = (struct test_device){0};
+    }
+    are_open = false;
 }
 
 struct test_device *test_devices(void)
 {
     static const char *const vector_sets[] = {"portable", "avx2", "avx512", "avx512bf16"};
-    static bool opened;
-    if (opened)
+    if (are_open)
         return devices;
-    close_devices(); /* any that a failed attempt left */
+    test_devices_close(); /* any that a failed attempt left */
     const char *only = getenv("SM86TRAIN_TEST_DEVICE");
     bool on_cpu = !only || !*only || strcmp(only, "cpu") == 0;
     const char *gpu = only && *only ? only : "emu";
@@ -118,8 +121,8 @@ struct test_device *test_devices(void)
         add_gpu(gpu);
     if (!device_count)
         fail_msg("SM86TRAIN_TEST_FILTER matches no device");
-    opened = true;
-    atexit(close_devices);
+    are_open = true;
+    atexit(test_devices_close);
     return devices;
 }
 

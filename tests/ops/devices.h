@@ -46,6 +46,9 @@ struct test_device {
  */
 struct test_device *test_devices(void);
 
+/* They are opened afresh when next asked for, as the environment then says. */
+void test_devices_close(void);
+
 /* The emulator, with no fault left from before. Skips the test if it is not among them. */
 struct test_device *test_device_emulator(void);
 

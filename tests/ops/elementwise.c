@@ -114,7 +114,9 @@ FORMULA(gelu_backward)
 {
     real slope;
     real gate = gelu_gate(trial, e[1], &slope);
-    e[2] = times(e[0], plus(gate, times(e[1], slope)));
+    bool is_flat =
+        trial->declared.attributes.gelu_form == SM86T_GELU_TANH && fabs(e[1].value) > 100;
+    e[2] = times(e[0], is_flat ? exact(e[1].value > 0) : plus(gate, times(e[1], slope)));
 }
 
 FORMULA(silu)
@@ -134,11 +136,9 @@ FORMULA(relu)
 
 FORMULA(relu_backward)
 {
-    e[2] = e[1].value > 0 ? e[0] : exact(0);
+    e[2] = e[1].value <= 0 ? exact(0) : e[0];
     if (fabs(e[1].value) < e[1].slack) /* the device may have x on either side of 0 */
         e[2].slack = fabs(e[0].value) + e[0].slack;
-    if (isnan(e[1].value)) /* the contract leaves this open */
-        e[2].slack = INFINITY;
 }
 
 FORMULA(swiglu)
@@ -271,7 +271,7 @@ static real huber_error(const struct trial *trial, real prediction, real target,
     real delta = attribute_or(trial->declared.attributes.delta, 1);
     real error = minus(prediction, target);
     real size = {fabs(error.value), error.slack};
-    bool is_near = size.value <= delta.value;
+    bool is_near = !(size.value > delta.value);
     slopes[0] = (real){is_near ? error.value : copysign(delta.value, error.value), error.slack};
     slopes[1] = negated(slopes[0]);
     return is_near ? times(exact(0.5), times(error, error))

@@ -72,8 +72,11 @@ real dot(const real *a, int64_t a_stride, const real *b, int64_t b_stride, int64
 real log_sum_exp(const real *terms, int64_t count)
 {
     real greatest = exact(-INFINITY);
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
+        if (isnan(terms[i].value))
+            return terms[i];
         greatest.value = fmax(greatest.value, terms[i].value);
+    }
     if (greatest.value == -INFINITY)
         return greatest;
     struct sum sum = {0};
@@ -84,6 +87,8 @@ real log_sum_exp(const real *terms, int64_t count)
 
 int real_admits(real wanted, sm86t_dtype dtype, double got)
 {
+    if (is_unspecified(wanted))
+        return 1;
     if (isnan(wanted.value))
         return isnan(got);
     double slack = wanted.slack + UNDERFLOW_SLACK;

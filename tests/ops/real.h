@@ -8,7 +8,9 @@
 
 #include <sm86train/tensor.h>
 
+#include <float.h>
 #include <math.h>
+#include <stdbool.h>
 
 #define F32_ULP 0x1p-23
 #define FUNCTION_ULPS 2 /* of a hardware reciprocal, square root, exponential or logarithm */
@@ -32,10 +34,25 @@ static inline real exact(double value)
     return (real){value, 0};
 }
 
-/* A result with the slack that it inherits, and `ulps` of its own. */
+/* A result with the slack that it inherits, and `ulps` of its own. It has the range of FP32. */
 static inline real inexact(double value, double inherited, double ulps)
 {
-    return (real){value, isfinite(value) ? inherited + ulps * F32_ULP * fabs(value) : 0};
+    if (isinf((float)value))
+        return exact((float)value);
+    double underflow = fabs(value) < FLT_MIN ? fabs(value) : 0;
+    return (real){value, isnan(value) ? 0 : inherited + ulps * F32_ULP * fabs(value) + underflow};
+}
+
+/* What the contract leaves open: any number will do, and so will NaN. Sums and products stay open.
+ */
+static inline real unspecified(void)
+{
+    return (real){0, INFINITY};
+}
+
+static inline bool is_unspecified(real a)
+{
+    return a.slack == INFINITY;
 }
 
 /* A constant that FP32 cannot hold exactly. */
@@ -62,7 +79,8 @@ static inline real minus(real a, real b)
 static inline real times(real a, real b)
 {
     double inherited = fabs(a.value) * b.slack + (fabs(b.value) + b.slack) * a.slack;
-    return inexact(a.value * b.value, inherited, 1);
+    bool is_open = is_unspecified(a) || is_unspecified(b);
+    return inexact(a.value * b.value, is_open ? INFINITY : inherited, 1);
 }
 
 static inline real over(real a, real b)

@@ -144,13 +144,21 @@ static bool place_operand(struct stage *stage, int operand)
     size_t start =
         guard + (has(trial->variation.misaligned, operand) ? element_bytes(array->dtype) : 0);
     struct block *block = &stage->blocks[operand];
-    if (!open_block(stage, block, start, start + span_of(&layout) + guard,
-                    is_written ? GUARD_BYTE : NAN_BYTE))
-        return false;
-    for (int64_t i = 0; i < array->count; i++)
-        element_put(block->before + start, array->dtype, offset_of(array, &layout, i),
-                    array->before[i]);
-    return true;
+    return open_block(stage, block, start, start + span_of(&layout) + guard,
+                      is_written ? GUARD_BYTE : NAN_BYTE);
+}
+
+void stage_load(struct stage *stage, struct trial *trial)
+{
+    stage->trial = trial;
+    for (int operand = 0; operand < trial->count; operand++) {
+        const struct array *array = &trial->arrays[operand];
+        const struct block *block = &stage->blocks[operand];
+        sm86t_tensor layout = layout_of(trial, operand);
+        for (int64_t i = 0; block->before && i < array->count; i++)
+            element_put(block->before + block->start, array->dtype, offset_of(array, &layout, i),
+                        array->before[i]);
+    }
 }
 
 /* In one version of the library, a variant's name stands for one image. */
@@ -196,6 +204,7 @@ bool stage_open(struct stage *stage, struct trial *trial, struct test_device *de
         const struct block *block = &stage->blocks[owner];
         stage->description.tensors[i].data = block->memory ? block->memory + block->start : NULL;
     }
+    stage_load(stage, trial);
     sm86t_plan_info info = SM86T_INIT(sm86t_plan_info);
     if (!succeeds(stage, "planning",
                   sm86t_plan_create(&stage->plan, &stage->description.op, device->target, NULL)) ||
@@ -279,7 +288,9 @@ static bool check_output(struct stage *stage, int operand)
         stage->digest = random_bits(&stage->digest) ^ bits;
         array->got[i] = element_get(block->after + at, array->dtype, 0);
         memcpy(block->after + at, block->before + at, bytes);
-        if (!real_admits(array->values[i], array->dtype, array->got[i]) && !wrong++)
+        bool is_blurred = stage->trial->blurs_infinity && !isfinite(array->values[i].value) &&
+                          !isfinite(array->got[i]);
+        if (!is_blurred && !real_admits(array->values[i], array->dtype, array->got[i]) && !wrong++)
             first = i;
     }
     if (!wrong)

@@ -42,6 +42,9 @@ struct stage {
 /* Lays out the operands, and plans the op. */
 bool stage_open(struct stage *stage, struct trial *trial, struct test_device *device);
 
+/* Takes the values of another trial, with the same layout, and keeps the plan. */
+void stage_load(struct stage *stage, struct trial *trial);
+
 /* Fills every block, runs the plan, and brings every block back. */
 bool stage_run(struct stage *stage);
 

@@ -126,6 +126,8 @@ static void a_workspace_must_be_given_and_aligned(void **state)
     assert_refused(
         sm86t_plan_run(plan, inputs, outputs, SM86T_ALL_ROWS, (float *)x->data + 1, NULL), INVALID,
         "256");
+    assert_refused(sm86t_plan_run(plan, inputs, outputs, SM86T_ALL_ROWS, outputs[0], NULL), INVALID,
+                   "the workspace, of");
     sm86t_plan_free(plan);
 }
 

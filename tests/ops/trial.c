@@ -2,6 +2,7 @@
 #include "ops/trial.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -72,6 +73,18 @@ int rule_operand_count(const struct op_rule *rule)
     return count;
 }
 
+void case_name(char name[CASE_NAME_BYTES], const struct op_case *declared)
+{
+    const char *letters = rule_family(rule_named(declared->contract))->letters;
+    FILE *stream = fmemopen(name, CASE_NAME_BYTES, "w");
+    fputs(declared->contract, stream);
+    for (int i = 0; letters[i]; i++)
+        fprintf(stream, "%c%" PRId64, i ? 'x' : '-', declared->sizes[i]);
+    if (declared->note)
+        fprintf(stream, "-%s", declared->note);
+    fclose(stream);
+}
+
 uint64_t seed_of(uint64_t seed, const char *text)
 {
     for (; text && *text; text++)
@@ -127,7 +140,7 @@ double draw_index(struct draw draw, int64_t limit, bool astray)
     const double outside[] = {(double)limit, -1, 0x1p32, INT32_MIN};
     if (astray && draw.index % 3 == 1)
         return outside[draw.index / 3 % LENGTH(outside)];
-    return (double)random_between(draw.seed, 0, limit - 1);
+    return limit ? (double)random_between(draw.seed, 0, limit - 1) : 0;
 }
 
 void array_set(struct array *array, int64_t index, double value)
@@ -217,8 +230,8 @@ static void fill_array(struct trial *trial, int operand)
     }
 }
 
-void trial_draw(struct trial *trial, const struct op_rule *rule, const struct op_case *declared,
-                sm86t_dtype dtype, const struct variation *variation)
+void trial_shape(struct trial *trial, const struct op_rule *rule, const struct op_case *declared,
+                 sm86t_dtype dtype, const struct variation *variation)
 {
     *trial =
         (struct trial){.declared = *declared, .dtype = dtype, .count = rule_operand_count(rule)};
@@ -229,10 +242,16 @@ void trial_draw(struct trial *trial, const struct op_rule *rule, const struct op
         trial->variation = *variation;
     if (trial->variation.no_rows && !trial->variation.spare_rows)
         trial->declared.attributes.undecayed = 0; /* it counts planned elements */
-    for (int i = 0; i < trial->count; i++) {
+    for (int i = 0; i < trial->count; i++)
         shape_array(trial, i);
+}
+
+void trial_draw(struct trial *trial, const struct op_rule *rule, const struct op_case *declared,
+                sm86t_dtype dtype, const struct variation *variation)
+{
+    trial_shape(trial, rule, declared, dtype, variation);
+    for (int i = 0; i < trial->count; i++)
         fill_array(trial, i);
-    }
 }
 
 void trial_save_forward(struct trial *backward, bool rounded)

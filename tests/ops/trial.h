@@ -15,7 +15,8 @@ enum {
     MOST_OPERANDS = 18,
     MOST_PARTS = 3,
     MOST_GIVEN = 4,
-    ARRAY_RANK = 4
+    ARRAY_RANK = 4,
+    CASE_NAME_BYTES = 96
 };
 
 struct trial;
@@ -113,6 +114,9 @@ const struct op_family *rule_family(const struct op_rule *rule);
 bool rule_has_forward(const struct op_rule *rule);
 int rule_operand_count(const struct op_rule *rule);
 
+/* Such as "rms_norm-4x40-tiny". */
+void case_name(char name[CASE_NAME_BYTES], const struct op_case *declared);
+
 /* How a trial departs from the plain one. Each set has a bit for each operand of the rule. */
 struct variation {
     char name[48];
@@ -160,10 +164,15 @@ struct trial {
     sm86t_dtype dtype;
     int count;
     struct array arrays[MOST_OPERANDS];
-    bool bad_index; /* the op must report an index out of range */
+    bool bad_index;      /* the op must report an index out of range */
+    bool blurs_infinity; /* an infinity and NaN may stand for each other */
 };
 
-/* Draws the inputs. They depend only on the case, so an op and its backward op agree. */
+/* Gives the operands their shapes and types, and no values. */
+void trial_shape(struct trial *trial, const struct op_rule *rule, const struct op_case *declared,
+                 sm86t_dtype dtype, const struct variation *variation);
+
+/* Also draws the inputs. They depend only on the case, so an op and its backward op agree. */
 void trial_draw(struct trial *trial, const struct op_rule *rule, const struct op_case *declared,
                 sm86t_dtype dtype, const struct variation *variation);
 

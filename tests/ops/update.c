@@ -10,7 +10,7 @@ static void clip(struct trial *trial)
     real divisor = nearly(count ? fmax(count->value, 1) : 1);
     real norm = over(root(dot(gradient, 1, gradient, 1, elements)), divisor);
     real limit = over(max_norm, plus(norm, nearly(1e-6)));
-    real scale = over(max_norm.value != 0 && limit.value < 1 ? limit : exact(1), divisor);
+    real scale = over(max_norm.value > 0 && limit.value < 1 ? limit : exact(1), divisor);
     *trial_values(trial, "norm") = norm;
     *trial_values(trial, "scale") = isfinite(norm.value) ? scale : exact(NAN);
     real *clipped = trial_values(trial, "clipped");

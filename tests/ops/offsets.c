@@ -1,6 +1,7 @@
 /* Offsets past 32 bits, and more rows than a grid's y or z can count. */
 #include "ops/direct.h"
 #include "ops/elements.h"
+#include "ops/known_faults.h"
 #include "ops/stage.h"
 
 #include <inttypes.h>
@@ -15,6 +16,7 @@ enum {
     ELEMENT_BYTES = 2,
     FAR_ROWS = 3,
     SLOT_BYTES = 1024,
+    GUARD_BYTE = 0x3c,
     GRID_Y_LIMIT = 65535
 };
 
@@ -43,6 +45,19 @@ static const struct op_case far_cases[] = {
     {"qkv_projection", {FAR_ROWS, FAR_ROWS, FAR_ROWS, FAR_ROWS, 16}},
     {"gated_linear", {FAR_ROWS, FAR_ROWS, 16}},
     {"swiglu_linear_backward", {FAR_ROWS, FAR_ROWS, 16}},
+    {"gate_up_backward", {FAR_ROWS, FAR_ROWS, 16}},
+    {"linear_residual", {FAR_ROWS, FAR_ROWS, 16}},
+    {"linear_activation", {FAR_ROWS, FAR_ROWS, 16}, .attributes.activation = SM86T_ACTIVATION_SILU},
+    {"linear_cross_entropy", {FAR_ROWS, FAR_ROWS, 16}},
+    {"dropout", {FAR_ROWS, 24}, .attributes.dropout = 0.5F, .given = {{"random"}}},
+    {"mse", {FAR_ROWS, 24}},
+    {"mean", {FAR_ROWS, 2, 2, 8}},
+    {"concat", {FAR_ROWS, 2, 8, 3, 11}},
+    {"softmax", {FAR_ROWS, 1, 24}},
+    {"attention_scores", {FAR_ROWS, 4, 5, 2, 1, 8}},
+    {"attention_values", {FAR_ROWS, 4, 5, 2, 1, 8}},
+    {"rope_sdpa", {FAR_ROWS, 2, 2, 1, 32}, .given = {{"mask"}}},
+    {"pack_signs", {FAR_ROWS, 8}},
 };
 
 static int64_t elements_in_window(const struct array *array)
@@ -79,8 +94,10 @@ static void run_far_apart(const struct op_rule *rule, const struct op_case *decl
                           int64_t far_stride)
 {
     static windows host;
+    static windows before;
     struct trial trial;
     struct description description;
+    memset(host, GUARD_BYTE, sizeof host);
     trial_make(&trial, rule, declared, SM86T_BF16, NULL);
     trial_describe(&trial, &description);
     for (int i = 0; i < trial.count; i++) {
@@ -92,6 +109,7 @@ static void run_far_apart(const struct op_rule *rule, const struct op_case *decl
         for (int64_t j = 0; j < array->count; j++)
             element_put(host[j / each][i], array->dtype, j % each, array->before[j]);
     }
+    memcpy(before, host, sizeof before);
     run_in_windows(&description.op, memory, far_stride * ELEMENT_BYTES, host);
     for (int i = 0; i < trial.count; i++) {
         const struct array *array = &trial.arrays[i];
@@ -101,8 +119,11 @@ static void run_far_apart(const struct op_rule *rule, const struct op_case *decl
             if (!real_admits(array->values[j], array->dtype, got))
                 fail_msg("%s: %s[%" PRId64 "] is %g, wanted %g", rule->contract, array->rule->name,
                          j, got, array->values[j].value);
+            element_put(host[j / each][i], array->dtype, j % each, array->before[j]);
         }
     }
+    if (memcmp(before, host, sizeof before) != 0)
+        fail_msg("%s wrote beside its outputs", rule->contract);
     trial_free(&trial);
 }
 
@@ -179,7 +200,7 @@ static void many_heads_fit_the_grid(void **state)
     check_grids(rule_named("sdpa_backward"), &heads, SM86T_BF16, 0);
 }
 
-int main(void)
+int far_offsets_run(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rows_may_start_past_32_bits),
