@@ -14,6 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "bindings" / "python"))
 try:
     import torch
     import torch.nn.functional as theirs
+    from torch.autograd import forward_ad
     from transformers import AttentionInterface, Qwen2Config, Qwen2ForCausalLM
 except ImportError as error:
     print(f"SKIPPED: {error}")
@@ -221,8 +222,9 @@ class OnTheCpu(unittest.TestCase):
 
     def test_the_edges(self):
         table = torch.randn(4, 8, requires_grad=True)
-        with self.assertRaisesRegex(IndexError, "out of range"):
-            ours.embedding(torch.tensor([4]), table)
+        for row in (4, -1, -100):
+            with self.assertRaisesRegex(IndexError, "out of range"):
+                ours.embedding(torch.tensor([row]), table)
         with self.assertRaisesRegex(IndexError, "out of range"):
             ours.cross_entropy(table, torch.tensor([0, 1, 2, 8]))
         self.assertEqual(ours.cross_entropy(table, torch.full((4,), -100)).item(), 0)
@@ -237,6 +239,17 @@ class OnTheCpu(unittest.TestCase):
             getattr(theirs, name)(exact, inplace=True)
             found, wanted = (torch.autograd.grad(y.sum(), table)[0] for y in (x, exact))
             self.assert_close(found, wanted, torch.float32)
+        negated = torch.tensor([2j]).conj().imag  # its memory holds 2
+        self.assertEqual(ours.relu(negated).item(), 0)
+
+    def test_the_heads_of_keys_and_values_may_differ(self):
+        q, k, v = (torch.randn(1, heads, 3, 8) for heads in (6, 2, 3))
+        found, wanted = (
+            f.scaled_dot_product_attention(q, k, v, enable_gqa=True) for f in (ours, theirs)
+        )
+        self.assert_close(found, wanted, torch.float32)
+        with self.assertRaisesRegex(ValueError, "the size 6, and key's 8"):
+            ours.scaled_dot_product_attention(q[..., :6], q, q)
 
     def test_adamw_follows_pytorchs_and_shares_its_state(self):
         settings = [{}, {"betas": (0.0, 0.9), "eps": 1e-3, "weight_decay": 0.3, "maximize": True}]
@@ -345,6 +358,10 @@ class OnAnyDevice(unittest.TestCase):
         self.assert_close(*(torch.autograd.grad(y, table)[0] for y in (found, wanted)), table.dtype)
 
     def test_what_is_not_supported_says_so(self):
+        def with_tangent(function, x):
+            with forward_ad.dual_level():
+                function(forward_ad.make_dual(x, x))
+
         x, ids = torch.randn(2, 4, requires_grad=True), torch.tensor([0, 1])
         attend = ours.scaled_dot_product_attention
         refusals = {
@@ -358,11 +375,23 @@ class OnAnyDevice(unittest.TestCase):
             "head size": lambda: attend(*[torch.ones(1, 300)] * 3),
             "float64": lambda: ours.linear(x.double(), x.double()),
             "sparse_coo": lambda: ours.relu(x.to_sparse()),
+            "forward-mode": lambda: with_tangent(ours.gelu, x.detach()),
+            "torch.func": lambda: torch.vmap(ours.gelu)(x),
             "amsgrad": lambda: sm86train.optim.AdamW([x], amsgrad=True),
         }
         for words, refused in refusals.items():
             with self.subTest(words), self.assertRaisesRegex(NotImplementedError, words):
                 refused()
+
+    def test_adamw_counts_its_steps_whatever_the_default_type(self):
+        self.addCleanup(torch.set_default_dtype, torch.float32)
+        torch.set_default_dtype(torch.bfloat16)  # which cannot count past 256
+        x = torch.zeros(2, requires_grad=True)
+        x.grad = torch.ones(2)
+        optimizer = sm86train.optim.AdamW([x])
+        for _ in range(258):
+            optimizer.step()
+        self.assertEqual(optimizer.state[x]["step"].item(), 258)
 
     def test_a_second_derivative_is_refused(self):
         x = torch.randn(4, requires_grad=True)

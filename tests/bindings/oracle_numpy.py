@@ -73,6 +73,26 @@ class OnTheCpu(unittest.TestCase):
         x = np.full((1, 4), 1e-4, np.float32)
         assert_close(self.device.call("rms_norm", x, np.ones(4, np.float32), epsilon=0), 1)
 
+    def test_values_keep_their_meaning_on_the_way_in(self):
+        call, x = self.device.call, np.arange(6, dtype=np.float32).reshape(2, 3)
+        zeros = np.zeros((1, 3), np.float32)  # which give NaN if epsilon is taken for 0
+        self.assertEqual(call("rms_norm", zeros, x[1], epsilon=None).numpy().tolist(), [[0, 0, 0]])
+        self.assertEqual(call("sum", x, axes=np.int64(-1)).numpy().tolist(), [3, 12])
+        self.assertEqual(self.device.tensor(np.uint32(2**24 + 1)).item(), 2**24 + 1)
+        graph = sm86train.Graph(sm86train.Store(self.device))
+        value = graph.input((2, 3))
+        self.assertEqual(graph.slice(value, -2, 0, 1).shape, (1, 3))
+        for words, refused in [
+            ("axes is", lambda: call("sum", x, axes=33)),
+            ("axes is", lambda: call("sum", x, axes=())),
+            ("range", lambda: call("permute", x, permutation=[257, 0])),
+            ("not one of", lambda: call("softmax", x, causal=True)),
+            ("must be real", lambda: self.device.tensor([1j])),
+            ("axis", lambda: graph.slice(value, -3, 0, 1)),
+        ]:
+            with self.subTest(words), self.assertRaisesRegex(ValueError, words):
+                refused()
+
     def test_bf16_is_rounded_to_even(self):
         tensor = self.device.tensor([1 + 2**-8, 1 + 3 * 2**-8, np.nan, -np.inf], "bf16")
         self.assertEqual((tensor.dtype, tensor.shape), ("bf16", (4,)))

@@ -9,6 +9,7 @@ import struct
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any
 
 from . import _c
@@ -26,7 +27,7 @@ DTYPE_NAMES = {code: name for name, code in DTYPES.items()}
 def constant(prefix: str, word: str) -> int:
     """The value of SM86T_<PREFIX>_<WORD>."""
     start = f"SM86T_{prefix}_"
-    value = getattr(_c, start + word.upper().replace("-", "_"), None)
+    value = getattr(_c, start + str(word).upper().replace("-", "_"), None)
     if value is None:
         words = (name.removeprefix(start).lower() for name in vars(_c) if name.startswith(start))
         raise InvalidError(f"{word!r} is not one of {', '.join(words)}")
@@ -44,7 +45,11 @@ def dtype_code(name: str) -> int:
 
 
 def axes_mask(axes: int | Iterable[int]) -> int:
-    return sum({1 << axis % 32 for axis in ([axes] if isinstance(axes, int) else axes)})
+    """An empty mask would ask for the default, and a large axis would wrap round."""
+    listed = list(axes) if isinstance(axes, Iterable) else [axes]
+    if not listed or not all(-_c.SM86T_MAX_RANK <= axis < _c.SM86T_MAX_RANK for axis in listed):
+        raise InvalidError(f"the attribute axes is {listed}, and must name axes of a tensor")
+    return sum({1 << int(axis) % 32 for axis in listed})
 
 
 _ATTRIBUTE_TYPES: dict[str, Any] = {field[0]: field[1] for field in _c.sm86t_attributes._fields_}
@@ -55,7 +60,7 @@ _ATTRIBUTE_READERS: dict[str, Any] = {
     "distribution": functools.partial(constant, "DRAW"),
     "dtype": dtype_code,
     "gelu_form": functools.partial(constant, "GELU"),
-    "permutation": tuple,
+    "permutation": lambda order: tuple(bytes(tuple(order))),  # ctypes would wrap a large one
     "rope_pairing": functools.partial(constant, "ROPE"),
 }
 
@@ -71,18 +76,20 @@ def _attributes_of(items: tuple[tuple[str, Any], ...]) -> Any:
     for name, value in items:
         if name not in _ATTRIBUTE_TYPES or name in ("size", "reserved"):
             raise InvalidError(f"{name} is no operand of this op, and no attribute")
+        if value is None:
+            continue
         if name in _ATTRIBUTE_READERS:
             value = _ATTRIBUTE_READERS[name](value)
         is_float = _ATTRIBUTE_TYPES[name] is ctypes.c_float
         setattr(attributes, name, real(value) if is_float else value)
-        if isinstance(value, int) and not is_float and getattr(attributes, name) != value:
+        if isinstance(value, Integral) and not is_float and getattr(attributes, name) != value:
             raise InvalidError(f"the attribute {name} is {value}, which is out of its range")
         attributes.has_ignore_label |= name == "ignore_label"
     return ctypes.pointer(attributes)
 
 
 def attributes_of(given: dict[str, Any]) -> Any:
-    """A pointer to the attributes, or None."""
+    """A pointer to the attributes, or None. One that is None has its default."""
     try:
         return _attributes_of(tuple(given.items())) if given else None
     except TypeError:  # a list cannot be the key of a cache
@@ -104,7 +111,7 @@ class Contract:
             return inputs
         placed = [*inputs, *[None] * (len(self.inputs) - len(inputs))]
         for at, name in enumerate(self.inputs):
-            if name in keywords and not isinstance(keywords[name], int | float):
+            if name in keywords and not isinstance(keywords[name], Real):
                 if placed[at] is not None:
                     raise InvalidError(f"{text(self.name)}: {name} is given twice")
                 placed[at] = keywords.pop(name)

@@ -80,7 +80,7 @@ def _views(
             raise InvalidError(f"one tensor is on {place}, and another on {given.device}")
         if given.dtype not in _DTYPES:
             raise UnsupportedError(f"a tensor is {given.dtype}, which is not supported")
-        tensor, shape, strides = layout(given)
+        tensor, shape, strides = layout(given.resolve_neg() if given.is_neg() else given)
         held.append(tensor)
         views.append((_DTYPES[tensor.dtype], tensor.data_ptr(), shape, strides))
     return views

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from ._op import attributes_of, contract_named
 from ._torch_call import Layout, call, flat, heads, rows, strided
@@ -20,20 +21,22 @@ _SCHEMA_TYPES = {
     "causal": "str",
     "epsilon": "float",
     "gelu_form": "str",
-    "ignore_label": "int",
+    "ignore_label": "int?",
     "label_smoothing": "float",
     "scale": "float",
 }
 
 
 def _is_watched() -> bool:
-    """Whether PyTorch is tracing or transforming, and so must see every op."""
-    return (
-        torch.compiler.is_compiling()
-        or torch.jit.is_tracing()
-        or torch._C._len_torch_dispatch_stack() > 0
-        or torch._C._are_functorch_transforms_active()
-    )
+    """Whether PyTorch is tracing, and so must see every op."""
+    if torch.compiler.is_compiling():
+        return True
+    # PyTorch would take the tangent of a registered op for zero, and say nothing.
+    if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
+        raise NotImplementedError(
+            "sm86train's ops do not support forward-mode gradients, or the transforms of torch.func"
+        )
+    return torch.jit.is_tracing() or torch._C._len_torch_dispatch_stack() > 0
 
 
 class Op:

@@ -25,7 +25,7 @@ from ._op import (
 )
 from .errors import InvalidError, OutOfMemoryError
 from .records import DeviceInfo
-from .tensor import CODES, STORAGE_TYPES, Tensor, array_over, span_bytes, to_storage
+from .tensor import STORAGE_TYPES, Tensor, array_over, code_for, span_bytes, to_storage
 
 _LEGACY_STREAM = 1  # DLPack's name for CUDA's default stream
 
@@ -96,9 +96,9 @@ class Device(Handle):
         return self._empty(dtype_code(dtype), tuple(map(operator.index, shape)))
 
     def tensor(self, values: Any, dtype: str | None = None) -> Tensor:
-        """A copy of values from the host. Unless told otherwise, float64 becomes f32."""
+        """A copy of values from the host. Types that we lack become f32, or i64 if integers."""
         array = np.asarray(values)
-        code = dtype_code(dtype) if dtype else CODES.get(array.dtype, _c.SM86T_F32)
+        code = dtype_code(dtype) if dtype else code_for(array)
         stored = to_storage(array, code)
         tensor = self._empty(code, stored.shape)
         address = tensor._view[1]

@@ -31,7 +31,6 @@ __all__ = [
     "synchronize",
 ]
 
-_NO_ROW = -1
 _LARGEST_HEAD = 256
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 _F32_EPSILON = 2.0**-23
@@ -173,8 +172,9 @@ def embedding(
     rows = weight.shape[0]
     if padding_idx is not None and not -rows <= padding_idx < rows:
         raise ValueError(f"embedding: padding_idx is {padding_idx}, but there are {rows} rows")
-    padding_row = _NO_ROW if padding_idx is None else padding_idx + (rows if padding_idx < 0 else 0)
-    return ops.embedding(_check("embedding", weight), input, padding_row)[0]
+    if padding_idx is not None and padding_idx < 0:
+        padding_idx += rows
+    return ops.embedding(_check("embedding", weight), input, padding_idx)[0]
 
 
 def _reduce(outputs: list[Tensor], reduction: str, like: Tensor) -> Tensor:
@@ -262,6 +262,8 @@ def scaled_dot_product_attention(
     if min(each.dim() for each in operands) < 2:
         raise ValueError(f"{name}: query, key and value must have at least 2 dimensions")
     size, value_size = query.shape[-1], value.shape[-1]
+    if key.shape[-1] != size:
+        raise ValueError(f"{name}: query's heads have the size {size}, and key's {key.shape[-1]}")
     wants_mask_gradient = attn_mask is not None and attn_mask.requires_grad
     _refuse(
         name,
@@ -273,6 +275,8 @@ def scaled_dot_product_attention(
     )
     batch = torch.broadcast_shapes(*(each.shape[:-3] for each in operands))
     q, k, v = (_four_dimensions(each, batch) for each in operands)
+    if enable_gqa and k.shape[1] != v.shape[1]:  # our keys and values have the same heads
+        k, v = (each.repeat_interleave(q.shape[1] // each.shape[1], 1) for each in (k, v))
     (key_heads,) = torch.broadcast_shapes(k.shape[1:2], v.shape[1:2])
     (query_heads,) = (
         q.shape[1:2] if enable_gqa else torch.broadcast_shapes(q.shape[1:2], (key_heads,))

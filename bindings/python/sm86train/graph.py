@@ -26,7 +26,7 @@ from .errors import InvalidError
 from .plans import Plan
 from .records import Fusion, GraphInfo
 from .store import Store
-from .tensor import CODES, STORAGE_TYPES, Tensor, from_storage, to_storage
+from .tensor import STORAGE_TYPES, Tensor, code_for, from_storage, to_storage
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,8 @@ class Graph(Handle):
         return self._record(_c.sm86t_graph_input, description)
 
     def constant(self, values: Any, dtype: str | None = None) -> Value:
-        """Unless told otherwise, float64 becomes f32."""
-        code = dtype_code(dtype) if dtype else CODES.get(np.asarray(values).dtype, _c.SM86T_F32)
+        """Its type is chosen as in Device.tensor."""
+        code = dtype_code(dtype) if dtype else code_for(np.asarray(values))
         stored = to_storage(values, code)
         host = tensor_struct((code, stored.ctypes.data, stored.shape, None))
         return self._record(_c.sm86t_graph_constant, host)
@@ -119,7 +119,6 @@ class Graph(Handle):
         return self._record(_c.sm86t_graph_reshape, self._number_of(value), sizes, len(sizes))
 
     def slice(self, value: Value, axis: int, start: int, count: int) -> Value:
-        axis += len(value.shape) if axis < 0 else 0
         return self._record(_c.sm86t_graph_slice, self._number_of(value), axis, start, count)
 
     def keep(self, value: Value) -> Value:

@@ -26,7 +26,11 @@ STORAGE_TYPES: dict[int, Any] = {
     _c.SM86T_U8: np.dtype(np.uint8),
     _c.SM86T_BOOL: np.dtype(np.bool_),
 }
-CODES = {storage: code for code, storage in STORAGE_TYPES.items() if code != _c.SM86T_BF16}
+_CODES = {storage: code for code, storage in STORAGE_TYPES.items() if code != _c.SM86T_BF16}
+
+
+def code_for(array: np.ndarray) -> int:
+    return _CODES.get(array.dtype, _c.SM86T_I64 if array.dtype.kind in "iu" else _c.SM86T_F32)
 
 
 def to_storage(values: Any, dtype: int) -> np.ndarray:
@@ -37,6 +41,8 @@ def to_storage(values: Any, dtype: int) -> np.ndarray:
         rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
         return np.where(np.isnan(floats), 0x7FC0, rounded).astype(np.uint16)
     given = np.asarray(values)
+    if given.dtype.kind == "c":
+        raise InvalidError(f"these values are {given.dtype}, and must be real")
     stored = np.asarray(given, dtype=STORAGE_TYPES[dtype], order="C")
     if stored.dtype.kind != "f" and stored is not given and not np.array_equal(stored, given):
         raise InvalidError(f"some of these {given.dtype} values are not {DTYPE_NAMES[dtype]} ones")
