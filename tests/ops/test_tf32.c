@@ -140,8 +140,8 @@ static void it_is_never_used_unasked_nor_for_other_types(void **state)
         }
     }
     policy.allowed = SM86T_ALLOW_TF32 << 1;
-    assert_int_equal(sm86t_plan_create(&plan, &op, NULL, NULL), SM86T_ERROR_INVALID);
-    assert_non_null(strstr(sm86t_last_error(), "SM86T_ALLOW_"));
+    assert_int_equal(sm86t_plan_create(&plan, &op, NULL, NULL), SM86T_ERROR_UNSUPPORTED);
+    assert_non_null(strstr(sm86t_last_error(), "allowed field has 0x2 set"));
 }
 
 int main(void)
