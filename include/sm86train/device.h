@@ -7,7 +7,9 @@
  * Copies to and from the host, and waiting, fail on a stream that is being captured, and leave the
  * capture as it was.
  *
- * A device may be used from several threads at once. */
+ * A device may be used from several threads at once. In a forked child, a device that the parent
+ * opened refuses work with SM86T_ERROR_NO_DEVICE, and its handles may be freed. The child may open
+ * a CPU device of its own, but a GPU only if the parent had not started the driver. */
 #ifndef SM86TRAIN_DEVICE_H
 #define SM86TRAIN_DEVICE_H
 

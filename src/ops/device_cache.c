@@ -27,6 +27,7 @@ struct device_cache {
     struct lock lock; /* held for a whole call, so that no two interleave on one workspace */
     sm86t_plan *plans[CACHED_PLANS];
     struct workspace workspaces[CACHED_WORKSPACES];
+    void *replaced; /* a workspace that this call must release */
 };
 
 static void *create(void)
@@ -57,20 +58,26 @@ static void destroy(void *attachment, sm86t_device *device)
     memory_free(cache);
 }
 
+static sm86t_status cache_of(sm86t_device *device, struct device_cache **out)
+{
+    void *attachment;
+    TRY(device_attachment(device, &attachment, create, destroy));
+    *out = attachment;
+    return SM86T_OK;
+}
+
 sm86t_status device_cache_kernels(sm86t_device *device, struct kernel_cache **out)
 {
-    struct device_cache *cache = device_attachment(device, create, destroy);
-    if (!cache)
-        return failure_out_of_memory();
+    struct device_cache *cache;
+    TRY(cache_of(device, &cache));
     *out = cache->kernels;
     return SM86T_OK;
 }
 
 sm86t_status device_cache_records(sm86t_device *device, struct device_records **out)
 {
-    struct device_cache *cache = device_attachment(device, create, destroy);
-    if (!cache)
-        return failure_out_of_memory();
+    struct device_cache *cache;
+    TRY(cache_of(device, &cache));
     *out = &cache->records;
     return SM86T_OK;
 }
@@ -111,11 +118,9 @@ static sm86t_status find_workspace(struct device_cache *cache, sm86t_device *dev
         at++;
     struct workspace found = list[at];
     if (found.owner != owner || found.bytes < bytes) {
-        if (found.memory) /* queued work may still use it */
-            TRY(device_wait_idle(device));
         found = (struct workspace){.owner = owner, .bytes = bytes};
         TRY(sm86t_device_allocate(device, &found.memory, bytes));
-        sm86t_device_release(device, list[at].memory);
+        cache->replaced = list[at].memory;
     }
     memmove(list + 1, list, at * sizeof *list);
     list[0] = found;
@@ -142,11 +147,15 @@ static sm86t_status run(struct device_cache *cache, sm86t_device *device,
 sm86t_status device_cache_run(sm86t_device *device, const struct op_request *request,
                               struct op_call *call, sm86t_stream stream)
 {
-    struct device_cache *cache = device_attachment(device, create, destroy);
-    if (!cache)
-        return failure_out_of_memory();
+    struct device_cache *cache;
+    TRY(cache_of(device, &cache));
     lock_acquire(&cache->lock);
     sm86t_status status = run(cache, device, request, call, stream);
+    void *replaced = cache->replaced;
+    cache->replaced = NULL;
     lock_release(&cache->lock);
-    return status;
+    /* Queued work may still use it. The wait is for others' recordings too, which take the lock. */
+    sm86t_status waited = replaced ? device_wait_idle(device) : SM86T_OK;
+    sm86t_device_release(device, replaced);
+    return status == SM86T_OK ? waited : status;
 }

@@ -60,9 +60,10 @@ sm86t_device *device_retain(sm86t_device *device)
     return device;
 }
 
+/* A child leaves its parent's device as it is: another thread may have been changing it. */
 void sm86t_device_free(sm86t_device *device)
 {
-    if (!device || --device->holders > 0)
+    if (!device || device_is_inherited(device) || --device->holders > 0)
         return;
     if (device->attachment)
         device->destroy_attachment(device->attachment, device);
@@ -83,17 +84,18 @@ uint32_t *device_index_flag(const sm86t_device *device)
     return device->index_flag;
 }
 
-void *device_attachment(sm86t_device *device, void *(*create)(void),
-                        void (*destroy)(void *attachment, sm86t_device *device))
+sm86t_status device_attachment(sm86t_device *device, void **out, void *(*create)(void),
+                               void (*destroy)(void *attachment, sm86t_device *device))
 {
+    TRY(device_check_process(device));
     lock_acquire(&device->attachment_lock);
     if (!device->attachment) {
         device->attachment = create();
         device->destroy_attachment = destroy;
     }
-    void *attachment = device->attachment;
+    *out = device->attachment;
     lock_release(&device->attachment_lock);
-    return attachment;
+    return *out ? SM86T_OK : failure_out_of_memory();
 }
 
 static _Thread_local uint64_t *diverted_counts;
@@ -227,6 +229,7 @@ sm86t_status sm86t_device_synchronize(sm86t_device *device, sm86t_stream stream)
     TRY(read_index_flag(device, &flag, stream));
     if (!flag)
         return SM86T_OK;
+    TRY(device_check_process(device));
     lock_acquire(&device->index_flag_lock);
     sm86t_status status = report_index_flag(device, stream);
     lock_release(&device->index_flag_lock);

@@ -26,10 +26,10 @@ sm86t_status device_copy(sm86t_device *device, void *destination, const void *so
 sm86t_status device_wait_idle(sm86t_device *device);
 
 /* The one object that the layer above may keep with a device. The first call makes it with
- * `create`; `destroy` runs when the device closes, while its memory can still be released. NULL
- * if `create` gave NULL. */
-void *device_attachment(sm86t_device *device, void *(*create)(void),
-                        void (*destroy)(void *attachment, sm86t_device *device));
+ * `create`; `destroy` runs when the device closes, while its memory can still be released. If
+ * `create` gives NULL, memory has run out. A forked child is refused. */
+sm86t_status device_attachment(sm86t_device *device, void **out, void *(*create)(void),
+                               void (*destroy)(void *attachment, sm86t_device *device));
 
 enum device_counter {
     DEVICE_CUBIN_LAUNCHES,

@@ -153,9 +153,11 @@ static void the_last_holder_closes_it(void **state)
 {
     sm86t_device *device; /* opened below the ops layer, which has an attachment of its own */
     assert_ok(device_open(&device, *state, 0));
-    for (int turn = 0; turn < 2; turn++)
-        assert_ptr_equal(device_attachment(device, create_attachment, destroy_attachment),
-                         &attachments_alive);
+    for (int turn = 0; turn < 2; turn++) {
+        void *attachment;
+        assert_ok(device_attachment(device, &attachment, create_attachment, destroy_attachment));
+        assert_ptr_equal(attachment, &attachments_alive);
+    }
     sm86t_device_free(device_retain(device));
     assert_int_equal(attachments_alive, 1);
     sm86t_device_free(device);

@@ -1,4 +1,5 @@
 /* Makes the contracts of an application's op, and keeps them. */
+#include "base/fork.h"
 #include "base/lock.h"
 #include "base/memory.h"
 #include "base/sized.h"
@@ -14,9 +15,8 @@ enum {
     CUSTOM_ATTRIBUTES = ATTRIBUTE_EPSILON | ATTRIBUTE_SCALE | ATTRIBUTE_VALUE | ATTRIBUTE_AXES
 };
 
-/* The list only grows, so it is read without the lock. */
+/* The list only grows, so it is read without a lock. */
 static const struct custom_op *_Atomic registered;
-static struct lock registering = LOCK_INITIALIZER;
 
 const struct op_contract *custom_find(const char *name)
 {
@@ -127,9 +127,9 @@ sm86t_status sm86t_custom_register(const sm86t_custom_op *op)
     snprintf(ours->name, sizeof ours->name, "%s", given.contract);
     snprintf(ours->backward_name, sizeof ours->backward_name, "%s_backward", given.contract);
 
-    lock_acquire(&registering);
+    lock_acquire(fork_safe_lock());
     sm86t_status status = add(ours);
-    lock_release(&registering);
+    lock_release(fork_safe_lock());
     if (status == SM86T_OK)
         return SM86T_OK;
     memory_free(ours);

@@ -74,8 +74,7 @@ static sm86t_status observe(sm86t_device *device, struct device_facts *facts)
 static void close_cpu(sm86t_device *device)
 {
     struct cpu_device *cpu = (struct cpu_device *)device;
-    if (!device_is_inherited(device)) /* a child would wait for threads that it does not have */
-        pool_free(cpu->pool);
+    pool_free(cpu->pool);
     lock_destroy(&cpu->pool_lock);
 }
 

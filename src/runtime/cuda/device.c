@@ -66,7 +66,7 @@ static sm86t_status download(sm86t_device *device, void *destination, const void
         return cuda_leave(&visit, status);
     status = CUDA_CALL(visit.driver, cuStreamSynchronize, stream);
     if (status != SM86T_OK) /* the copy must not land after the caller has reused its memory */
-        visit.driver->cuCtxSynchronize();
+        cuda_wait_for_context(visit.driver);
     return cuda_leave(&visit, status);
 }
 
@@ -91,7 +91,7 @@ static sm86t_status wait_idle(sm86t_device *device)
 {
     struct cuda_visit visit;
     TRY(cuda_enter(&visit, device));
-    return cuda_leave(&visit, cuda_check(visit.driver->cuCtxSynchronize(), "cuCtxSynchronize"));
+    return cuda_leave(&visit, cuda_check(cuda_wait_for_context(visit.driver), "cuCtxSynchronize"));
 }
 
 static sm86t_status ask(const struct cuda_device *gpu, uint32_t *out, CUdevice_attribute attribute)
@@ -121,8 +121,7 @@ static void close_gpu(sm86t_device *device)
     struct cuda_device *gpu = (struct cuda_device *)device;
     cuda_unload_all(gpu);
     lt_detach(device);
-    if (!device_is_inherited(device))
-        gpu->driver->cuDevicePrimaryCtxRelease_v2(gpu->handle);
+    gpu->driver->cuDevicePrimaryCtxRelease_v2(gpu->handle);
     lock_destroy(&gpu->functions_lock);
 }
 

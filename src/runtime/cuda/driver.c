@@ -86,23 +86,26 @@ static sm86t_status start(struct cuda_driver *driver, enum cuda_library library)
         return failure(SM86T_ERROR_NO_DEVICE,
                        "the driver is for CUDA %d.%d, and 11.1 or later is needed: update it",
                        driver->version / 1000, driver->version % 1000 / 10);
-    TRY(CUDA_CALL(driver, cuDeviceGetCount, &driver->device_count));
-    driver->process = fork_process_id();
-    return SM86T_OK;
+    return CUDA_CALL(driver, cuDeviceGetCount, &driver->device_count);
 }
 
 sm86t_status cuda_driver_open(const struct cuda_driver **out, enum cuda_library library)
 {
-    static struct lock lock = LOCK_INITIALIZER;
     static struct cuda_driver drivers[COUNT_OF(libraries)];
     struct cuda_driver *driver = &drivers[library];
 
-    lock_acquire(&lock);
-    bool started = driver->process || start(driver, library) == SM86T_OK;
-    lock_release(&lock);
-    if (!started)
+    lock_acquire(fork_safe_lock());
+    if (!driver->process) {
+        /* This is set first, since a half-started driver is of no use to a child either. */
+        driver->process = fork_process_id();
+        if (start(driver, library) != SM86T_OK)
+            driver->process = 0;
+    }
+    int64_t starter = driver->process;
+    lock_release(fork_safe_lock());
+    if (!starter)
         return SM86T_ERROR_NO_DEVICE;
-    if (driver->process != fork_process_id())
+    if (starter != fork_process_id())
         return failure(SM86T_ERROR_NO_DEVICE,
                        "the driver was started before a fork, and cannot be used in the child");
     *out = driver;

@@ -120,7 +120,7 @@ void cuda_unload_all(struct cuda_device *gpu)
     struct cuda_visit visit;
     bool entered = gpu->functions && cuda_enter_quietly(&visit, &gpu->common);
     if (entered)
-        gpu->driver->cuCtxSynchronize();
+        cuda_wait_for_context(gpu->driver);
     while (gpu->functions) {
         struct device_function *function = gpu->functions;
         gpu->functions = function->next;

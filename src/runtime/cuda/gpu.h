@@ -35,6 +35,9 @@ sm86t_status cuda_leave(const struct cuda_visit *visit, sm86t_status status);
 /* As cuda_enter, for giving things up: that cannot fail, so the message is left alone. */
 bool cuda_enter_quietly(struct cuda_visit *visit, const sm86t_device *device);
 
+/* cuCtxSynchronize, once other threads' recordings have ended: a capture forbids it. */
+CUresult cuda_wait_for_context(const struct cuda_driver *driver);
+
 /* Waits for every launch, then unloads every image. */
 void cuda_unload_all(struct cuda_device *gpu);
 

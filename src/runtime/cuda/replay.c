@@ -1,12 +1,37 @@
 /* Records queued work as a CUDA graph, and launches it again in one call. */
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/system.h"
 #include "runtime/cuda/gpu.h"
+
+#include <sched.h>
+
+/* A recording runs the application's callbacks, which might be waiting for the one who waits. */
+#define PATIENCE_SECONDS 10.0
 
 struct device_replay {
     CUgraphExec executable;
     uint64_t counts[DEVICE_COUNTERS]; /* what one replay adds */
 };
+
+/* Of the whole process, since two devices may share a context. */
+static atomic_uint recordings_begun, recordings_ended;
+static _Thread_local int own_recordings;
+
+CUresult cuda_wait_for_context(const struct cuda_driver *driver)
+{
+    double deadline = system_seconds() + PATIENCE_SECONDS;
+    while (!own_recordings && system_seconds() < deadline) {
+        unsigned ended = recordings_ended;
+        if (recordings_begun == ended) {
+            CUresult result = driver->cuCtxSynchronize();
+            if (result != CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED || recordings_begun == ended)
+                return result;
+        }
+        sched_yield();
+    }
+    return driver->cuCtxSynchronize();
+}
 
 sm86t_status device_visit(sm86t_device *device, device_work *work, void *context,
                           sm86t_stream stream)
@@ -47,7 +72,11 @@ static sm86t_status record(sm86t_device *device, struct device_replay *replay, d
     CUstream stream;
     sm86t_status status = CUDA_CALL(visit.driver, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
     if (status == SM86T_OK) {
+        own_recordings++;
+        recordings_begun++;
         status = capture(visit.driver, replay, stream, queue, context);
+        recordings_ended++;
+        own_recordings--;
         visit.driver->cuStreamDestroy_v2(stream);
     }
     return cuda_leave(&visit, status);
