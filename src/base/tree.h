@@ -21,7 +21,8 @@ struct tree_format {
 struct tree {
     yaml_document_t document;
     bool is_open;
-    bool has_failed; /* while it was written */
+    bool has_failed;   /* while it was written */
+    bool has_bad_text; /* which is one cause of that; the other is a lack of memory */
 };
 
 void tree_free(struct tree *tree);

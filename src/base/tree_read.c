@@ -127,7 +127,7 @@ sm86t_status tree_read_number(const struct tree *tree, const yaml_node_t *map, c
 
 static sm86t_status parser_failure(const yaml_parser_t *parser, const struct buffer *text)
 {
-    if (parser->error == YAML_MEMORY_ERROR)
+    if (parser->error == YAML_MEMORY_ERROR || !parser->problem) /* it forgets to note some */
         return failure_out_of_memory();
     size_t line = parser->problem_mark.line;
     if (parser->error == YAML_READER_ERROR && text->data) { /* the reader counts only bytes */

@@ -2,6 +2,7 @@
 #include "base/tree.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
@@ -15,7 +16,10 @@ enum {
 
 static int new_scalar(struct tree *tree, const char *text, yaml_scalar_style_t style)
 {
-    return yaml_document_add_scalar(&tree->document, NULL, (yaml_char_t *)text, -1, style);
+    errno = 0; /* libyaml does not say why it fails */
+    int node = yaml_document_add_scalar(&tree->document, NULL, (yaml_char_t *)text, -1, style);
+    tree->has_bad_text |= !node && errno != ENOMEM;
+    return node;
 }
 
 /* A key may be the application's text, such as 007 or "no", which a reader must not convert. */
@@ -148,8 +152,10 @@ sm86t_status tree_finish(struct tree *tree, struct buffer *text)
 {
     yaml_emitter_t emitter;
     if (tree->has_failed || !yaml_emitter_initialize(&emitter)) {
-        tree_free(tree); /* libyaml does not say which of the two it was */
-        return failure(SM86T_ERROR_INVALID, "a text is not UTF-8, or the host is out of memory");
+        bool has_bad_text = tree->has_bad_text;
+        tree_free(tree);
+        REQUIRE(!has_bad_text, "a text is not UTF-8");
+        return failure_out_of_memory();
     }
     yaml_emitter_set_output(&emitter, append_text, text);
     yaml_emitter_set_unicode(&emitter, true);
