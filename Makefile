@@ -20,7 +20,7 @@ objects = $(patsubst %.c,build/obj/%.o,$(1))
 .PHONY: all clean
 
 include mk/libraries.mk mk/programs.mk mk/tests.mk mk/vector_tests.mk
-include mk/lint.mk mk/bench.mk mk/gpu_check.mk mk/install.mk mk/abi.mk mk/fuzz.mk
+include mk/lint.mk mk/bench.mk mk/gpu_check.mk mk/install.mk mk/abi.mk mk/fuzz.mk mk/sanitize.mk
 
 all: $(LIBRARIES) $(PROGRAMS)
 

@@ -62,6 +62,8 @@ static void the_core_needs_only_the_c_library_and_libyaml(void **state)
 static void the_libraries_cannot_abort_exit_or_print(void **state)
 {
     (void)state;
+    if (IS_SANITIZED)
+        SKIP("this build's instruments are linked in, and they do print and exit");
     assert_prints(
         "nm -Du lib/libsm86train.so lib/libsm86train-lm.so | grep -Ew "
         "'abort|_?exit|__assert_fail|(__)?v?printf(_chk)?|puts|perror|stdout|stderr' | cat",

@@ -1,13 +1,6 @@
 /* What the tests of stores and graphs share. */
 #include "graph/fixtures.h"
 
-#define RETURN_IF_FAILED(call)                                                                     \
-    do {                                                                                           \
-        sm86t_status status_ = (call);                                                             \
-        if (status_ != SM86T_OK)                                                                   \
-            return status_;                                                                        \
-    } while (0)
-
 sm86t_store *store_new(uint64_t seed)
 {
     sm86t_store *store;

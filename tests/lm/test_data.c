@@ -424,10 +424,8 @@ static void memory_does_not_grow_with_the_corpus(void **state)
         assert_ok(open_path(path));
         assert_true(info.positions[0] * sizeof(int32_t) > 10000000);
     }
-#ifndef __SANITIZE_ADDRESS__ /* which keeps what is freed */
-    assert_in_range(peak_kilobytes() - before, 0, 3000);
-#endif
-    (void)before;
+    if (!IS_SANITIZED)
+        assert_in_range(peak_kilobytes() - before, 0, 3000);
 }
 
 int main(void)

@@ -12,11 +12,34 @@
 
 #include <sm86train/status.h>
 
+/* ASan and TSan take memory and address space of their own, and keep what is freed. */
+#if defined(__has_feature)
+#define IS_SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#elif defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define IS_SANITIZED 1
+#else
+#define IS_SANITIZED 0
+#endif
+
+#define SKIP(reason)                                                                               \
+    do {                                                                                           \
+        print_message("skipped: %s\n", reason);                                                    \
+        skip();                                                                                    \
+    } while (0)
+
 #define assert_ok(call) check_status((call), SM86T_OK, "", #call, __FILE__, __LINE__)
 
 /* The call must fail with this status, and its message must contain `words`. */
 #define assert_refused(call, status, words)                                                        \
     check_status((call), (status), (words), #call, __FILE__, __LINE__)
+
+/* Returns from the calling function if `call` fails. */
+#define RETURN_IF_FAILED(call)                                                                     \
+    do {                                                                                           \
+        sm86t_status status_ = (call);                                                             \
+        if (status_ != SM86T_OK)                                                                   \
+            return status_;                                                                        \
+    } while (0)
 
 void check_status(sm86t_status got, sm86t_status wanted, const char *words, const char *call,
                   const char *file, int line);
