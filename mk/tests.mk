@@ -16,8 +16,9 @@ ORACLE_SCRIPTS := $(sort $(shell find tests -name 'oracle_*.py'))
 INTEROP_SCRIPTS := $(sort $(shell find tests -name 'interop_*.py'))
 
 build/obj/tests/%.o: INCLUDES += -Itests
-build/test_support.a: $(call objects,$(filter-out $(UNIT_SOURCES) $(ORACLE_SOURCES) tests/fuzz/%, \
-                                                  $(TEST_SOURCES)))
+ALLOCATOR := tests/support/allocator.c
+build/test_support.a: $(call objects,$(filter-out $(UNIT_SOURCES) $(ORACLE_SOURCES) tests/fuzz/% \
+                                                  $(ALLOCATOR),$(TEST_SOURCES)))
 
 # Tests of the inner layers link the core statically; the others use the shared libraries.
 TEST_CORE = build/core.a
@@ -26,13 +27,14 @@ build/tests/lm/% build/tests/cli/% build/tests/abi/%: TEST_CORE = -lsm86train-lm
 build/tests/%: build/obj/tests/%.o build/test_support.a build/core.a | $(LIBRARIES)
 	@mkdir -p $(@D)
 	@echo "LD $@"
-	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< build/test_support.a -Llib $(TEST_CORE) \
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) build/test_support.a -Llib $(TEST_CORE) \
 	    -Wl,--as-needed $(if $(EMU_OBJECTS),-lsm86emu) -Wl,--disable-new-dtags,-rpath,$(CURDIR)/lib \
 	    -lcmocka -lyaml -ljansson $(SYSTEM_LIBS)
 
-# This test counts the library's allocations, and makes them fail.
-build/tests/graph/test_allocation: private override LDFLAGS += \
-    -Wl,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=free
+# These tests count the process's allocations, and make them fail.
+$(addprefix build/tests/,graph/test_allocation graph/test_failures graph/test_sharing): \
+    $(call objects,$(ALLOCATOR))
+$(call objects,$(ALLOCATOR)): FILE_CFLAGS := -fno-sanitize=all -fno-builtin
 
 # Otherwise make would take them for steps on the way to run/..., and delete them.
 TEST_PROGRAMS := $(UNIT_TESTS) $(ORACLE_TESTS)

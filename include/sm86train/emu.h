@@ -43,6 +43,7 @@ typedef struct sm86emu_counters {
     uint64_t graph_launches; /* their kernels are among the launches */
     uint64_t driver_calls;
     uint64_t allocations; /* of device or pinned memory */
+    uint64_t releases;    /* of the same */
     uint64_t waits;       /* calls that wait for a stream, an event or the context */
 } sm86emu_counters;
 

@@ -1,91 +1,24 @@
-/* Memory: running allocates nothing, and any allocation may fail without a crash or a leak. The
- * library's calls to the C allocator are routed here when this test is linked. */
+/* Memory: running allocates nothing, a long run does not grow, and the application's allocator may
+ * fail. test_failures.c fails the host's allocations. */
 #include "graph/fixtures.h"
+#include "support/allocator.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
-    MOST_BLOCKS = 1 << 16,
-    FAILURES_TRIED = 60 /* spread evenly over the allocations, unless in a sweep */
+    LONG_RUN_STEPS = 100000,
+    SETTLING_STEPS = 1000,
+    STEPS_BETWEEN_WAITS = 100,
+    RESIDENT_SLACK_BYTES = 256 << 10 /* far less than the least block for each step */
 };
 
-static struct {
-    bool watching;
-    long made;
-    long failing; /* the number of the allocation that fails, from 1 */
-    int live_count;
-    void *live[MOST_BLOCKS];
-} host;
-
-static bool may_allocate(void)
+static int64_t host_allocations(void)
 {
-    return !host.watching || ++host.made != host.failing;
-}
-
-static void *note(void *block)
-{
-    if (host.watching && block && host.live_count < MOST_BLOCKS)
-        host.live[host.live_count++] = block;
-    return block;
-}
-
-static bool forget(const void *block)
-{
-    for (int i = host.live_count - 1; block && i >= 0; i--) {
-        if (host.live[i] == block) {
-            host.live[i] = host.live[--host.live_count];
-            return true;
-        }
-    }
-    return false;
-}
-
-/* The linker gives these names their meaning. */
-void *real_calloc(size_t count, size_t size) __asm__("__real_calloc");
-void *real_realloc(void *block, size_t size) __asm__("__real_realloc");
-int real_posix_memalign(void **block, size_t alignment,
-                        size_t size) __asm__("__real_posix_memalign");
-void real_free(void *block) __asm__("__real_free");
-void *watched_calloc(size_t count, size_t size) __asm__("__wrap_calloc");
-void *watched_realloc(void *block, size_t size) __asm__("__wrap_realloc");
-int watched_posix_memalign(void **block, size_t alignment,
-                           size_t size) __asm__("__wrap_posix_memalign");
-void watched_free(void *block) __asm__("__wrap_free");
-
-void *watched_calloc(size_t count, size_t size)
-{
-    return may_allocate() ? note(real_calloc(count, size)) : NULL;
-}
-
-void *watched_realloc(void *block, size_t size)
-{
-    if (!may_allocate())
-        return NULL;
-    forget(block);
-    return note(real_realloc(block, size));
-}
-
-int watched_posix_memalign(void **block, size_t alignment, size_t size)
-{
-    int status = may_allocate() ? real_posix_memalign(block, alignment, size) : ENOMEM;
-    note(status ? NULL : *block);
-    return status;
-}
-
-void watched_free(void *block)
-{
-    forget(block);
-    real_free(block);
-}
-
-static void watch(long failing)
-{
-    host.watching = true;
-    host.made = host.live_count = 0;
-    host.failing = failing;
+    allocator_stop();
+    return allocator_counts(OWNER_HOST).made;
 }
 
 struct device_memory {
@@ -132,7 +65,7 @@ static void steps_allocate_nothing(void **state)
     assert_true(made >= 2); /* the store's block, and the arena */
 
     assert_ok(sm86t_graph_run(model.graph, SM86T_PHASE_ALL, NULL)); /* a GPU records the first */
-    watch(0);
+    allocator_start((struct allocator_watch){0});
     for (int step = 1; step < 4; step++) {
         assert_ok(sm86t_store_set_rate(store, 0.1F, NULL));
         assert_ok(sm86t_store_clear_gradients(store, NULL));
@@ -140,8 +73,7 @@ static void steps_allocate_nothing(void **state)
         assert_ok(sm86t_graph_run(model.graph, SM86T_PHASE_ALL, NULL));
         assert_int_equal(store_report(store).steps, step + 1);
     }
-    host.watching = false;
-    assert_int_equal(host.made, 0);
+    assert_int_equal(host_allocations(), 0);
     assert_int_equal(memory.made, made);
     sm86t_store_free(store);
     sm86t_graph_free(model.graph);
@@ -153,10 +85,9 @@ static void a_repeated_call_allocates_nothing(void **state)
     (void)state;
     sm86t_tensor *x = f32(SHAPE(37, 41), VALUES(1));
     for (int call = 0; call < 2; call++) {
-        watch(0);
+        allocator_start((struct allocator_watch){0});
         assert_ok(sm86t_silu(this_device->handle, x, x, NULL));
-        host.watching = false;
-        assert_int_equal(host.made > 0, call == 0);
+        assert_int_equal(host_allocations() > 0, call == 0);
     }
 }
 
@@ -208,7 +139,6 @@ static uint64_t train_and_reload(sm86t_device *device, sm86t_store *store)
 
     RETRIED(sm86t_store_create(&store, device, NULL));
     RETRIED(sm86t_store_load(store, path, NULL));
-    host.failing = 0;
     uint64_t digest = store_digest(store);
     sm86t_store_free(store);
     return digest;
@@ -228,39 +158,61 @@ static void any_device_allocation_may_fail(void **state)
     }
 }
 
-/* On a device of its own, so that what the device caches is made and freed too. */
-static uint64_t live_with_failure(long failing)
+static int64_t resident_bytes(void)
 {
-    sm86t_device *device;
-    sm86t_store *store;
-    sm86t_device_options options = {sizeof options, this_device->target->threads};
-    refusals = 0;
-    watch(failing);
-    RETRIED(sm86t_device_open(&device, this_device->is_cpu ? "cpu" : this_device->name, &options));
-    RETRIED(sm86t_store_create(&store, device, NULL));
-    uint64_t digest = train_and_reload(device, store);
-    sm86t_device_free(device);
-    host.watching = false;
-    if (host.live_count)
-        fail_msg("%d blocks leaked when allocation %ld failed", host.live_count, failing);
-    return digest;
+    char *sizes = read_whole_file("/proc/self/statm", NULL);
+    char *second;
+    strtoll(sizes, &second, 10);
+    int64_t pages = strtoll(second, NULL, 10);
+    free(sizes);
+    return pages * sysconf(_SC_PAGESIZE);
 }
 
-static void any_host_allocation_may_fail(void **state)
+static int64_t live_bytes(void)
+{
+    return allocator_counts(OWNER_HOST).live_bytes + allocator_counts(OWNER_EMULATOR).live_bytes;
+}
+
+/* Fits one weight to a target, with all that a trainer does at each step. */
+static void take_steps(sm86t_store *store, sm86t_graph *graph, sm86t_value target, int count)
+{
+    for (int step = 1; step <= count; step++) {
+        assert_ok(sm86t_store_set_rate(store, 1e-2F, NULL));
+        assert_ok(sm86t_graph_write(graph, target, &(float){3}, sizeof(float), NULL));
+        assert_ok(sm86t_graph_run(graph, SM86T_PHASE_ALL, NULL));
+        if (step % STEPS_BETWEEN_WAITS == 0)
+            assert_false(store_report(store).skipped);
+    }
+}
+
+/* The emulator takes a share of the steps, unless in a sweep. */
+static void a_long_run_does_not_grow(void **state)
 {
     (void)state;
-    uint64_t digest = live_with_failure(0);
-    long made = host.made;
-    long tried =
-        this_device->is_cpu ? made : FAILURES_TRIED * (sweep_factor() ? sweep_factor() : 1);
-    long reported = 0;
-    for (long failing = 1; failing <= made; failing += 1 + (made - 1) / tried) {
-        if (live_with_failure(failing) != digest)
-            fail_msg("the result changed when allocation %ld failed", failing);
-        reported += refusals;
-    }
-    print_message("%ld allocations; %ld failures were reported\n", made, reported);
-    assert_true(reported > 0);
+    int steps = this_device->is_cpu || sweep_factor() ? LONG_RUN_STEPS : SETTLING_STEPS;
+    sm86t_store *store = store_new(0);
+    sm86t_graph *graph = graph_new(store);
+    sm86t_value loss[2];
+    assert_ok(sm86t_store_add(store, PARAMETER(SM86T_F32, "w", 1, 0, {1})));
+    sm86t_value operands[] = {parameter_of(graph, "w"), input_of(graph, SM86T_F32, SHAPE(1))};
+    assert_ok(sm86t_graph_op(graph, loss, 2, "mse", operands, 2, NULL));
+    assert_ok(sm86t_graph_loss(graph, loss[0], loss[1]));
+    assert_ok(sm86t_graph_compile(graph, NULL));
+    assert_ok(sm86t_store_set_optimizer(store, NULL));
+
+    allocator_start((struct allocator_watch){0});
+    take_steps(store, graph, operands[1], SETTLING_STEPS);
+    int64_t resident = resident_bytes();
+    int64_t live = live_bytes();
+    take_steps(store, graph, operands[1], steps);
+    assert_int_equal(live_bytes(), live);
+    allocator_stop();
+    if (!IS_SANITIZED || this_device->is_cpu) /* a sanitizer keeps what the emulator frees */
+        assert_in_range(resident_bytes(), 0, resident + RESIDENT_SLACK_BYTES);
+    assert_int_equal(store_report(store).steps, SETTLING_STEPS + steps);
+    assert_part(store, "w", VALUE, VALUES(3), 0.05);
+    sm86t_graph_free(graph);
+    sm86t_store_free(store);
 }
 
 int main(void)
@@ -270,7 +222,7 @@ int main(void)
         cmocka_unit_test(a_repeated_call_allocates_nothing),
         cmocka_unit_test(a_frozen_parameter_takes_only_its_own_bytes),
         cmocka_unit_test(any_device_allocation_may_fail),
-        cmocka_unit_test(any_host_allocation_may_fail),
+        cmocka_unit_test(a_long_run_does_not_grow),
     };
     return run_on_each_device(tests, LENGTH(tests));
 }

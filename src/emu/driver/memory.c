@@ -8,11 +8,11 @@ static CUresult add_region(enum region_kind kind, size_t bytes, void *storage, C
     if (bytes == 0)
         return CUDA_ERROR_INVALID_VALUE;
     TRY_DRIVER(capture_forbid_unsafe("allocating memory"));
-    emu.machine.counters.allocations++;
     const struct region *region =
         address_space_add(&emu.machine.memory, kind, bytes, storage, context_current());
     if (!region)
         return CUDA_ERROR_OUT_OF_MEMORY;
+    emu.machine.counters.allocations++;
     *address = region->address;
     return CUDA_SUCCESS;
 }
@@ -28,6 +28,7 @@ static CUresult remove_region(enum region_kind kind, CUdeviceptr address, CUresu
         queue_run_context((CUcontext)context);
     graphs_notice_free(region->storage, region->size);
     address_space_remove(&emu.machine.memory, region);
+    emu.machine.counters.releases++;
     return context_current()->sticky_error;
 }
 

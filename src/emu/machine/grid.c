@@ -35,14 +35,15 @@ static void worker_free(struct worker *worker)
     for (int i = 0; i < MOST_WARPS; i++)
         memory_free(worker->warps[i].copies.items);
     pages_unmap(worker->storage, worker->storage_bytes);
-    pages_unmap(worker, sizeof *worker);
+    memory_free(worker);
 }
 
 static struct worker *worker_create(const struct machine *machine)
 {
-    struct worker *worker = pages_map(sizeof *worker);
+    struct worker *worker = memory_allocate_aligned(sizeof *worker);
     if (!worker)
         return NULL;
+    memset(worker, 0, sizeof *worker);
     worker->machine = machine;
     for (int i = 0; i < MOST_WARPS; i++) {
         worker->warps[i].worker = worker;
