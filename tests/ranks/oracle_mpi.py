@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 sys.dont_write_bytecode = True
-from launcher import AT_ONCE, MPIRUN, PATIENCE, PROGRAM, Runs, rank_words
+from launcher import AT_ONCE, MPIRUN, PATIENCE, PROGRAM, ROOT, Runs, rank_words
 
 # Its steps are the same however many it has, so it can be left running.
 ENDLESS = "schedule=constant warmup=0 eval_every=0 lr=1e-4 save_every=5"
@@ -43,6 +43,13 @@ class Following(Runs):
                 self.assertEqual(output.count("step 20/20"), 1)
                 self.assertEqual(output.count("model: "), 1)
                 self.assertNotIn("\033", output)
+
+    def test_python_joins_the_ranks(self):
+        code = "import sm86train; sm86train.lm.train('run.yaml', join_ranks=True, out='python')"
+        command = [*MPIRUN, *AT_ONCE, "-n", "2", sys.executable, "-B", "-c", code]
+        self.run_words(command, PYTHONPATH=ROOT / "bindings/python")
+        self.train(2, "out=program")
+        self.assert_same_bits("python", "program")
 
     def test_an_adapter_with_a_rank_that_has_no_rows(self):
         words = "model=alone from_scratch=false lora_rank=4 batch=2 shard=true"
