@@ -20,17 +20,6 @@ enum {
     FILES
 };
 
-static sm86t_status write_text(const char *path, const char *text)
-{
-    struct file file;
-    TRY(file_create(&file, path));
-    sm86t_status status = file_append(&file, text, strlen(text));
-    if (status == SM86T_OK)
-        status = file_commit(&file);
-    file_close(&file);
-    return status;
-}
-
 static sm86t_status run(const char *const *words, const char *log, bool *succeeded)
 {
     posix_spawn_file_actions_t actions;
@@ -61,7 +50,7 @@ static sm86t_status translate(const char *program, const char *const *options, c
     words[count] = paths[INPUT];
 
     bool succeeded;
-    TRY(write_text(paths[INPUT], text));
+    TRY(file_write_whole(paths[INPUT], text, strlen(text)));
     TRY(run(words, paths[LOG], &succeeded));
     TRY(file_read_whole(paths[succeeded ? OUTPUT : LOG], UINT32_MAX, out));
     return succeeded
