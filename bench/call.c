@@ -9,8 +9,8 @@
 enum {
     ROWS = 4,
     WIDTH = 16,
-    CALLS = 20000,
-    SAMPLES = 9
+    CALLS = 500,
+    SAMPLES = 360 /* short, so that some fit between the other work of a busy machine */
 };
 
 static sm86t_device *device;

@@ -1,6 +1,7 @@
 """The cost of one cached op call on the CPU, with 4 x 16 tensors, beside PyTorch's own.
 
-Each figure is in microseconds: the best of 9 samples.
+Each figure is in microseconds: the best of many samples, which are short so that some fit between
+the other work of a busy machine.
 """
 
 import subprocess
@@ -12,11 +13,12 @@ import sm86train
 import sm86train.functional as ours
 import torch
 
-CALLS = 2000
+CALLS = 50
+SAMPLES = 360
 
 
 def microseconds(call: Callable[[], object]) -> float:
-    return min(timeit.repeat(call, number=CALLS, repeat=9)) / CALLS * 1e6
+    return min(timeit.repeat(call, number=CALLS, repeat=SAMPLES)) / CALLS * 1e6
 
 
 def main() -> None:
