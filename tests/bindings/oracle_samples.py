@@ -81,6 +81,20 @@ class Samples(unittest.TestCase):
                 (folder / f"sample.{language}").write_text(code)
                 run(command, folder)
 
+    def test_getting_started_can_be_followed(self):
+        """But for installing packages, and the published model, which `make test-interop` has."""
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        for name in ("LICENSE", "examples", "include", "lib"):
+            (folder / name).symlink_to(ROOT / name)
+        output = ""
+        for language, code in blocks_of(ROOT / "docs/getting-started.md"):
+            if language == "c":
+                (folder / "line.c").write_text(code)
+            elif language == "sh" and not re.search("apt-get|SmolLM2", code):
+                output += run(f"PATH={ROOT}/build/bin:$PATH\n{code}", folder)
+        for words in ("cpu: admitted", "every launch is our cubin", "val_loss", "slope 2.00"):
+            self.assertIn(words, output)
+
     def test_the_guide_adds_an_op(self):
         tree = Path(self.enterContext(tempfile.TemporaryDirectory())) / "tree"
         copy_checkout(tree)

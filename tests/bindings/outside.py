@@ -31,6 +31,7 @@ def run(command, folder, status=0, **variables):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
+        errors="replace",  # a model of bytes may print any
     )
     if done.returncode != status:
         raise AssertionError(f"{command}\nexited with {done.returncode}:\n{done.stdout}")
