@@ -25,7 +25,8 @@ static int new_scalar(struct tree *tree, const char *text, yaml_scalar_style_t s
 /* A key may be the application's text, such as 007 or "no", which a reader must not convert. */
 static yaml_scalar_style_t style_of_key(const char *key)
 {
-    static const char *const words[] = {"true", "false", "null", "yes", "no", "on", "off"};
+    static const char *const words[] = {"true", "false", "null", "yes", "no",
+                                        "on",   "off",   "y",    "n"};
     bool is_plain = isalpha((unsigned char)*key);
     for (size_t at = 0; at < COUNT_OF(words); at++)
         is_plain &= strcasecmp(key, words[at]) != 0;

@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* `made` is what the event's initialiser gave. */
@@ -18,12 +19,23 @@ static void emit(struct document *document, yaml_event_t *event, int made)
              problem ? problem : "out of memory");
 }
 
+static int make_scalar(yaml_event_t *event, const char *text, yaml_scalar_style_t style)
+{
+    return yaml_scalar_event_initialize(event, NULL, NULL, (yaml_char_t *)text, (int)strlen(text),
+                                        true, true, style);
+}
+
+/* A message may quote a path that is not UTF-8, which YAML cannot hold. Then its ASCII is kept. */
 static void scalar(struct document *document, const char *text, yaml_scalar_style_t style)
 {
     yaml_event_t event;
-    emit(document, &event,
-         yaml_scalar_event_initialize(&event, NULL, NULL, (yaml_char_t *)text, (int)strlen(text),
-                                      true, true, style));
+    int made = make_scalar(&event, text, style);
+    char *ascii = made ? NULL : strdup(text);
+    for (char *at = ascii; at && *at; at++)
+        *at = isascii(*at) ? *at : '?';
+    made = ascii ? make_scalar(&event, ascii, style) : made;
+    free(ascii);
+    emit(document, &event, made);
 }
 
 static void write_key(struct document *document, const char *key)
@@ -113,10 +125,8 @@ static void start(struct document *document, FILE *stream, const char *destinati
     emit(document, &event, yaml_document_start_event_initialize(&event, NULL, NULL, NULL, true));
 }
 
-void document_begin_as_list(struct document *document, FILE *stream, const char *destination,
-                            const char *format, int version)
+void document_begin_as_list(struct document *document, FILE *stream, const char *destination)
 {
-    fprintf(stream, "# format: %s, format_version: %d\n", format, version);
     start(document, stream, destination, true);
     document_begin_list(document, NULL, DOCUMENT_LINES);
 }

@@ -22,9 +22,8 @@ enum document_layout {
 void document_begin(struct document *document, FILE *stream, const char *destination,
                     const char *format, int version);
 
-/* A list has no place for its format and version, so they go in a comment before it. */
-void document_begin_as_list(struct document *document, FILE *stream, const char *destination,
-                            const char *format, int version);
+/* A list has no place for a format, so each of its items should have a format_version. */
+void document_begin_as_list(struct document *document, FILE *stream, const char *destination);
 void document_end(struct document *document);
 
 void document_begin_map(struct document *document, const char *key, enum document_layout layout);

@@ -82,7 +82,7 @@ static void write_kernel(void *document, const char *contract, const sm86t_image
 static void print_yaml(const sm86t_ledger *ledger)
 {
     struct document document;
-    document_begin_as_list(&document, stdout, "the output", "sm86train-ledger", FORMAT_VERSION);
+    document_begin_as_list(&document, stdout, "the output");
     for (uint32_t at = 0; at < sm86t_ledger_count(ledger); at++) {
         sm86t_obligation obligation = obligation_at(ledger, at);
         document_begin_map(&document, NULL, DOCUMENT_LINES);
@@ -93,6 +93,7 @@ static void print_yaml(const sm86t_ledger *ledger)
         document_begin_list(&document, "kernels", DOCUMENT_LINES);
         visit_kernels(ledger, at, write_kernel, &document);
         document_end_list(&document);
+        document_number(&document, "format_version", FORMAT_VERSION);
         document_end_map(&document);
     }
     document_end(&document);

@@ -96,6 +96,17 @@ json_t *lm_json_given(const json_t *object, const char *key)
     return json_is_null(value) ? NULL : value;
 }
 
+const char *lm_json_name(const json_t *value)
+{
+    const char *text = json_string_value(value);
+    return text && strlen(text) == json_string_length(value) ? text : NULL;
+}
+
+bool lm_json_is_named(const json_t *value, const char *name)
+{
+    return lm_json_name(value) && strcmp(json_string_value(value), name) == 0;
+}
+
 bool lm_json_is(const json_t *value, const char *text)
 {
     json_t *spelled = json_loads(text, JSON_DECODE_ANY, NULL);

@@ -33,6 +33,10 @@ json_t *lm_json_and(json_t *array, json_t *value);
 /* NULL for a key that is absent or null. */
 json_t *lm_json_given(const json_t *object, const char *key);
 
+/* NULL unless it is a string, and one with no NUL, at which a name or a path would silently end. */
+const char *lm_json_name(const json_t *value);
+bool lm_json_is_named(const json_t *value, const char *name);
+
 /* Whether `text`, which is short, spells the value. 1 and 1.0 are equal. */
 bool lm_json_is(const json_t *value, const char *text);
 

@@ -148,6 +148,8 @@ static void the_modelfile_has_the_chat_and_spares_a_users_own(void **state)
     assert_file_has("Modelfile.sm86train", "\nFROM ./second.gguf\n");
     assert_file_has("Modelfile", "FROM mine");
     free(output);
+    assert_program_refuses("sm86train export 'a model' -o 'a\nSYSTEM b.gguf'", 1,
+                           "a Modelfile cannot name");
 }
 
 static void what_cannot_be_exported_is_refused_and_nothing_is_lost(void **state)

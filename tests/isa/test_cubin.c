@@ -57,11 +57,43 @@ static void other_files_are_refused_by_name(void **state)
     assert_int_equal(cubin_claimed_size(""), 0);
 }
 
+/* Either would let a small file ask for any amount of work. */
+static void check_shared_code(const void *image, size_t size, void *context)
+{
+    (void)context;
+    struct cubin cubin;
+    Elf64_Ehdr header;
+    assert_ok(cubin_read(&cubin, image, size));
+    memcpy(&header, image, sizeof header);
+    uint8_t *copy = memcpy(test_malloc(size), image, size);
+    Elf64_Shdr *sections = (Elf64_Shdr *)(copy + header.e_shoff);
+    Elf64_Shdr *code = &sections[cubin.kernels[0].section];
+    size_t kernel = cubin_find_symbol(&cubin, cubin.kernels[0].name) - cubin.symbols;
+    cubin_free(&cubin);
+
+    while (sections->sh_type != SHT_SYMTAB)
+        sections++;
+    Elf64_Sym *symbols = (Elf64_Sym *)(copy + sections->sh_offset);
+    symbols[kernel - 1] = symbols[kernel];
+    assert_refused(cubin_read(&cubin, copy, size), SM86T_ERROR_FORMAT, "code of its own");
+    code->sh_offset = 0;
+    code->sh_size = size - size % sizeof(Elf64_Rel);
+    assert_refused(cubin_read(&cubin, copy, size), SM86T_ERROR_FORMAT, "its sections overlap");
+    test_free(copy);
+}
+
+static void shared_code_is_refused(void **state)
+{
+    (void)state;
+    visit_catalogue(PLANS_PER_SAMPLE * 10, check_shared_code, NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(damage_is_survived),
         cmocka_unit_test(other_files_are_refused_by_name),
+        cmocka_unit_test(shared_code_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -93,6 +93,8 @@ static void a_template_that_cannot_be_reproduced_is_refused(void **state)
         {"{% if true %}", "the end"},
         {"{{ 'a", "inside a string"},
         {"{# a", "inside a tag"},
+        {"{% set n = namespace() %}{% set n.a = n %}", "hold itself"},
+        {"{{ range(65536 * 65536) }}", "\"range\""},
     };
     const char *text;
     for (size_t at = 0; at < sizeof cases / sizeof cases[0]; at++)
@@ -103,6 +105,8 @@ static void a_template_that_cannot_be_reproduced_is_refused(void **state)
     assert_refused(render_snippet(deep, &text), SM86T_ERROR_UNSUPPORTED, "nested");
     assert_refused(render("[INST] {{ messages[0].content }} [/INST]", &text),
                    SM86T_ERROR_UNSUPPORTED, "neither the ChatML nor Llama 3 form");
+    assert_refused(render_snippet("{% set m = messages[0] %}{% set m.role = 1 %}", &text),
+                   SM86T_ERROR_UNSUPPORTED, "no namespace");
     assert_refused(render(NULL, &text), SM86T_ERROR_UNSUPPORTED, "no chat template");
     assert_refused(render_snippet("{{ raise_exception('Alone!') if not messages[1] }}", &text),
                    SM86T_ERROR_INVALID, "Alone!");

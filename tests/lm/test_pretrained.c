@@ -124,6 +124,7 @@ static void what_an_adapter_asks_and_we_lack_is_named(void **state)
         {"{\"modules_to_save\": [\"lm_head\"]}", "modules_to_save"},
         {"{\"bias\": \"all\"}", "bias is \"all\""},
         {"{\"init_lora_weights\": \"pissa\"}", "\"pissa\""},
+        {"{\"lora_alpha\": 1e300}", "lora_alpha is 1e300"},
         {"{\"peft_type\": \"IA3\"}", "peft_type is \"IA3\""},
         {"{\"r\": 3}", "lora_A.weight is [2, 16], but the configuration makes it [3, 16]"},
         {"{\"target_modules\": [\"q_proj\"]}", "it has the tensor base_model.model."},

@@ -123,6 +123,8 @@ static void a_mistake_is_told_with_its_line(void **state)
         {FOUR_KEYS "# caf\xe9\n", "it.yaml:5"},
         {FOUR_KEYS "lr: \x01\n", "it.yaml:5"},
         {FOUR_KEYS "---\nlr: 1\n", "it.yaml:6: a second document"},
+        {FOUR_KEYS "trace: \"a\\0b\"", "it.yaml:5: trace must be one value"},
+        {FOUR_KEYS "later: 1\nformat_version: 2", "it.yaml:6: it has format version 2"},
         {"model=model\n", "it.yaml:1: a run file is lines of `key: value`"},
         {"", "it.yaml: model is missing"},
         {"model: model\ndata: []", "it.yaml:2: data lists nothing"},

@@ -189,6 +189,27 @@ static void a_damaged_or_newer_checkpoint_is_named(void **state)
     assert_int_equal(access("out/checkpoint/step-3.store", F_OK), 0);
 }
 
+static void a_state_that_names_another_step_costs_no_weights(void **state)
+{
+    (void)state;
+    stop_at(3, "");
+    shell("sed -i 's/\"step\": 3/\"step\": 4/' out/checkpoint/state.json");
+    assert_refused(run_train(&outcome, ""), SM86T_ERROR_IO, "step-4.store");
+    assert_int_equal(access("out/checkpoint/step-3.store", F_OK), 0);
+}
+
+static void a_damaged_log_loses_only_its_damaged_lines(void **state)
+{
+    (void)state;
+    double steps[STEPS + 2];
+    stop_at(3, "");
+    shell("printf '%s\\n' '{\"step\": 1' '{\"step\": -9e18}' '{\"step\": -9, \"loss\": 1}' "
+          "'{\"version\": 1, \"step\": 3, \"loss\": -1.7e308}' >>out/log.jsonl");
+    assert_ok(run_train(&outcome, ""));
+    assert_int_equal(run_logged("out", "step", steps, STEPS + 2), STEPS + 2);
+    shell("! grep -e '[\" ,>]-[0-9]' -e nan -e inf out/loss.svg");
+}
+
 static void a_resolution_that_cannot_be_kept_is_told(void **state)
 {
     (void)state;
@@ -326,6 +347,8 @@ int main(void)
         RUN_TEST(a_stopped_run_resumes_with_the_same_bits),
         RUN_TEST(a_checkpoint_refuses_another_run),
         RUN_TEST(a_damaged_or_newer_checkpoint_is_named),
+        RUN_TEST(a_state_that_names_another_step_costs_no_weights),
+        RUN_TEST(a_damaged_log_loses_only_its_damaged_lines),
         RUN_TEST(a_resolution_that_cannot_be_kept_is_told),
         RUN_TEST(out_never_replaces_a_model_that_it_did_not_write),
         RUN_TEST(an_adapter_is_written_whatever_the_path_of_its_base),

@@ -116,6 +116,9 @@ static void words_are_split_and_composed_and_added_tokens_found(void **state)
     assert_int_equal(sm86t_lm_tokenizer_size(tokenizer), 301);
     assert_ids(tokenizer, "a!  a12", IDS('a', '!', ' ', space_a, '1', '2'));
     assert_ids(tokenizer, "e\xcc\x81\xc3\xa9", IDS(acute, acute));
+    /* The dot below sorts first and joins the letter; the two marks above keep their order. */
+    assert_ids(tokenizer, "a\xcc\x81\xcc\xa3\xcc\x80",
+               IDS(0xe1, 0xba, 0xa1, 0xcc, 0x81, 0xcc, 0x80));
     assert_ids(tokenizer, "<<|im_end|><|im_ a", IDS('<', TURN_END, 300, '_', space_a));
 
     uint64_t count = 0;

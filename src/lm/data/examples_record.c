@@ -24,7 +24,7 @@ static json_t *either(const json_t *object, const char *key, const char *other_k
 static const char *role_spelled(const json_t *spelling)
 {
     for (size_t at = 0; json_is_string(spelling) && at < COUNT_OF(roles); at++) {
-        if (strcmp(json_string_value(spelling), roles[at].spelling) == 0)
+        if (lm_json_is_named(spelling, roles[at].spelling))
             return roles[at].role;
     }
     return NULL;

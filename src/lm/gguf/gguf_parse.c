@@ -113,8 +113,9 @@ static sm86t_status parse_header(struct gguf *file, struct gguf_span *rest)
     WELL_FORMED(!rest->overran, "it ends inside its header");
     LM_DEMAND(SM86T_ERROR_UNSUPPORTED, version == GGUF_VERSION,
               "it is GGUF version %u, and only %d is supported", version, GGUF_VERSION);
-    WELL_FORMED(file->key_count <= GGUF_MOST_ENTRIES && file->tensor_count <= GGUF_MOST_ENTRIES,
-                "it counts more keys or tensors than the limit of %d", GGUF_MOST_ENTRIES);
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED,
+              file->key_count <= GGUF_MOST_ENTRIES && file->tensor_count <= GGUF_MOST_ENTRIES,
+              "it counts more keys or tensors than the limit of %d", GGUF_MOST_ENTRIES);
     return SM86T_OK;
 }
 

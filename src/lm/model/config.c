@@ -48,16 +48,11 @@ static sm86t_status refuse_value(const char *key, const json_t *value, const cha
                    lm_json_quote(value).text, supported);
 }
 
-static bool is_text(const json_t *value, const char *text)
-{
-    return json_is_string(value) && strcmp(json_string_value(value), text) == 0;
-}
-
 static sm86t_status read_family(const json_t *document, sm86t_lm_model *model)
 {
     const json_t *type = json_object_get(document, "model_type");
     for (model->family = 0; lm_family(model->family); model->family++) {
-        if (is_text(type, lm_family(model->family)->model_type))
+        if (lm_json_is_named(type, lm_family(model->family)->model_type))
             return SM86T_OK;
     }
     lm_set_message("model_type is %s, which is not supported: the families are %s",
@@ -71,7 +66,7 @@ static sm86t_status check_list(const json_t *document, const char *key, const ch
 {
     const json_t *list = json_object_get(document, key);
     for (size_t at = 0; at < json_array_size(list); at++)
-        LM_DEMAND(SM86T_ERROR_UNSUPPORTED, is_text(json_array_get(list, at), supported),
+        LM_DEMAND(SM86T_ERROR_UNSUPPORTED, lm_json_is_named(json_array_get(list, at), supported),
                   "%s has %s, which is not supported: it must have only \"%s\"", key,
                   lm_json_quote(json_array_get(list, at)).text, supported);
     return SM86T_OK;
@@ -133,9 +128,9 @@ static sm86t_status read_rope(const json_t *rope, sm86t_lm_model *model)
     if (!type)
         LM_DEMAND(SM86T_ERROR_FORMAT, !lm_json_given(rope, "factor"),
                   "it has a factor, but no rope_type");
-    if (!type || is_text(type, "default"))
+    if (!type || lm_json_is_named(type, "default"))
         return SM86T_OK;
-    if (!is_text(type, "llama3"))
+    if (!lm_json_is_named(type, "llama3"))
         return refuse_value(key, type, "\"default\" or \"llama3\"");
     for (size_t at = 0; at < COUNT_OF(rope_settings); at++)
         LM_TRY(read_setting(rope, model, &rope_settings[at]));

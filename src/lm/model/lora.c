@@ -153,11 +153,11 @@ sm86t_status lm_lora_read(struct lm_lora *lora, json_t *document)
     lora->asks_for_dropout = json_number_value(json_object_get(document, "lora_dropout")) > 0;
 
     const json_t *targets = json_object_get(document, "target_modules");
-    if (json_is_string(targets))
+    if (lm_json_name(targets))
         return lm_lora_add_target(&lora->targets, json_string_value(targets));
     LM_DEMAND(SM86T_ERROR_FORMAT, json_array_size(targets), "target_modules lists nothing");
     for (size_t at = 0; at < json_array_size(targets); at++) {
-        const char *name = json_string_value(json_array_get(targets, at));
+        const char *name = lm_json_name(json_array_get(targets, at));
         /* PEFT may list a module by its whole path. The tensors show whether every layer has it. */
         const char *dot = name ? strrchr(name, '.') : NULL;
         LM_TRY(lm_lora_add_target(&lora->targets, dot ? dot + 1 : name ? name : ""));

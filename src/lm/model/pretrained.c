@@ -69,7 +69,7 @@ static sm86t_status read_adapter_config(struct lm_pretrained *pretrained, json_t
     LM_TRY(
         lm_within(lm_lora_read(&pretrained->lora, document), "%s/%s", folder, LM_ADAPTER_CONFIG));
     if (!base)
-        base = json_string_value(json_object_get(document, "base_model_name_or_path"));
+        base = lm_json_name(json_object_get(document, "base_model_name_or_path"));
     LM_DEMAND(SM86T_ERROR_FORMAT, base && *base, "%s/%s does not name its base model", folder,
               LM_ADAPTER_CONFIG);
     return lm_within(find_folder(pretrained->folder, base), "the base of the adapter %s", folder);

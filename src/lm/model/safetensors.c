@@ -157,7 +157,7 @@ static sm86t_status add_shards(struct lm_tensors *tensors, const char *folder,
     LM_DEMAND(SM86T_ERROR_FORMAT, json_object_size(map), "%s/%s has no weight_map", folder,
               index_name);
     for (void *at = json_object_iter(map); at; at = json_object_iter_next(map, at)) {
-        const char *name = json_string_value(json_object_iter_value(at));
+        const char *name = lm_json_name(json_object_iter_value(at));
         LM_DEMAND(SM86T_ERROR_FORMAT, name && *name && !strpbrk(name, "/\\"),
                   "%s/%s puts %s in %s, which must be the name of a file beside it", folder,
                   index_name, json_object_iter_key(at),

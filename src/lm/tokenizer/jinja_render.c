@@ -90,6 +90,8 @@ static void assign(struct jinja_run *run, json_t *object, const char *name, json
         return;
     if (!value)
         json_object_del(object, name);
+    else if (value == object) /* which Jansson refuses as it would for want of memory */
+        jinja_fail(run, SM86T_ERROR_UNSUPPORTED, "a namespace is set to hold itself");
     else if (json_object_set_nocheck(object, name, value) != 0)
         jinja_keep(run, NULL);
 }
@@ -133,7 +135,8 @@ static json_t *evaluate(struct renderer *r, json_t *scope, const struct jinja_no
     if (node->kind == JINJA_VARIABLE)
         return json_object_get(scope, node->name);
     if (r->depth == MOST_DEPTH)
-        return jinja_fail(&r->run, SM86T_ERROR_UNSUPPORTED, "an expression is too long");
+        return jinja_fail(&r->run, SM86T_ERROR_UNSUPPORTED,
+                          "an expression is longer than the limit of %d operations", MOST_DEPTH);
     r->depth++;
     json_t *value =
         node->kind == JINJA_CALL ? evaluate_call(r, scope, node) : evaluate_branch(r, scope, node);

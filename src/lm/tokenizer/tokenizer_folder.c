@@ -94,7 +94,7 @@ static const char *template_in(const json_t *settings)
             strcmp(name, "default") == 0)
             return source;
     }
-    return json_string_value(templates);
+    return lm_json_name(templates);
 }
 
 static sm86t_status read_chat(sm86t_lm_tokenizer *tokenizer, const char *folder,

@@ -10,14 +10,9 @@ enum {
     MOST_UNUSED_IDS = 1 << 16 /* each takes memory and time, and none of the file */
 };
 
-static bool is_text(const json_t *value, const char *text)
-{
-    return json_is_string(value) && strcmp(json_string_value(value), text) == 0;
-}
-
 static bool has_type(const json_t *object, const char *type)
 {
-    return is_text(json_object_get(object, "type"), type);
+    return lm_json_is_named(json_object_get(object, "type"), type);
 }
 
 static sm86t_status unsupported(const char *part, const json_t *object, const char *key)
@@ -32,7 +27,7 @@ static sm86t_status require_unset(const char *part, const json_t *object, const 
     for (; *keys; keys++) {
         const json_t *value = lm_json_given(object, *keys);
         bool is_zero = json_is_number(value) && json_number_value(value) == 0;
-        if (value && !json_is_false(value) && !is_zero && !is_text(value, ""))
+        if (value && !json_is_false(value) && !is_zero && !lm_json_is_named(value, ""))
             return unsupported(part, object, *keys);
     }
     return SM86T_OK;
@@ -74,11 +69,10 @@ static sm86t_status read_normalizer(struct reader *r, const json_t *step)
 
 static sm86t_status read_split(struct reader *r, const json_t *step)
 {
-    const char *pattern =
-        json_string_value(json_object_get(json_object_get(step, "pattern"), "Regex"));
+    const char *pattern = lm_json_name(json_object_get(json_object_get(step, "pattern"), "Regex"));
     if (!pattern)
         return unsupported("pre_tokenizer", step, "pattern");
-    if (!is_text(json_object_get(step, "behavior"), "Isolated"))
+    if (!lm_json_is_named(json_object_get(step, "behavior"), "Isolated"))
         return unsupported("pre_tokenizer", step, "behavior");
     LM_TRY(require_unset("pre_tokenizer", step, KEYS("invert")));
     return lm_split_rules_add(&r->tokenizer->rules, pattern);
