@@ -45,6 +45,12 @@ test: $(UNIT_TESTS:%=run/%)
 test-oracles: $(ORACLE_TESTS:%=run/%) $(ORACLE_SCRIPTS:%=run/%)
 test-interop: $(INTEROP_SCRIPTS:%=run/%)
 
+# The tests of extreme values, edges and ties, through PTX and cuBLASLt. They are too slow for CI.
+.PHONY: test-backends
+test-backends: $(addprefix build/tests/,ops/oracle_known_faults ops/test_extremes ops/test_edges \
+                                        graph/test_ties)
+	SM86TRAIN_TEST_SWEEP=1 $<
+
 run/%.py: %.py all
 	$(firstword $(wildcard $(TOOLS)/python/bin/python) python3) $<
 

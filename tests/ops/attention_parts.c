@@ -146,7 +146,7 @@ static void softmax(struct trial *trial)
         real lse = log_sum_exp(seen, line.length);
         for (int64_t j = 0; j < line.length; j++)
             trial_values(trial, "y")[line.first + j * line.step] =
-                seen[j].value == -INFINITY ? exact(0) : exponential_of_difference(seen[j], lse);
+                lse.value == -INFINITY ? exact(0) : exponential_of_difference(seen[j], lse);
         free(seen);
     }
 }

@@ -1,4 +1,5 @@
 /* References and cases for the elementwise ops, and for the losses that are sums of one. */
+#include "ops/devices.h"
 #include "ops/random.h"
 #include "ops/trial.h"
 
@@ -117,6 +118,8 @@ FORMULA(gelu_backward)
     bool is_flat =
         trial->declared.attributes.gelu_form == SM86T_GELU_TANH && fabs(e[1].value) > 100;
     e[2] = times(e[0], is_flat ? exact(e[1].value > 0) : plus(gate, times(e[1], slope)));
+    if (isinf(e[1].value) && cublaslt_is_allowed()) /* which does not say what its epilogue gives */
+        e[2] = unspecified();
 }
 
 FORMULA(silu)

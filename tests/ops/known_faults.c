@@ -1,11 +1,15 @@
 /* Faults that have happened in other training kernels, each with its smallest input and the right
- * answer worked out by hand. Those of whole training steps are in tests/graph. */
+ * answer in closed form. Those of whole training steps are in tests/graph. */
 #include "ops/known_faults.h"
 
+#include "emu/driver_api.h"
 #include "ops/direct.h"
+
+#include <sm86train/emu.h>
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define FIVE_PLACES 1e-5
 
@@ -149,23 +153,58 @@ static void accumulation_weighs_labels_not_batches(void **state)
     }
 }
 
-static void *double_in_place(void *tensor)
+struct visitor {
+    sm86t_tensor *x;
+    sm86t_tensor *y;
+    CUcontext arrives_with;
+    CUcontext leaves_with;
+    sm86t_status status;
+};
+
+static bool is_emulator(void)
 {
-    return sm86t_add(this_device->handle, tensor, tensor, tensor, NULL) == SM86T_OK ? tensor : NULL;
+    return strcmp(this_device->name, "emu") == 0;
 }
 
-/* tests/runtime/test_guest.c has the threads that hold a context. */
-static void an_op_runs_on_a_fresh_thread(void **state)
+/* cmocka's checks are for the main thread, so this only reports. */
+static void *multiply_as_a_visitor(void *context)
+{
+    struct visitor *visitor = context;
+    if (is_emulator())
+        cuCtxSetCurrent(visitor->arrives_with);
+    visitor->status =
+        call_op("matmul_nt", TENSORS(visitor->x, visitor->x), TENSORS(visitor->y), NULL);
+    if (is_emulator())
+        cuCtxGetCurrent(&visitor->leaves_with);
+    return NULL;
+}
+
+static void visit_with(CUcontext context)
+{
+    struct visitor visitor = {f32(SHAPE(2, 4), VALUES(1, 2, 3, 4, 1, 0, 1, 0)),
+                              f32(SHAPE(2, 2), UNWRITTEN), context};
+    pthread_t thread;
+    assert_ok(call_op("matmul_nt", TENSORS(visitor.x, visitor.x), TENSORS(visitor.y), NULL));
+    tensor_write(visitor.y, UNWRITTEN);
+    assert_int_equal(pthread_create(&thread, NULL, multiply_as_a_visitor, &visitor), 0);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    assert_int_equal(visitor.status, SM86T_OK);
+    assert_ptr_equal(visitor.leaves_with, context);
+    assert_holds(visitor.y, VALUES(30, 4, 4, 2), 0);
+}
+
+static void an_op_runs_on_a_fresh_thread_and_leaves_its_context(void **state)
 {
     (void)state;
-    sm86t_tensor *x = f32(SHAPE(3), VALUES(1, 2, 3));
-    pthread_t thread;
-    void *result;
-    assert_non_null(double_in_place(x));
-    assert_int_equal(pthread_create(&thread, NULL, double_in_place, x), 0);
-    assert_int_equal(pthread_join(thread, &result), 0);
-    assert_non_null(result);
-    assert_holds(x, VALUES(4, 8, 12), 0);
+    visit_with(NULL);
+    if (!is_emulator())
+        return;
+    CUcontext foreign;
+    sm86emu_set(SM86EMU_DEVICES, 2);
+    assert_int_equal(cuDevicePrimaryCtxRetain(&foreign, 1), CUDA_SUCCESS);
+    visit_with(foreign);
+    assert_int_equal(cuDevicePrimaryCtxRelease_v2(1), CUDA_SUCCESS);
+    sm86emu_set(SM86EMU_DEVICES, 1);
 }
 
 enum {
@@ -175,8 +214,7 @@ enum {
     HEAD_SIZE = 4
 };
 
-/* Projects some tokens, with row `order[i]` of a fixed weight as row i of each 8, and turns them.
- */
+/* Projects and turns some tokens. Row i of each 8 is row `order[i]` of a fixed weight. */
 static sm86t_tensor *turned_heads(int64_t heads, const int *order, uint32_t pairing)
 {
     double rows[QUERY_HEADS * HEAD_SIZE][2];
@@ -417,39 +455,99 @@ static void a_query_that_a_finite_mask_hides_gets_the_mean(void **state)
     }
 }
 
+enum {
+    TERMS = 4096
+};
+
+/* An op whose output number `output` adds up TERMS equal numbers. */
+struct long_sum {
+    const char *contract;
+    struct tensors inputs;
+    uint32_t output;
+    struct shape shape;
+    double wanted;
+    const sm86t_attributes *attributes;
+};
+
+static void check_long_sum(const struct long_sum *sum, sm86t_dtype dtype)
+{
+    struct tensors outputs = {sum->output + 1};
+    outputs.list[sum->output] = tensor_new(dtype, sum->shape, UNWRITTEN);
+    assert_ok(call_op(sum->contract, sum->inputs, outputs, sum->attributes));
+    check_tensor(outputs.list[sum->output], VALUES(sum->wanted), 0, sum->contract, __FILE__,
+                 __LINE__);
+}
+
+static void check_long_sums(sm86t_dtype dtype)
+{
+    sm86t_tensor *tall = tensor_new(dtype, SHAPE(TERMS, 2), VALUES(1));
+    sm86t_tensor *wide = tensor_new(dtype, SHAPE(2, TERMS), VALUES(1));
+    sm86t_tensor *square = tensor_new(dtype, SHAPE(2, 2), VALUES(1));
+    sm86t_tensor *row = tensor_new(dtype, SHAPE(2), VALUES(1));
+    sm86t_tensor *long_row = tensor_new(dtype, SHAPE(TERMS), VALUES(1));
+    sm86t_tensor *ids = tensor_new(SM86T_I32, SHAPE(TERMS), VALUES(0));
+    sm86t_tensor *statistics = f32(SHAPE(TERMS), VALUES(1));
+    sm86t_tensor *token = tensor_new(dtype, SHAPE(1, 1, 1, 2), VALUES(1));
+    sm86t_tensor *tokens = tensor_new(dtype, SHAPE(1, TERMS, 1, 2), VALUES(1));
+    sm86t_tensor *heads = tensor_new(dtype, SHAPE(1, TERMS / 8, 8, 2), VALUES(1));
+    sm86t_tensor *places = tensor_new(SM86T_I32, SHAPE(1, TERMS), VALUES(0));
+    const sm86t_attributes *unscaled = ATTRIBUTES(.scale = 1);
+    const struct long_sum sums[] = {
+        {"linear", TENSORS(wide, wide, tensor_new(dtype, SHAPE(2), VALUES(0))), 0, SHAPE(2, 2),
+         TERMS},
+        {"linear_backward", TENSORS(wide, square, tall), 0, SHAPE(2, 2), TERMS},
+        {"linear_backward", TENSORS(tall, tall, square), 1, SHAPE(2, 2), TERMS},
+        {"linear_backward", TENSORS(tall, tall, square), 2, SHAPE(2), TERMS},
+        {"gate_up_backward", TENSORS(wide, wide, square, tall, tall), 0, SHAPE(2, 2), 2 * TERMS},
+        {"grouped_matmul_nt_backward",
+         TENSORS(tall, tall, tensor_new(dtype, SHAPE(1, 2, 2), VALUES(1)),
+                 tensor_new(SM86T_I32, SHAPE(1), VALUES(TERMS))),
+         1, SHAPE(1, 2, 2), TERMS},
+        {"rms_norm", TENSORS(wide, long_row), 0, SHAPE(2, TERMS), 1},
+        {"rms_norm_backward", TENSORS(tall, tall, row, statistics), 1, SHAPE(2), TERMS},
+        {"layer_norm_backward", TENSORS(tall, tall, row, statistics, statistics), 2, SHAPE(2),
+         TERMS},
+        {"embedding_backward", TENSORS(tall, tensor_new(dtype, SHAPE(1, 2), VALUES(0)), ids), 0,
+         SHAPE(1, 2), TERMS},
+        {"sum", TENSORS(long_row), 0, SCALAR, TERMS},
+        {"mean", TENSORS(tall), 0, SHAPE(2), 1, ATTRIBUTES(.axes = SM86T_AXIS(0))},
+        {"row_dot", TENSORS(wide, wide), 0, SHAPE(2), TERMS},
+        {"softmax", TENSORS(wide), 0, SHAPE(2, TERMS), 1.0 / TERMS},
+        {"sdpa", TENSORS(token, tokens, tokens), 0, SHAPE(1, 1, 1, 2), 1},
+        {"sdpa_backward",
+         TENSORS(heads, heads, token, token, heads, f32(SHAPE(1, 8, TERMS / 8), VALUES(2))), 2,
+         SHAPE(1, 1, 1, 2), TERMS, unscaled},
+        {"attention_values", TENSORS(tensor_new(dtype, SHAPE(1, 1, 1, TERMS), VALUES(1)), tokens),
+         0, SHAPE(1, 1, 1, 2), TERMS},
+        {"route_gather_backward", TENSORS(tensor_new(dtype, SHAPE(1, TERMS, 2), VALUES(1)), places),
+         0, SHAPE(1, 2), TERMS},
+    };
+    for (int i = 0; i < LENGTH(sums); i++)
+        check_long_sum(&sums[i], dtype);
+}
+
 /* A sum that is kept in f16 stops at 2048, and one in bf16 at 256. */
 static void long_sums_of_ones_are_exact(void **state)
 {
     (void)state;
+    check_long_sums(SM86T_BF16);
+    check_long_sums(SM86T_F16);
+}
+
+/* Each chunk of one row adds 1/2 to the gradient, which in bf16 would stop at 128. */
+static void a_heads_chunks_add_up_in_fp32(void **state)
+{
+    (void)state;
     enum {
-        ROWS = 4096
+        ROWS = 300
     };
-    for (sm86t_dtype dtype = SM86T_BF16; dtype <= SM86T_F16; dtype++) {
-        sm86t_tensor *ones = tensor_new(dtype, SHAPE(ROWS, 2), VALUES(1));
-        sm86t_tensor *square = tensor_new(dtype, SHAPE(2, 2), VALUES(1));
-        sm86t_tensor *row = tensor_new(dtype, SHAPE(2), VALUES(1));
-        sm86t_tensor *ids = tensor_new(SM86T_I32, SHAPE(ROWS), VALUES(0));
-        const struct {
-            const char *contract;
-            struct tensors inputs;
-            uint32_t output;
-            struct shape shape;
-        } sums[] = {
-            {"linear_backward", TENSORS(ones, ones, square), 1, SHAPE(2, 2)},
-            {"linear_backward", TENSORS(ones, ones, square), 2, SHAPE(2)},
-            {"rms_norm_backward", TENSORS(ones, ones, row, f32(SHAPE(ROWS), VALUES(1))), 1,
-             SHAPE(2)},
-            {"embedding_backward", TENSORS(ones, tensor_new(dtype, SHAPE(1, 2), VALUES(0)), ids), 0,
-             SHAPE(1, 2)},
-            {"sum", TENSORS(tensor_new(dtype, SHAPE(ROWS), VALUES(1))), 0, SCALAR},
-        };
-        for (int i = 0; i < LENGTH(sums); i++) {
-            struct tensors outputs = {sums[i].output + 1};
-            outputs.list[sums[i].output] = tensor_new(dtype, sums[i].shape, UNWRITTEN);
-            assert_ok(call_op(sums[i].contract, sums[i].inputs, outputs, NULL));
-            assert_holds(outputs.list[sums[i].output], VALUES(ROWS), 0);
-        }
-    }
+    sm86t_tensor *d_weight = tensor_new(SM86T_BF16, SHAPE(2, 1), UNWRITTEN);
+    assert_ok(call_op("linear_cross_entropy_backward",
+                      TENSORS(NULL, tensor_new(SM86T_BF16, SHAPE(ROWS, 1), VALUES(1)),
+                              tensor_new(SM86T_BF16, SHAPE(2, 1), VALUES(0)),
+                              tensor_new(SM86T_I32, SHAPE(ROWS), VALUES(0))),
+                      TENSORS(NULL, d_weight), ATTRIBUTES(.chunk_rows = 1)));
+    assert_holds(d_weight, VALUES(-ROWS / 2.0, ROWS / 2.0), 0);
 }
 
 static void a_repeated_index_gets_the_sum_of_its_gradients(void **state)
@@ -471,7 +569,7 @@ int known_faults_run(void)
         cmocka_unit_test(variance_survives_a_large_mean),
         cmocka_unit_test(a_misaligned_view_gets_a_plan_of_its_own),
         cmocka_unit_test(accumulation_weighs_labels_not_batches),
-        cmocka_unit_test(an_op_runs_on_a_fresh_thread),
+        cmocka_unit_test(an_op_runs_on_a_fresh_thread_and_leaves_its_context),
         cmocka_unit_test(rows_in_adjacent_order_give_the_same_scores),
         cmocka_unit_test(rope_angles_keep_their_precision),
         cmocka_unit_test(no_rows_leave_no_stale_gradient),
@@ -482,6 +580,7 @@ int known_faults_run(void)
         cmocka_unit_test(a_large_shift_changes_no_loss_or_gradient),
         cmocka_unit_test(a_query_that_a_finite_mask_hides_gets_the_mean),
         cmocka_unit_test(long_sums_of_ones_are_exact),
+        cmocka_unit_test(a_heads_chunks_add_up_in_fp32),
         cmocka_unit_test(a_repeated_index_gets_the_sum_of_its_gradients),
     };
     return run_on_each_device(tests, LENGTH(tests));

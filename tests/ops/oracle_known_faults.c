@@ -1,11 +1,13 @@
 /* The known faults on the backends that need outside tools: the cuBLASLt stand-in, and PTX that
  * ptxas compiles. Also the one that is too slow for every run, on every backend. */
 #include "cublaslt/use.h"
+#include "graph/known_faults.h"
 #include "ops/direct.h"
 #include "ops/known_faults.h"
 #include "runtime/pose.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static bool has_switched;
 
@@ -71,28 +73,49 @@ static int run_grids(void)
     return run_on_each_device(tests, LENGTH(tests));
 }
 
+/* They take this process's backend from the environment. `make test-backends` asks for them. */
+static void the_tests_of_edges_pass(void **state)
+{
+    (void)state;
+    static const char *const programs[] = {"ops/test_extremes", "ops/test_edges",
+                                           "graph/test_ties"};
+    for (int i = 0; i < LENGTH(programs); i++) {
+        int status;
+        char *output = run_command(&status, "SM86TRAIN_TEST_SWEEP=0 build/tests/%s", programs[i]);
+        if (status != 0 || strstr(output, "rule is broken"))
+            fail_msg("%s", output);
+        free(output);
+    }
+}
+
 /* A switch that lacks its tool is skipped, and so is what follows it. */
-static int run_after(struct CMUnitTest change, struct CMUnitTest check)
+static int run_after(const char *program, struct CMUnitTest change, struct CMUnitTest check)
 {
     has_switched = false;
     int failed = run_one(change);
     if (!has_switched)
         return failed;
     failed += known_faults_run();
+    failed += far_offsets_run();
+    failed += step_faults_run(program);
+    if (sweep_factor())
+        failed += run_one((struct CMUnitTest)cmocka_unit_test(the_tests_of_edges_pass));
     return failed + run_one(check);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1)
+        return step_faults_resume(argv[1]);
     int failed = run_grids();
     setenv("SM86TRAIN_TEST_DEVICE", "emu", true);
     failed +=
-        run_after((struct CMUnitTest)cmocka_unit_test(switch_to_cublaslt),
+        run_after(argv[0], (struct CMUnitTest)cmocka_unit_test(switch_to_cublaslt),
                   (struct CMUnitTest)cmocka_unit_test(cublaslt_served_and_no_rule_was_broken));
     unsetenv("SM86TRAIN_MATMUL");
-    failed += run_after((struct CMUnitTest)cmocka_unit_test(switch_to_ptx),
+    failed += run_after(argv[0], (struct CMUnitTest)cmocka_unit_test(switch_to_ptx),
                         (struct CMUnitTest)cmocka_unit_test(only_ptx_was_launched));
     if (has_switched)
-        failed += run_grids() + far_offsets_run();
+        failed += run_grids();
     return failed;
 }

@@ -79,11 +79,19 @@ struct op_case part_case(struct trial *whole, const struct part *part)
     return declared;
 }
 
+/* cuBLASLt's epilogues skip the rounding, and with it an overflow that other routes have. */
+static real perhaps_rounded(sm86t_dtype dtype, real a)
+{
+    real value = stored(dtype, a);
+    bool may_overflow = isinf(round_to(dtype, fabs(value.value) + value.slack));
+    return isfinite(a.value) && may_overflow ? unspecified() : value;
+}
+
 static void solve_part(struct composition *composition, const struct part *part)
 {
     struct trial *whole = composition->whole;
     struct trial *trial = &composition->parts[composition->count];
-    real (*pass)(sm86t_dtype, real) = cublaslt_is_allowed() ? stored : rounded;
+    real (*pass)(sm86t_dtype, real) = cublaslt_is_allowed() ? perhaps_rounded : rounded;
     struct op_case declared = part_case(whole, part);
     trial_draw(trial, rule_named(declared.contract), &declared, whole->dtype, NULL);
     for (int operand = 0; operand < trial->count; operand++) {

@@ -9,10 +9,12 @@ static void turn_head(const struct trial *trial, const real *x, const real *angl
     for (int64_t i = 0; i < pairs; i++) {
         int64_t a = adjacent ? 2 * i : i;
         int64_t b = adjacent ? a + 1 : a + pairs;
-        real cosine = angles ? angles[i] : exact(0);
-        real sine = exact(angles ? sign * angles[pairs + i].value : 0);
-        y[a] = minus(times(x[a], cosine), times(x[b], sine));
-        y[b] = plus(times(x[b], cosine), times(x[a], sine));
+        y[a] = y[b] = exact(0);
+        if (!angles)
+            continue;
+        real sine = exact(sign * angles[pairs + i].value);
+        y[a] = minus(times(x[a], angles[i]), times(x[b], sine));
+        y[b] = plus(times(x[b], angles[i]), times(x[a], sine));
     }
 }
 

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define INVALID SM86T_ERROR_INVALID
+#define UNSUPPORTED SM86T_ERROR_UNSUPPORTED
 
 static int failures;
 
@@ -44,16 +45,17 @@ static void for_each_rule(rule_test *test)
     assert_int_equal(failures, 0);
 }
 
-static bool is_planned(const struct op_rule *rule, const struct op_case *declared)
+static bool is_planned(const struct op_rule *rule, const struct op_case *declared,
+                       const struct variation *variation, sm86t_status refusal)
 {
     struct trial trial;
     struct description description;
     sm86t_plan *plan;
-    trial_shape(&trial, rule, declared, SM86T_F32, NULL);
+    trial_shape(&trial, rule, declared, SM86T_F32, variation);
     trial_describe(&trial, &description);
     sm86t_status status = sm86t_plan_create(
         &plan, &description.op, &(sm86t_target){sizeof(sm86t_target), SM86T_BACKEND_CPU}, NULL);
-    assert_true(status == SM86T_OK || status == INVALID);
+    assert_true(status == SM86T_OK || status == refusal);
     sm86t_plan_free(plan);
     trial_free(&trial);
     return status == SM86T_OK;
@@ -93,7 +95,7 @@ static void try_small_sizes(const struct op_rule *forward, const struct op_rule 
     for (int letter = 0; rule_family(rule)->letters[letter]; letter++) {
         declared = case_of(forward, 2, letter, 0);
         if (is_an_input_size(forward, rule_family(rule)->letters[letter]) &&
-            is_planned(forward, &declared))
+            is_planned(forward, &declared, NULL, INVALID))
             run_everywhere(rule, &declared, SM86T_BF16, NULL);
     }
 }
@@ -102,6 +104,25 @@ static void any_size_may_be_one_and_an_empty_op_is_right_or_refused(void **state
 {
     (void)state;
     for_each_rule(try_small_sizes);
+}
+
+/* An input's rows may all be one row, as those of an expanded tensor are. */
+static void try_repeated_rows(const struct op_rule *forward, const struct op_rule *rule)
+{
+    struct op_case declared = case_of(forward, 3, -1, 0);
+    for (int i = 0; !(rule->operands[i].traits & OUT); i++) {
+        const struct operand_rule *input = &rule->operands[i];
+        struct variation repeated = {.repeated = 1U << i};
+        bool is_drawn = !(input->traits & (SAVED | OPTIONAL));
+        if (*input->shape && is_drawn && is_planned(rule, &declared, &repeated, UNSUPPORTED))
+            run_everywhere(rule, &declared, SM86T_BF16, &repeated);
+    }
+}
+
+static void an_input_with_a_stride_of_zero_is_right_or_refused(void **state)
+{
+    (void)state;
+    for_each_rule(try_repeated_rows);
 }
 
 static bool may_be_one_view(const struct trial *trial, int first, int second)
@@ -254,6 +275,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_size_may_be_one_and_an_empty_op_is_right_or_refused),
+        cmocka_unit_test(an_input_with_a_stride_of_zero_is_right_or_refused),
         cmocka_unit_test(an_output_is_in_place_where_that_is_allowed_and_else_refused),
         cmocka_unit_test(strided_views_are_refused_just_when_they_share_memory),
     };

@@ -40,10 +40,11 @@ static const char blurring_ops[] =
     " layer_norm add_layer_norm layer_norm_backward rms_norm_backward binary_cross_entropy"
     " cross_entropy_backward sdpa_backward rope_sdpa_backward adamw ";
 
-/* Besides the thorough cases: those with kernels of their own. */
+/* Besides the thorough cases: those with kernels or rules of their own. */
 static const char other_cases[] =
     " softmax-3x5x24-columns sdpa-2x7x19x2x1x16-bool-mask linear_activation-9x16x8-relu"
-    " activation_linear_backward-9x16x8-relu ";
+    " activation_linear_backward-9x16x8-relu softmax-2x9x5-no-key softmax-2x4x7-masked-columns"
+    " rope-2x7x2x16x5-out-of-range rope_sdpa-1x7x1x1x32-out-of-range ";
 
 static int failures;
 static long trials_run;
