@@ -3,7 +3,6 @@ what we only write keeps the keys of version 1."""
 
 import ctypes
 import json
-import os
 import random
 import shutil
 import subprocess
