@@ -43,11 +43,12 @@ bool lm_file_is_foreign(const char *path, const char *start)
     struct stat facts;
     if (stat(path, &facts) != 0 || !S_ISREG(facts.st_mode) || facts.st_size == 0)
         return false;
-    FILE *stream = fopen(path, "rbe");
-    while (stream && *start && getc(stream) == (unsigned char)*start)
+    int file = open(path, O_RDONLY | O_CLOEXEC); /* fopen would also fail for lack of memory */
+    if (file < 0)
+        return true;
+    for (char byte; *start && read(file, &byte, 1) == 1 && byte == *start;)
         start++;
-    if (stream)
-        fclose(stream);
+    close(file);
     return *start;
 }
 

@@ -3,6 +3,8 @@
 #include "abi.h"
 #include "text_file.h"
 
+#include <ctype.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,13 +38,41 @@ static sm86t_status check_extent(const char *text, size_t size, json_error_t *pl
     return SM86T_OK;
 }
 
+struct feed {
+    const char *next, *end;
+    bool in_string, is_escaped, in_token;
+    bool lost_a_byte;
+};
+
+/* Jansson calls a lack of memory a fault of syntax, or drops a byte of a token and reads on. Only
+ * errno shows either, so the text goes to it a byte at a time, and ends where one is lost. */
+static size_t feed_byte(void *buffer, size_t room, void *context)
+{
+    struct feed *feed = context;
+    (void)room;
+    feed->lost_a_byte |= feed->in_token && errno == ENOMEM;
+    errno = 0;
+    if (feed->lost_a_byte || feed->next == feed->end)
+        return 0;
+    char byte = *feed->next++;
+    feed->in_string ^= byte == '"' && !feed->is_escaped;
+    feed->is_escaped = byte == '\\' && !feed->is_escaped;
+    feed->in_token = feed->in_string || isalnum((unsigned char)byte) || strchr("+-.", byte);
+    *(char *)buffer = byte;
+    return 1;
+}
+
 sm86t_status lm_json_parse(json_t **document, const char *text, size_t size, size_t flags,
                            json_error_t *error)
 {
     LM_TRY(check_extent(text, size, error));
-    *document = json_loadb(text, size, flags, error);
-    if (!*document && (!error->text[0] || json_error_code(error) == json_error_out_of_memory))
+    struct feed feed = {text, text + size};
+    *document = json_load_callback(feed_byte, &feed, flags, error);
+    if (feed.lost_a_byte || (!*document && (errno == ENOMEM || !error->text[0]))) {
+        json_decref(*document);
+        *document = NULL;
         return lm_out_of_memory();
+    }
     LM_DEMAND(SM86T_ERROR_FORMAT, *document, "%s", error->text);
     return SM86T_OK;
 }
@@ -109,12 +139,19 @@ bool lm_json_is_named(const json_t *value, const char *name)
 
 bool lm_json_is(const json_t *value, const char *text)
 {
-    json_t *spelled = json_loads(text, JSON_DECODE_ANY, NULL);
-    bool are_numbers = json_is_number(value) && json_is_number(spelled);
-    bool is_equal = are_numbers ? json_number_value(value) == json_number_value(spelled)
-                                : json_equal(value, spelled);
-    json_decref(spelled);
-    return is_equal;
+    static const char *const spellings[] = {[JSON_OBJECT] = "{}",
+                                            [JSON_ARRAY] = "[]",
+                                            [JSON_TRUE] = "true",
+                                            [JSON_FALSE] = "false",
+                                            [JSON_NULL] = "null"};
+    if (json_is_number(value))
+        return isdigit((unsigned char)*text) &&
+               json_number_value(value) == (double)strtol(text, NULL, 10);
+    if (json_is_string(value))
+        return *text == '"' && json_string_length(value) + 2 == strlen(text) &&
+               memcmp(json_string_value(value), text + 1, json_string_length(value)) == 0;
+    return value && !json_object_size(value) && !json_array_size(value) &&
+           strcmp(spellings[json_typeof(value)], text) == 0;
 }
 
 char *lm_json_text(json_t *document, size_t flags)

@@ -1,7 +1,8 @@
 /* JSON files, through Jansson.
  *
  * Its setters take a NULL value, or object, as a failure, so a failed allocation anywhere in a
- * document comes out as a NULL document. */
+ * document comes out as a NULL document. json_unpack is for arrays only: on an object it allocates,
+ * and a failure of that looks like a wrong shape. */
 #ifndef LM_JSON_H
 #define LM_JSON_H
 
@@ -37,7 +38,8 @@ json_t *lm_json_given(const json_t *object, const char *key);
 const char *lm_json_name(const json_t *value);
 bool lm_json_is_named(const json_t *value, const char *name);
 
-/* Whether `text`, which is short, spells the value. 1 and 1.0 are equal. */
+/* Whether `text` spells the value. It is a word, {}, [], digits, or a string with no escapes. 1 and
+ * 1.0 are equal. */
 bool lm_json_is(const json_t *value, const char *text);
 
 /* Takes over `document`. The caller frees the text, which is NULL if memory ran out. */

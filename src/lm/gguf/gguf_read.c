@@ -70,14 +70,15 @@ static sm86t_status read_model(const struct gguf *file, sm86t_lm_model *model, i
     return SM86T_OK;
 }
 
-/* -1 unless the token is one byte. */
-static int byte_spelled(struct gguf_span token)
+/* Gives -1 unless the token is one byte. */
+static sm86t_status byte_spelled(int *byte, struct gguf_span token)
 {
     struct lm_bytes bytes = {0};
     bool is_byte = lm_unspell(&bytes, (const char *)token.bytes, token.size) && bytes.size == 1;
-    int byte = is_byte ? (uint8_t)bytes.data[0] : -1;
+    *byte = is_byte ? (uint8_t)bytes.data[0] : -1;
+    sm86t_status status = lm_bytes_status(&bytes);
     lm_bytes_free(&bytes);
-    return byte;
+    return status;
 }
 
 /* Ours are single bytes in order of value, and then perhaps the end of text. */
@@ -92,7 +93,8 @@ static sm86t_status read_tokenizer(const struct gguf *file, sm86t_lm_tokenizer *
     struct gguf_span token = {0};
     for (int previous = LM_NO_TOKEN; count < tokens.count; count++) {
         token = gguf_take_string(&tokens.values);
-        int byte = byte_spelled(token);
+        int byte;
+        LM_TRY(byte_spelled(&byte, token));
         if (byte <= previous)
             break;
         bytes[count] = (char)byte;

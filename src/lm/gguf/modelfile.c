@@ -34,9 +34,11 @@ static bool put_opening(struct lm_bytes *out, const sm86t_lm_tokenizer *tokenize
     struct lm_bytes turn = {0};
     PUT(&turn, tokenizer->chat.form->start, "user", tokenizer->chat.form->after_role, "?");
     struct lm_conversation conversation = {messages, .now = time(NULL)};
-    bool is_rendered = lm_chat_render(&tokenizer->chat, &conversation, &text) == SM86T_OK;
-    char *end =
-        is_rendered && turn.data && !turn.out_of_memory ? strstr(text.data, turn.data) : NULL;
+    sm86t_status status = lm_bytes_status(&turn);
+    if (status == SM86T_OK)
+        status = lm_chat_render(&tokenizer->chat, &conversation, &text);
+    out->out_of_memory |= status == SM86T_ERROR_OUT_OF_MEMORY;
+    char *end = status == SM86T_OK && turn.data ? strstr(text.data, turn.data) : NULL;
     bool is_usable = end && !strstr(text.data, QUOTES) && (has_system || !strstr(text.data, "{{"));
     if (is_usable) {
         *end = '\0';

@@ -63,11 +63,12 @@ static sm86t_status read_header(struct lm_shard *shard, uint64_t *header_bytes,
 
 static bool read_entry(struct lm_tensor *tensor, json_t *entry, uint64_t data_start)
 {
-    json_t *shape;
+    const json_t *shape = json_object_get(entry, "shape");
     json_int_t begin;
     json_int_t end;
-    if (json_unpack(entry, "{ss so s[II!]}", "dtype", &tensor->dtype_name, "shape", &shape,
-                    "data_offsets", &begin, &end) != 0)
+    tensor->dtype_name = json_string_value(json_object_get(entry, "dtype"));
+    if (!tensor->dtype_name ||
+        json_unpack(json_object_get(entry, "data_offsets"), "[II!]", &begin, &end) != 0)
         return false;
     if (!json_is_array(shape) || json_array_size(shape) > SM86T_MAX_RANK || begin < 0 ||
         end < begin)

@@ -67,8 +67,8 @@ static sm86t_status fetch_leaders(struct lm_team *team, json_t *own, json_t **le
     }
     if (status == SM86T_OK)
         status = text ? lm_team_pass(team, LM_BROADCAST, text, bytes, 0) : lm_out_of_memory();
-    if (status == SM86T_OK && !(*leaders = json_loadb(text, bytes, 0, NULL)))
-        status = lm_out_of_memory();
+    if (status == SM86T_OK)
+        status = lm_json_parse(leaders, text, bytes, 0, &(json_error_t){0});
     free(text);
     return status;
 }

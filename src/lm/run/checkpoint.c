@@ -37,14 +37,16 @@ static sm86t_status read_state(struct lm_checkpoint *checkpoint)
     LM_DEMAND(SM86T_ERROR_FORMAT, json_integer_value(version) == FORMAT_VERSION,
               "it has format version %s, and this library reads %d", lm_json_quote(version).text,
               FORMAT_VERSION);
-    json_int_t step;
-    json_int_t time;
-    const char *weights;
-    int unread = json_unpack(state, "{sI sI ss s{} s{} s[]}", "step", &step, "time", &time,
-                             "weights", &weights, "fixed", "changeable", "resolutions");
-    LM_DEMAND(SM86T_ERROR_FORMAT, !unread && step > 0, "it is damaged: a key is missing or wrong");
+    json_int_t step = json_integer_value(json_object_get(state, "step"));
+    const json_t *time = json_object_get(state, "time");
+    bool is_whole = step > 0 && json_is_integer(time) &&
+                    json_is_string(json_object_get(state, "weights")) &&
+                    json_is_object(json_object_get(state, "fixed")) &&
+                    json_is_object(json_object_get(state, "changeable")) &&
+                    json_is_array(json_object_get(state, "resolutions"));
+    LM_DEMAND(SM86T_ERROR_FORMAT, is_whole, "it is damaged: a key is missing or wrong");
     checkpoint->step = step;
-    checkpoint->time = time;
+    checkpoint->time = json_integer_value(time);
     return SM86T_OK;
 }
 
@@ -125,6 +127,18 @@ static sm86t_status refuse_change(const struct lm_job *job, const char *key, con
                               change);
 }
 
+/* The file keeps 15 digits of a real. */
+static bool is_as_saved(const json_t *saved, const json_t *present)
+{
+    if (!json_is_real(saved) || !json_is_real(present))
+        return json_equal(saved, present);
+    char was[LM_NAME_BYTES];
+    char is[LM_NAME_BYTES];
+    snprintf(was, sizeof was, "%.15g", json_real_value(saved));
+    snprintf(is, sizeof is, "%.15g", json_real_value(present));
+    return strcmp(was, is) == 0;
+}
+
 /* Takes over `present`. */
 static sm86t_status compare(const struct lm_job *job, const json_t *saved, json_t *present,
                             bool may_change)
@@ -133,11 +147,11 @@ static sm86t_status compare(const struct lm_job *job, const json_t *saved, json_
     for (void *at = json_object_iter(present); at && status == SM86T_OK;
          at = json_object_iter_next(present, at)) {
         const char *key = json_object_iter_key(at);
+        if (is_as_saved(json_object_get(saved, key), json_object_iter_value(at)))
+            continue;
         struct lm_quotation was = lm_json_quote(json_object_get(saved, key));
         struct lm_quotation is = lm_json_quote(json_object_iter_value(at));
         char change[3 * sizeof was];
-        if (strcmp(was.text, is.text) == 0)
-            continue;
         if (strcmp(key, "model") == 0 || strcmp(key, "data") == 0)
             snprintf(change, sizeof change, "the %s is not what the checkpoint was made with", key);
         else

@@ -259,7 +259,10 @@ static sm86t_status parse_list(json_t **list, const char *text)
         *list = value_of(&document, yaml_document_get_root_node(&document));
         yaml_document_delete(&document);
     }
+    bool lacked_memory = !is_whole && !parser.problem;
     yaml_parser_delete(&parser);
+    if (lacked_memory)
+        return lm_out_of_memory();
     LM_REQUIRE(is_whole, "a list is written as [a, b], in UTF-8");
     return SM86T_OK;
 }

@@ -1,6 +1,7 @@
 #include "chat.h"
 
 #include "json.h"
+#include "text_file.h"
 #include "tokenizer.h"
 
 #include <stdlib.h>
@@ -138,8 +139,11 @@ static sm86t_status render_outline(const struct lm_chat *chat, struct lm_convers
     if (strstr(dump, "<|")) {
         for (char *at = dump; (at = strstr(at, "<|"));)
             *++at = '!';
-        conversation.messages = json_loads(dump, JSON_ALLOW_NUL, NULL);
-        status = lm_chat_render(chat, &conversation, &rendering->outline);
+        json_error_t error;
+        conversation.messages = NULL;
+        status = lm_json_parse(&conversation.messages, dump, strlen(dump), JSON_ALLOW_NUL, &error);
+        if (status == SM86T_OK)
+            status = lm_chat_render(chat, &conversation, &rendering->outline);
         json_decref(conversation.messages);
         if (status == SM86T_OK && rendering->outline.size != rendering->text.size)
             status = lm_fail(SM86T_ERROR_UNSUPPORTED,
@@ -209,16 +213,19 @@ sm86t_status lm_chat_tokenize(const sm86t_lm_tokenizer *tokenizer,
     return status;
 }
 
+static bool is_utf8(const char *text)
+{
+    return text && lm_utf8_prefix(text, strlen(text)) == strlen(text);
+}
+
 static sm86t_status list_messages(json_t **list, const char *const *roles,
                                   const char *const *contents, uint32_t count)
 {
     for (uint32_t at = 0; at < count; at++) {
-        json_error_t error;
-        json_t *message =
-            json_pack_ex(&error, 0, "{ss ss}", "role", roles[at], "content", contents[at]);
-        LM_REQUIRE(message || json_error_code(&error) == json_error_out_of_memory,
+        LM_REQUIRE(is_utf8(roles[at]) && is_utf8(contents[at]),
                    "the role or the content of message %u is NULL, or is not UTF-8", at);
-        *list = lm_json_and(*list, message);
+        *list =
+            lm_json_and(*list, json_pack("{ss ss}", "role", roles[at], "content", contents[at]));
     }
     return *list ? SM86T_OK : lm_out_of_memory();
 }

@@ -391,8 +391,10 @@ static json_t *make_object(call *c)
 {
     json_t *object = c->keywords ? c->keywords : jinja_keep(c->run, json_object());
     for (size_t at = 0; at + 1 < c->count; at += 2) {
-        if (json_object_set(object, json_string_value(c->values[at]), c->values[at + 1]) != 0)
+        if (!json_is_string(c->values[at]) || !c->values[at + 1])
             return misused(c);
+        if (json_object_set(object, json_string_value(c->values[at]), c->values[at + 1]) != 0)
+            return jinja_keep(c->run, NULL);
     }
     return object;
 }

@@ -88,10 +88,9 @@ static const char *template_in(const json_t *settings)
 {
     const json_t *templates = json_object_get(settings, "chat_template");
     for (size_t at = 0; at < json_array_size(templates); at++) {
-        const char *name, *source;
-        if (json_unpack(json_array_get(templates, at), "{ss ss}", "name", &name, "template",
-                        &source) == 0 &&
-            strcmp(name, "default") == 0)
+        const json_t *entry = json_array_get(templates, at);
+        const char *source = json_string_value(json_object_get(entry, "template"));
+        if (source && lm_json_is(json_object_get(entry, "name"), "\"default\""))
             return source;
     }
     return lm_json_name(templates);

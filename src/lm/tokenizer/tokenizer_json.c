@@ -105,15 +105,20 @@ static sm86t_status read_post_processor(struct reader *r, const json_t *step)
     if (!has_type(step, "TemplateProcessing"))
         return unsupported("post_processor", step, "type");
     json_t *single = json_object_get(step, "single");
-    if (json_unpack(single, "[{s{}}!]", "Sequence") == 0)
+    size_t parts = json_array_size(single);
+    bool ends_with_text =
+        json_is_object(json_object_get(json_array_get(single, parts - 1), "Sequence"));
+    if (ends_with_text && parts == 1)
         return SM86T_OK;
-    const char *name;
-    int id;
-    if (json_unpack(single, "[{s{ss}}{s{}}!]", "SpecialToken", "id", &name, "Sequence") != 0 ||
-        json_unpack(json_object_get(step, "special_tokens"), "{s{s[i!]}}", name, "ids", &id) != 0 ||
-        id < 0 || id >= r->tokenizer->size || r->tokenizer->start != LM_NO_TOKEN)
+    const json_t *first = json_object_get(json_array_get(single, 0), "SpecialToken");
+    const json_t *token = json_object_get(json_object_get(step, "special_tokens"),
+                                          json_string_value(json_object_get(first, "id")));
+    json_int_t id;
+    if (!ends_with_text || parts != 2 ||
+        json_unpack(json_object_get(token, "ids"), "[I!]", &id) != 0 || id < 0 ||
+        id >= r->tokenizer->size || r->tokenizer->start != LM_NO_TOKEN)
         return unsupported("post_processor", step, "single");
-    r->tokenizer->start = id;
+    r->tokenizer->start = (int32_t)id;
     return SM86T_OK;
 }
 

@@ -72,6 +72,8 @@ static sm86t_status compile(pcre2_code **code, const struct lm_bytes *pattern)
     *code = pcre2_compile((PCRE2_SPTR)pattern->data, pattern->size,
                           PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_USE_OFFSET_LIMIT, &error,
                           &offset, NULL);
+    if (!*code && error == PCRE2_ERROR_HEAP_FAILED)
+        return lm_out_of_memory();
     if (!*code)
         return pcre2_failure(SM86T_ERROR_UNSUPPORTED, "the split pattern is not supported", error);
     pcre2_jit_compile(*code, PCRE2_JIT_COMPLETE); /* without it, matching is only slower */
