@@ -11,6 +11,7 @@ GCOV ?= gcov
 SANITIZE_address := -fsanitize=address,undefined,float-cast-overflow
 SANITIZE_thread := -fsanitize=thread
 SANITIZE_gcc-address := --coverage -fprofile-update=single
+SANITIZED_LEVEL ?= -O1
 SANITIZED_CXX_gcc := g++
 SANITIZED_CXX_clang := clang++
 
@@ -37,7 +38,7 @@ $(SANITIZED_BUILDS:%=copy-%): copy-%:
 	@tar -c --format=posix --exclude=target --exclude='*.so' --exclude='*.so.*' $(COPIED) lib | tar -x -C build/$*
 	@printf '%s\n' 'CC = $(filter %ccache,$(CC)) $(call compiler_of,$*)' \
 	    'CXX = $(SANITIZED_CXX_$(call compiler_of,$*))' \
-	    'CFLAGS = -O1 -g1 -fno-omit-frame-pointer $(SANITIZE_$(call sanitizer_of,$*)) $(SANITIZE_$*)' \
+	    'CFLAGS = $(SANITIZED_LEVEL) -g1 -fno-omit-frame-pointer $(SANITIZE_$(call sanitizer_of,$*)) $(SANITIZE_$*)' \
 	    'LDFLAGS = -Wl,--disable-new-dtags' > build/$*/local.mk
 
 $(SANITIZED_BUILDS:%=test-%): test-%: copy-%

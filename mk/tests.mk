@@ -32,7 +32,7 @@ build/tests/%: build/obj/tests/%.o build/test_support.a build/core.a | $(LIBRARI
 	    -lcmocka -lyaml -ljansson $(SYSTEM_LIBS)
 
 # These tests count the process's allocations, and make them fail.
-$(addprefix build/tests/,graph/test_allocation graph/test_failures graph/test_sharing): \
+$(addprefix build/tests/,graph/test_allocation graph/test_failures graph/test_sharing lm/test_allocation): \
     $(call objects,$(ALLOCATOR))
 $(call objects,$(ALLOCATOR)): FILE_CFLAGS := -fno-sanitize=all -fno-builtin
 

@@ -420,7 +420,7 @@ int main(void)
         "format: sm86train-evidence\nformat_version: 1\ncard: another\ntrials:\n"
         "- {contract: relu, images: '', work: 1, results: [{backend: ptx, outcome: failed}]}\n";
     static const struct scenario scenarios[] = {
-        ON_BOTH(devices, 100, 5),
+        ON_BOTH(devices, 100, 2),
         ON_BOTH(plans, 100, 5),
         ON_BOTH(calls, 100, 5),
         ON_BOTH(stores, 100, 5),
@@ -429,9 +429,9 @@ int main(void)
         ON_BOTH(graphs, 100, 5),
         SCENARIO(training, "emu", EMULATOR_ALLOCATIONS, 5),
         SCENARIO(images, "no device", HOST_ALLOCATIONS, 5),
-        SCENARIO(build_plans, "cpu", HOST_ALLOCATIONS, 5),
-        SCENARIO(build_plans, "emu", HOST_ALLOCATIONS, 5),
-        SCENARIO(ledgers, "no device", HOST_ALLOCATIONS, 2),
+        SCENARIO(build_plans, "cpu", HOST_ALLOCATIONS, 2),
+        SCENARIO(build_plans, "emu", HOST_ALLOCATIONS, 0),
+        SCENARIO(ledgers, "no device", HOST_ALLOCATIONS, 0),
         SCENARIO(trials, "emu", HOST_ALLOCATIONS, 2),
         SCENARIO(trials, "emu", DRIVER_CALLS, 2),
     };

@@ -260,7 +260,7 @@ int run_scenarios(const struct scenario *scenarios, size_t count)
     for (size_t at = 0; at < count; at++) {
         snprintf(names[at], NAME_BYTES, "%s on %s: %s", scenarios[at].name, scenarios[at].device,
                  KIND_NAMES[scenarios[at].kind]);
-        if (filter_admits(FILTER_CASE, names[at]))
+        if (filter_admits(FILTER_CASE, names[at]) && (scenarios[at].sample || sweep_factor()))
             tests[chosen++] =
                 (struct CMUnitTest){names[at], fail_each, .initial_state = (void *)&scenarios[at]};
     }

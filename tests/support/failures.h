@@ -23,7 +23,7 @@ struct scenario {
     const char *name;
     const char *device;
     enum failure_kind kind;
-    int64_t sample;             /* how many failures `make test` has time for */
+    int64_t sample;             /* how many failures `make test` has time for; may be 0 */
     sm86t_status (*live)(void); /* gives what a STEP gives */
     void (*release)(void);      /* frees what it holds, however far it got */
     void (*check)(void);        /* after that, with nothing failing; may be NULL */
