@@ -422,7 +422,8 @@ static struct settings read_arguments(int argc, char **argv)
     for (int key, index = 0; (key = getopt_long(argc, argv, ":h", options, &index)) != -1;) {
         if (key == '?' && optopt && strncmp(argv[optind - 1], "--", 2) != 0) /* a letter */
             die(EXIT_USAGE, "unknown option -%c: see --help", optopt);
-        if (optarg && (!*optarg || strncmp(optarg, "--", 2) == 0))
+        bool has_value = !strchr("uh?:", key);
+        if (has_value && (!*optarg || strncmp(optarg, "--", 2) == 0))
             die(EXIT_USAGE, "--%s needs a value", options[index].name);
         if (key == 'd')
             s.device = optarg;
