@@ -62,10 +62,9 @@ static size_t feed_byte(void *buffer, size_t room, void *context)
     return 1;
 }
 
-sm86t_status lm_json_parse(json_t **document, const char *text, size_t size, size_t flags,
-                           json_error_t *error)
+static sm86t_status load(json_t **document, const char *text, size_t size, size_t flags,
+                         json_error_t *error)
 {
-    LM_TRY(check_extent(text, size, error));
     struct feed feed = {text, text + size};
     *document = json_load_callback(feed_byte, &feed, flags, error);
     if (feed.lost_a_byte || (!*document && (errno == ENOMEM || !error->text[0]))) {
@@ -75,6 +74,52 @@ sm86t_status lm_json_parse(json_t **document, const char *text, size_t size, siz
     }
     LM_DEMAND(SM86T_ERROR_FORMAT, *document, "%s", error->text);
     return SM86T_OK;
+}
+
+/* Whether a whole number that is too large for Jansson ends just before `end`. */
+static bool is_too_large(const char *text, size_t end)
+{
+    static const char largest[] = "9223372036854775807";
+    size_t first = end;
+    while (first && isdigit((unsigned char)text[first - 1]))
+        first--;
+    size_t before = first - (first && text[first - 1] == '-');
+    if (end - first < strlen(largest) || (before && strchr(".eE+", text[before - 1])))
+        return false;
+    return end - first > strlen(largest) || memcmp(text + first, largest, strlen(largest)) > 0;
+}
+
+/* Gives each such number a fraction, so that it is read as a real. */
+static void respell_large_numbers(struct lm_bytes *out, const char *text, size_t size)
+{
+    bool in_string = false;
+    size_t copied = 0;
+    for (size_t at = 0; at < size; at++) {
+        if (!in_string && strchr(",]} \t\n", text[at]) && is_too_large(text, at)) {
+            lm_bytes_append(out, text + copied, at - copied);
+            lm_bytes_append_text(out, ".0");
+            copied = at;
+        }
+        in_string ^= text[at] == '"';
+        at += text[at] == '\\';
+    }
+    lm_bytes_append(out, text + copied, size - copied);
+}
+
+sm86t_status lm_json_parse(json_t **document, const char *text, size_t size, size_t flags,
+                           json_error_t *error)
+{
+    LM_TRY(check_extent(text, size, error));
+    sm86t_status status = load(document, text, size, flags, error);
+    if (status != SM86T_ERROR_FORMAT || json_error_code(error) != json_error_numeric_overflow)
+        return status;
+    struct lm_bytes respelled = {0};
+    respell_large_numbers(&respelled, text, size);
+    status = lm_bytes_status(&respelled);
+    if (status == SM86T_OK)
+        status = load(document, respelled.data, respelled.size, flags, error);
+    lm_bytes_free(&respelled);
+    return status;
 }
 
 static sm86t_status parse(json_t **document, const char *path, const char *text, size_t size)

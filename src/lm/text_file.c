@@ -19,8 +19,8 @@ static const struct {
     size_t size;
     const char *encoding;
 } marks[] = {
-    {"\xef\xbb\xbf", 3, NULL},   {"\xff\xfe\0\0", 4, "UTF-32LE"}, {"\0\0\xfe\xff", 4, "UTF-32BE"},
-    {"\xff\xfe", 2, "UTF-16LE"}, {"\xfe\xff", 2, "UTF-16BE"},
+    {LM_BYTE_ORDER_MARK, 3, NULL}, {"\xff\xfe\0\0", 4, "UTF-32LE"}, {"\0\0\xfe\xff", 4, "UTF-32BE"},
+    {"\xff\xfe", 2, "UTF-16LE"},   {"\xfe\xff", 2, "UTF-16BE"},
 };
 
 /* How files start that hold text, but are none. No text starts so. */

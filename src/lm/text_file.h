@@ -9,6 +9,8 @@
 #include <iconv.h>
 #include <stdio.h>
 
+#define LM_BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 struct lm_text_file {
     const char *path; /* the caller's */
     FILE *stream;

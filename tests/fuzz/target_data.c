@@ -22,7 +22,8 @@ static void prepare(void)
     fuzz_seed_text(
         "{\"text\": \"ab\\u0000c\"}\n\n{\"prompt\": \"a\", \"completion\": \"b\"}\n"
         "{\"messages\": [{\"role\": \"user\", \"content\": \"<|im_end|>\"}, "
-        "{\"role\": \"assistant\", \"content\": \"b\", \"weight\": 1}], \"tools\": []}\n"
+        "{\"role\": \"assistant\", \"content\": \"b\", \"weight\": 1}], \"tools\": "
+        "[-9223372036854775809]}\n"
         "{\"system\": \"s\", \"conversations\": [{\"from\": \"gpt\", \"value\": \"b\"}]}\n"
         "{\"prompt\": [{\"role\": \"tool\", \"tool_calls\": [1]}], "
         "\"completion\": [{\"role\": \"gpt\", \"content\": \"\", \"train\": false}]}");

@@ -114,6 +114,23 @@ static void other_spellings_of_a_config_give_the_same_model(void **state)
     assert_true(loss_of_it() != right);
 }
 
+/* The first is what transformers writes for a tokenizer that has no limit. */
+static void a_whole_number_may_be_of_any_size(void **state)
+{
+    (void)state;
+    copy_folder("model");
+    run_write("it/tokenizer_config.json",
+              "{\"model_max_length\": 1000000000000000019884624838656\n}");
+    run_write("large.jsonl", "{\"id\": [-18446744073709551615, 0.12345678901234567890123, "
+                             "1e-0000000000000000000001], \"n\": 9223372036854775808, "
+                             "\"text\": \"\\\" 99999999999999999999, \"}\n");
+    run_write("plain.jsonl", "{\"text\": \"\\\" 99999999999999999999, \"}\n");
+    assert_ok(run_evaluate(&outcome, "out= data=plain.jsonl"));
+    double right = outcome.score.loss;
+    assert_ok(run_evaluate(&outcome, "model=it out= data=large.jsonl"));
+    assert_true(outcome.score.loss == right);
+}
+
 static void what_an_adapter_asks_and_we_lack_is_named(void **state)
 {
     (void)state;
@@ -206,6 +223,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_a_config_asks_and_we_lack_is_named),
         cmocka_unit_test(other_spellings_of_a_config_give_the_same_model),
+        cmocka_unit_test(a_whole_number_may_be_of_any_size),
         cmocka_unit_test(what_an_adapter_asks_and_we_lack_is_named),
         cmocka_unit_test(shards_are_found_by_their_index),
         cmocka_unit_test(a_model_is_found_in_the_cache_by_its_name),

@@ -207,7 +207,20 @@ static void a_damaged_log_loses_only_its_damaged_lines(void **state)
           "'{\"version\": 1, \"step\": 3, \"loss\": -1.7e308}' >>out/log.jsonl");
     assert_ok(run_train(&outcome, ""));
     assert_int_equal(run_logged("out", "step", steps, STEPS + 2), STEPS + 2);
+    assert_contains(outcome.notes, "out/log.jsonl that are no step's were dropped: 3");
     shell("! grep -e '[\" ,>]-[0-9]' -e nan -e inf out/loss.svg");
+}
+
+static void a_log_that_an_editor_saved_is_kept(void **state)
+{
+    (void)state;
+    double steps[STEPS + 1];
+    stop_at(3, "");
+    shell("printf '\\357\\273\\277%s' \"$(cat out/log.jsonl)\" | tr '\\n' '\\r' >saved && "
+          "mv saved out/log.jsonl");
+    assert_ok(run_train(&outcome, ""));
+    assert_int_equal(run_logged("out", "step", steps, STEPS + 1), STEPS + 1);
+    assert_null(strstr(outcome.notes, "dropped"));
 }
 
 static void a_resolution_that_cannot_be_kept_is_told(void **state)
@@ -349,6 +362,7 @@ int main(void)
         RUN_TEST(a_damaged_or_newer_checkpoint_is_named),
         RUN_TEST(a_state_that_names_another_step_costs_no_weights),
         RUN_TEST(a_damaged_log_loses_only_its_damaged_lines),
+        RUN_TEST(a_log_that_an_editor_saved_is_kept),
         RUN_TEST(a_resolution_that_cannot_be_kept_is_told),
         RUN_TEST(out_never_replaces_a_model_that_it_did_not_write),
         RUN_TEST(an_adapter_is_written_whatever_the_path_of_its_base),

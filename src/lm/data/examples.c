@@ -7,7 +7,6 @@
 #include <string.h>
 #include <strings.h>
 
-static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
 static const char *const json_endings[] = {".jsonl", ".ndjson", ".json", NULL};
 static const char *const table_endings[] = {".csv", ".tsv", NULL};
 
@@ -94,8 +93,8 @@ static sm86t_status read_plain_text(struct lm_examples *examples, struct lm_text
 /* Files that were joined have a mark at the start of each. */
 static const char *past_blanks(const char *line)
 {
-    if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        line += strlen(BYTE_ORDER_MARK);
+    if (strncmp(line, LM_BYTE_ORDER_MARK, strlen(LM_BYTE_ORDER_MARK)) == 0)
+        line += strlen(LM_BYTE_ORDER_MARK);
     return line + strspn(line, " \t");
 }
 

@@ -1,6 +1,7 @@
 #include "log.h"
 
 #include "json.h"
+#include "text_file.h"
 
 #include <float.h>
 #include <math.h>
@@ -29,35 +30,44 @@ static sm86t_status note_points(struct lm_log *log, const json_t *entry)
 
 /* A line that is damaged is dropped, but one of a later version is not ours to drop. */
 static sm86t_status copy_line(struct lm_log *log, struct lm_output *output, const char *line,
-                              size_t size, int64_t steps)
+                              size_t size, int64_t steps, bool *is_damaged)
 {
-    json_t *entry;
+    json_t *entry = NULL;
     json_error_t error;
-    sm86t_status status = lm_json_parse(&entry, line, size, 0, &error);
-    if (status != SM86T_OK)
-        return status == SM86T_ERROR_OUT_OF_MEMORY ? status : SM86T_OK;
+    if (lm_json_parse(&entry, line, size, 0, &error) == SM86T_ERROR_OUT_OF_MEMORY)
+        return SM86T_ERROR_OUT_OF_MEMORY;
     const json_t *step = json_object_get(entry, "step");
     long long version = json_integer_value(json_object_get(entry, "version"));
+    sm86t_status status = SM86T_OK;
+    *is_damaged = !json_is_integer(step) || json_integer_value(step) < 0;
     if (version > FORMAT_VERSION) {
         status =
             lm_fail(SM86T_ERROR_FORMAT, "%s has format version %lld, and this library reads %d",
                     log->path, version, FORMAT_VERSION);
-    } else if (json_is_integer(step) && json_integer_value(step) >= 0 &&
-               json_integer_value(step) <= steps) {
+    } else if (!*is_damaged && json_integer_value(step) <= steps) {
         lm_output_write(output, line, size);
+        lm_output_write(output, "\n", 1);
         status = note_points(log, entry);
     }
     json_decref(entry);
     return status;
 }
 
+/* An editor may have changed the line ends, or added a byte order mark. */
 static sm86t_status copy_lines(struct lm_log *log, struct lm_output *output, const char *text,
                                size_t size, int64_t steps)
 {
-    /* A line with no end was being written when the run was killed. */
-    for (const char *line = text, *end; (end = memchr(line, '\n', text + size - line));
-         line = end + 1)
-        LM_TRY(copy_line(log, output, line, end + 1 - line, steps));
+    size_t mark = strlen(LM_BYTE_ORDER_MARK);
+    size_t first = size >= mark && memcmp(text, LM_BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
+    for (size_t end = first; first < size; first = ++end) {
+        while (end < size && text[end] != '\n' && text[end] != '\r')
+            end++;
+        bool is_damaged = false;
+        if (end > first)
+            LM_TRY(copy_line(log, output, text + first, end - first, steps, &is_damaged));
+        /* One with no end was being written when the run was killed. */
+        log->damaged_lines += is_damaged && end < size;
+    }
     return SM86T_OK;
 }
 

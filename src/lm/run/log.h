@@ -25,6 +25,7 @@ struct lm_log {
     FILE *journal;
     char path[PATH_MAX];
     struct lm_bytes points[LM_SERIES]; /* of struct lm_point, each finite */
+    long long damaged_lines;           /* that were dropped when it was opened */
 };
 
 /* Keeps the lines of the first `steps` steps, since any later ones will be taken again. Close it

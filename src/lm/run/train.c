@@ -168,8 +168,12 @@ static sm86t_status start(struct trainer *trainer, const sm86t_lm_needs *needs)
     LM_TRY(lm_replica_open(&trainer->replica, &trainer->network));
     LM_TRY(lm_replica_settle(&trainer->replica, &fingerprint));
     LM_TRY(BY_LEADER(trainer, sm86t_lm_prepare_folder(checkpoint->folder)));
-    return BY_LEADER(trainer,
-                     lm_log_open(&trainer->log, trainer->job->settings.out, checkpoint->step));
+    LM_TRY(BY_LEADER(trainer,
+                     lm_log_open(&trainer->log, trainer->job->settings.out, checkpoint->step)));
+    if (trainer->log.damaged_lines)
+        lm_note(trainer->job, "note: lines of %s that are no step's were dropped: %lld",
+                trainer->log.path, trainer->log.damaged_lines);
+    return SM86T_OK;
 }
 
 static sm86t_lm_progress progress_at(const struct lm_job *job, int64_t step)
