@@ -282,6 +282,17 @@ static sm86t_vector_set widest_by_the_compiler(void)
     return SM86T_VECTOR_PORTABLE;
 }
 
+static void a_named_cublaslt_must_open(void **state)
+{
+    (void)state;
+    sm86t_device *device = NULL;
+    setenv("SM86TRAIN_CUBLASLT", "/nowhere/libcublasLt.so", true);
+    assert_refused(sm86t_device_open(&device, "emu", NULL), SM86T_ERROR_INVALID,
+                   "/nowhere/libcublasLt.so");
+    unsetenv("SM86TRAIN_CUBLASLT");
+    assert_null(device);
+}
+
 static void the_vector_set_can_only_be_narrowed(void **state)
 {
     (void)state;
@@ -327,6 +338,7 @@ int main(void)
         cmocka_unit_test(each_device_runs_only_its_own_kernels),
         cmocka_unit_test(bad_names_and_options_are_refused),
         cmocka_unit_test(the_environment_overrides_only_auto),
+        cmocka_unit_test(a_named_cublaslt_must_open),
         cmocka_unit_test(the_vector_set_can_only_be_narrowed),
         cmocka_unit_test(only_single_backends_have_names),
     };

@@ -72,8 +72,7 @@ static sm86t_status find(struct cuda_device *gpu, const char *named)
     if (named) {
         void *library = system_library_open(named);
         if (!library)
-            snprintf(link->absence, sizeof link->absence, "SM86TRAIN_CUBLASLT: %.200s",
-                     sm86t_last_error());
+            return failure_within(SM86T_ERROR_INVALID, "SM86TRAIN_CUBLASLT");
         start(link, library, named);
     } else if (gpu->common.is_emulated) {
         snprintf(link->absence, sizeof link->absence, "cuBLASLt runs only on NVIDIA's driver");
