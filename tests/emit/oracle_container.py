@@ -25,9 +25,11 @@ SYMBOL_TABLE, NO_BITS, ATTRIBUTES = 2, 8, 0x70000000
 
 PARAMETER_BANK, FRAME_SIZE, STACK_SIZE, EXITS, DIVERGENCE_STACK = 0x0A, 0x11, 0x12, 0x1C, 0x1E
 COLLECTIVES, COLLECTIVE_MASKS, REGISTERS, TOOLKIT, SPILL_NOTES = 0x28, 0x29, 0x2F, 0x37, 0x55
+UNUSED_LOAD_BYTES = 0x44
 NAMES_A_SYMBOL = {PARAMETER_BANK, FRAME_SIZE, STACK_SIZE, REGISTERS}
 FOLLOWS_THE_CODE = {EXITS, REGISTERS, FRAME_SIZE, STACK_SIZE}
-PRESENT_WITH_SOME_CODE = {COLLECTIVES, COLLECTIVE_MASKS, DIVERGENCE_STACK, SPILL_NOTES}
+ONLY_IN_THEIR_CODE = {DIVERGENCE_STACK, SPILL_NOTES, UNUSED_LOAD_BYTES}
+PRESENT_WITH_SOME_CODE = {COLLECTIVES, COLLECTIVE_MASKS} | ONLY_IN_THEIR_CODE
 EXIT_OPCODE, SHFL_OPCODE, VOTE_OPCODE = 0x14D, 0x189, 0x006
 
 
@@ -185,6 +187,7 @@ class Containers(unittest.TestCase):
         self.assertEqual(ours.segments(), theirs.segments())
         self.assertEqual(ours.plain_attributes(self), theirs.plain_attributes(self))
         listed = {key: words for key, _, words in ours.attributes()}
+        self.assertFalse(ONLY_IN_THEIR_CODE & listed.keys())
         self.assertEqual((listed[FRAME_SIZE][1], listed[STACK_SIZE][1]), (0, 0))
         self.assertEqual(listed.get(COLLECTIVES, []), ours.offsets_of(SHFL_OPCODE, VOTE_OPCODE))
 
