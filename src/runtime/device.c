@@ -209,31 +209,34 @@ sm86t_status device_wait_idle(sm86t_device *device)
     return device->kind->wait_idle ? device->kind->wait_idle(device) : SM86T_OK;
 }
 
-/* Of several threads that saw the flag, only the first to get here still finds it set. */
-static sm86t_status report_index_flag(sm86t_device *device, sm86t_stream stream)
+/* Of several threads that saw the flag, only the first to take the lock still finds it set. */
+static sm86t_status take_queued_index_flag(sm86t_device *device, uint32_t *flag,
+                                           sm86t_stream stream)
 {
-    uint32_t flag = 0;
-    TRY(read_index_flag(device, &flag, stream));
-    if (!flag)
+    TRY(read_index_flag(device, flag, stream));
+    if (!*flag)
         return SM86T_OK;
-    TRY(clear_index_flag(device, stream));
-    return failure(SM86T_ERROR_INDEX,
-                   "an op on %s was given an index out of range: an id, a label or a position",
-                   device->name);
+    lock_acquire(&device->index_flag_lock);
+    sm86t_status status = read_index_flag(device, flag, stream);
+    if (status == SM86T_OK && *flag)
+        status = clear_index_flag(device, stream);
+    lock_release(&device->index_flag_lock);
+    return status;
 }
 
 sm86t_status sm86t_device_synchronize(sm86t_device *device, sm86t_stream stream)
 {
     REQUIRE(device, "the device is NULL");
     uint32_t flag = 0;
-    TRY(read_index_flag(device, &flag, stream));
+    if (device->kind->wait_idle)
+        TRY(take_queued_index_flag(device, &flag, stream));
+    else /* the flag is the host's, and another thread's kernel may be setting it */
+        flag = __atomic_exchange_n(device->index_flag, 0, __ATOMIC_RELAXED);
     if (!flag)
         return SM86T_OK;
-    TRY(device_check_process(device));
-    lock_acquire(&device->index_flag_lock);
-    sm86t_status status = report_index_flag(device, stream);
-    lock_release(&device->index_flag_lock);
-    return status;
+    return failure(SM86T_ERROR_INDEX,
+                   "an op on %s was given an index out of range: an id, a label or a position",
+                   device->name);
 }
 
 const char *sm86t_backend_name(sm86t_backend backend)
