@@ -27,11 +27,12 @@ COPIED := $(filter-out build lib local.mk out,$(wildcard *))
 compiler_of = $(firstword $(subst -, ,$(1)))
 sanitizer_of = $(lastword $(subst -, ,$(1)))
 
-.PHONY: test-sanitizers coverage coverage-report $(SANITIZED_BUILDS:%=test-%) $(SANITIZED_BUILDS:%=copy-%)
+.PHONY: test-sanitizers test-failures coverage coverage-report $(SANITIZED_BUILDS:%=test-%) $(SANITIZED_BUILDS:%=copy-%)
 test-sanitizers: $(SANITIZED_BUILDS:%=test-%)
 
 # The copies keep their times, so only what changed is built again. A sanitizer's dlopen hides who
-# called it, and so honours only the older kind of run path.
+# called it, and so honours only the older kind of run path. SHA-256 is left plain: every build plan
+# hashes its whole program, which would take minutes.
 $(SANITIZED_BUILDS:%=copy-%): copy-%:
 	@mkdir -p build/$*/lib
 	@cd build/$* && rm -rf $(COPIED)
@@ -39,11 +40,16 @@ $(SANITIZED_BUILDS:%=copy-%): copy-%:
 	@printf '%s\n' 'CC = $(filter %ccache,$(CC)) $(call compiler_of,$*)' \
 	    'CXX = $(SANITIZED_CXX_$(call compiler_of,$*))' \
 	    'CFLAGS = $(SANITIZED_LEVEL) -g1 -fno-omit-frame-pointer $(SANITIZE_$(call sanitizer_of,$*)) $(SANITIZE_$*)' \
+	    'build/obj/src/base/sha256.o: CFLAGS = -O2 -g1' \
 	    'LDFLAGS = -Wl,--disable-new-dtags' > build/$*/local.mk
 
 $(SANITIZED_BUILDS:%=test-%): test-%: copy-%
 	$(SANITIZER_ENVIRONMENT) $(MAKE) -C build/$* \
 	    $(addprefix run/,$(filter $(ONLY:%=build/tests/%),$(UNIT_TESTS)))
+
+# What `make test` only samples: each failure of an allocation or a driver call, and a long run.
+test-failures: export SM86TRAIN_TEST_SWEEP ?= 1
+test-failures: $(addprefix run/build/tests/,graph/test_failures graph/test_allocation lm/test_allocation)
 
 coverage:
 	@rm -f $(shell find build/gcc-address -name '*.gcda' 2>/dev/null)

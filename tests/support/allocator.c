@@ -32,6 +32,14 @@ BENEATH(void, free, (void *block));
 /* NOLINTEND(bugprone-macro-parentheses) */
 #define PASS_ON(name, ...) (sanitizer_##name ? sanitizer_##name : libc_##name)(__VA_ARGS__)
 
+/* LeakSanitizer excuses what the loader allocates, but this file hides who called. */
+SM86T_API const char *leaks_excused(void) __asm__("__lsan_default_suppressions");
+
+const char *leaks_excused(void)
+{
+    return "leak:_dl_map_object_deps\n";
+}
+
 struct block {
     void *address;
     size_t bytes;
