@@ -45,7 +45,8 @@ typedef struct sm86t_difference {
 SM86T_API sm86t_status sm86t_build_plan_create(sm86t_build_plan **out, const sm86t_graph *graph,
                                                const sm86t_build_plan_options *options);
 
-/* Fails with SM86T_ERROR_FORMAT, naming the line, unless the file is a whole build plan. */
+/* Fails with SM86T_ERROR_FORMAT, naming the line, unless the file is a whole build plan, and with
+ * SM86T_ERROR_UNSUPPORTED if it is past the limits of docs/formats.md. */
 SM86T_API sm86t_status sm86t_build_plan_load(sm86t_build_plan **out, const char *path);
 
 /* Its text and its differences go with it. */

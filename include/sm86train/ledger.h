@@ -36,8 +36,8 @@ typedef struct sm86t_obligation {
 
 /* Builds every obligation's images, which needs no device, and holds them against the evidence
  * file. With a NULL `evidence`, none is above SM86T_READINESS_EMITTER_PRESENT. Fails with
- * SM86T_ERROR_IO or SM86T_ERROR_FORMAT if the file cannot be read. A ledger never changes, and may
- * be read from several threads. */
+ * SM86T_ERROR_IO or SM86T_ERROR_FORMAT if the file cannot be read, or SM86T_ERROR_UNSUPPORTED if it
+ * is too large. A ledger never changes, and may be read from several threads. */
 SM86T_API sm86t_status sm86t_ledger_create(sm86t_ledger **out, const char *evidence);
 
 /* Its strings and plans go with it. */

@@ -111,6 +111,8 @@ static void what_is_no_cubin_is_refused(void **state)
     assert_program_refuses("sm86train disasm k.yaml", 1, "not a cubin");
     assert_program_refuses("head -c 500 k.cubin > cut.cubin; sm86train disasm cut.cubin", 1,
                            "damaged");
+    assert_program_refuses("truncate -s 64G huge.cubin && sm86train disasm huge.cubin", 1,
+                           "larger than the limit of 1024 MiB");
 }
 
 int main(void)

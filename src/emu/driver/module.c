@@ -6,6 +6,7 @@
 #include <elf.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum {
     LARGEST_IMAGE = 1 << 30,
@@ -234,9 +235,10 @@ static CUresult load_from_memory(CUmodule *module, const void *image)
 
 static CUresult load_from_file(CUmodule *module, FILE *file)
 {
-    long size = fseek(file, 0, SEEK_END) == 0 ? ftell(file) : -1;
-    if (size < 0 || fseek(file, 0, SEEK_SET) != 0)
+    struct stat facts;
+    if (fstat(fileno(file), &facts) != 0 || !S_ISREG(facts.st_mode))
         return CUDA_ERROR_FILE_NOT_FOUND;
+    size_t size = facts.st_size;
     if (size > LARGEST_IMAGE)
         return refusal(CUDA_ERROR_INVALID_IMAGE, "the image is larger than the limit of %d MiB",
                        LARGEST_IMAGE >> 20);
