@@ -18,11 +18,15 @@ FUZZ_WATCHED := $(filter-out %_simd.c src/lm/ranks/% src/ops/gpu/% src/ops/cpu/%
                     $(call sources,src/base src/isa src/ops src/graph src/lm src/emu/machine)) \
                 src/emu/driver/module.c src/emu/driver/listing.c $(FUZZ_HARNESS) tests/fuzz/libfuzzer.c
 
+# Tracing the comparisons of the instruction tables' searches would take half of the time.
+build/fuzz/obj/src/isa/%.o: FUZZ_TRACING := -fno-sanitize-coverage=trace-cmp
+build/fuzz/obj/src/isa/cubin.o build/fuzz/obj/src/isa/cubin_kernels.o: FUZZ_TRACING :=
+
 build/fuzz/obj/%.o: %.c
 	@mkdir -p $(@D)
 	@echo "CC $< (fuzz)"
 	@$(FUZZ_CC) -Iinclude -Isrc -Itests -iquote src/lm $(PROJECT_CFLAGS) $(FUZZ_CFLAGS) \
-	    -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
+	    -fsanitize=fuzzer-no-link $(FUZZ_TRACING) -MMD -MP -c $< -o $@
 
 build/fuzz/fuzz: $(FUZZ_WATCHED:%.c=build/fuzz/obj/%.o) \
                  $(filter-out $(call objects,$(FUZZ_WATCHED)),$(FUZZ_LINKED)) build/test_support.a

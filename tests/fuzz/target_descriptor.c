@@ -9,7 +9,8 @@
 
 enum {
     OPERANDS = OP_MAX_INPUTS + OP_MAX_OUTPUTS,
-    CHANGES_IN_A_SEED = 3
+    CHANGES_IN_A_SEED = 3,
+    PLANS_PER_MANIFEST = 8 /* its listing takes longer than planning */
 };
 
 struct choice {
@@ -159,7 +160,7 @@ static void prepare(void)
     }
 }
 
-static void inspect(const sm86t_plan *plan, uint32_t output_count)
+static void inspect(const sm86t_plan *plan, uint32_t output_count, bool wants_manifests)
 {
     sm86t_plan_info info = SM86T_INIT(sm86t_plan_info);
     assert_ok(sm86t_plan_describe(plan, &info));
@@ -169,7 +170,7 @@ static void inspect(const sm86t_plan *plan, uint32_t output_count)
         assert_ok(sm86t_plan_output(plan, at, &output));
         assert_ok(shape_check(output.shape, output.rank, "an output"));
     }
-    for (uint32_t launch = 0; launch < info.launch_count; launch++) {
+    for (uint32_t launch = 0; wants_manifests && launch < info.launch_count; launch++) {
         sm86t_plan_result manifest = SM86T_INIT(sm86t_plan_result);
         sm86t_plan_manifest(plan, launch, &manifest);
     }
@@ -191,7 +192,7 @@ static sm86t_status read_input(struct fuzz_span input)
     sm86t_status status = sm86t_plan_create(&plan, &d.op, &d.target, NULL);
     assert_int_not_equal(status, SM86T_ERROR_INTERNAL);
     TRY(status);
-    inspect(plan, d.op.output_count);
+    inspect(plan, d.op.output_count, choice.entry % PLANS_PER_MANIFEST == 0);
     sm86t_plan_free(plan);
     return SM86T_OK;
 }
