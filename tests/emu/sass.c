@@ -35,7 +35,8 @@ static struct isa_instruction scheduled(const struct sass_line *line)
         .read_barrier = is_variable && !is_commit ? SASS_READ : ISA_NO_BARRIER,
         .wait_mask = waits,
     };
-    if (is_variable && instruction.d.kind != ISA_KIND_NONE)
+    if (is_variable &&
+        (instruction.d.kind != ISA_KIND_NONE || instruction.pu.kind != ISA_KIND_NONE))
         instruction.control.write_barrier =
             line->write_barrier ? line->write_barrier : SASS_WRITTEN;
     return instruction;
