@@ -52,7 +52,8 @@ static sm86t_status open_unjudged(void)
 
 static sm86t_status devices(void)
 {
-    sm86t_device_options options = {sizeof options, 3, .evidence = evidence};
+    /* A sanitizer allocates as each thread starts, and dies if it cannot. */
+    sm86t_device_options options = {sizeof options, IS_SANITIZED ? 1 : 3, .evidence = evidence};
     sm86t_device_info info = SM86T_INIT(sm86t_device_info);
     STEP(sm86t_device_open(&held.device, this_scenario->device, &options));
     STEP(sm86t_device_describe(held.device, &info));
