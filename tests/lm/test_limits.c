@@ -37,9 +37,9 @@ static int impose_caps(void **state)
     status |= getrusage(RUSAGE_SELF, &used) | getrlimit(RLIMIT_AS, &free_memory) |
               getrlimit(RLIMIT_CPU, &free_time);
     rlim_t seconds = used.ru_utime.tv_sec + used.ru_stime.tv_sec + SPARE_SECONDS;
-    if (bytes < free_memory.rlim_cur)
+    if (!IS_SANITIZED && bytes < free_memory.rlim_cur)
         status |= setrlimit(RLIMIT_AS, &(struct rlimit){bytes, free_memory.rlim_max});
-    if (seconds < free_time.rlim_cur)
+    if (!IS_SANITIZED && seconds < free_time.rlim_cur)
         status |= setrlimit(RLIMIT_CPU, &(struct rlimit){seconds, free_time.rlim_max});
     return status;
 }
