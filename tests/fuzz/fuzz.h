@@ -19,10 +19,11 @@ struct fuzz_target {
     bool is_text; /* so that fuzz_mutate_text suits it */
 };
 
-#define FUZZ_TARGETS(X)                                                                            \
-    X(safetensors)                                                                                 \
-    X(gguf) X(config) X(tokenizer) X(template) X(run_file) X(data) X(store) X(checkpoint)          \
-        X(build_plan) X(evidence) X(cubin) X(descriptor)
+/* clang-format off */
+#define FUZZ_TARGETS(X) \
+    X(safetensors) X(gguf) X(config) X(tokenizer) X(template) X(run_file) X(data) X(store) \
+    X(checkpoint) X(build_plan) X(evidence) X(cubin) X(descriptor)
+/* clang-format on */
 
 #define FUZZ_DECLARE(name) extern const struct fuzz_target fuzz_##name;
 FUZZ_TARGETS(FUZZ_DECLARE)

@@ -36,8 +36,7 @@ static void prepare(void)
         "\"chat_template\": [{\"name\": \"default\",\n"
         "\"template\": \"<|im_start|>assistant\\n{{ messages[0].content "
         "}}<|im_end|>\"}]\n}" FUZZ_NEXT "{\n\"most\": 10000000000000000000,\n\"eos_token_id\": [1, "
-                                        "8],\n\"bos_token_id\": 7\n}" FUZZ_NEXT
-        "a\xcc\x81 ab's  1\n\xe4\xb8\x80");
+        "8],\n\"bos_token_id\": 7\n}" FUZZ_NEXT "a\xcc\x81 ab's  1\n\xe4\xb8\x80");
     fuzz_seed_text(FUZZ_NEXT FUZZ_NEXT "{\"vocab_size\": 256}" FUZZ_NEXT "\xff raw");
 }
 
