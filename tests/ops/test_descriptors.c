@@ -91,6 +91,8 @@ static const struct refusal refusals[] = {
     {INVALID, "wrong rank", "argmax", "f32"},
     {INVALID, "negative", "relu", "f32 2 -1"},
     {INVALID, "too large", "relu", "f32 0x100000000 0x100000000"},
+    {UNSUPPORTED, "4096 chunks", "linear_cross_entropy",
+     "f32 0x3000000 4, f32 0x3000000 4, i32 0x3000000, -"},
     {UNSUPPORTED, "2^31", "rms_norm", "f32 0x80000000 4, f32 4"},
     {INVALID, "at least 1", "rms_norm", "f32 2 0, f32 0"},
     {INVALID, "at least 1", "argmax", "f32 2 0"},

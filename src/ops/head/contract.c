@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 enum {
-    MOST_CHUNKS = 4096 /* that the attribute may ask for, since a plan lists every launch */
+    MOST_CHUNKS = 4096 /* since a plan lists every launch */
 };
 
 static sm86t_status refine(struct op_problem *problem)
@@ -16,6 +16,11 @@ static sm86t_status refine(struct op_problem *problem)
             " rows into more than %d chunks",
             chunk_rows, problem->extents.rows, MOST_CHUNKS);
     struct head_layout layout = head_lay_out(problem, HEAD_MOST_LOGIT_BYTES);
+    if ((problem->extents.rows - 1) / layout.chunk_rows >= MOST_CHUNKS)
+        return failure(SM86T_ERROR_UNSUPPORTED,
+                       "the logits of %" PRId64 " rows of %" PRId64
+                       " classes need more than %d chunks: give it fewer rows at a time",
+                       problem->extents.rows, problem->extents.width, MOST_CHUNKS);
     return steps_check(&layout.steps);
 }
 
