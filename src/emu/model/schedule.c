@@ -84,7 +84,7 @@ static bool blocks_differ(const struct schedule *schedule)
 static bool survey(struct study *study)
 {
     const struct schedule *schedule = &study->schedule;
-    double effort;
+    double effort = 0;
     if (!survey_some(study, LEAST_SURVEYED, &effort))
         return false;
     for (int round = 0; round < 2 && schedule->work_count < study->blocks; round++) {
