@@ -52,6 +52,11 @@ extern "C" __global__ void operations(volatile int *values, int constant)
     TO_EACH_SOURCE("mul.hi.u32")
 }
 
+extern "C" __global__ void pair_shifts(volatile unsigned long long *values)
+{
+    values[0] = values[1] >> 5;
+}
+
 template <typename T> __device__ void copy_through_shared(T *global, int *indices)
 {
     extern __shared__ int4 shared[];
