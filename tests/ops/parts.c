@@ -87,6 +87,17 @@ static real perhaps_rounded(sm86t_dtype dtype, real a)
     return isfinite(a.value) && may_overflow ? unspecified() : value;
 }
 
+/* A part whose results are all skipped is not run, so it meets none of its indices. */
+static bool is_needed(struct trial *whole, const struct part *part, const struct trial *trial)
+{
+    for (int operand = 0; operand < trial->count; operand++) {
+        const struct array *array = part_operand(whole, part, operand);
+        if (trial->arrays[operand].rule->traits & OUT && (!array || array->present))
+            return true;
+    }
+    return false;
+}
+
 static void solve_part(struct composition *composition, const struct part *part)
 {
     struct trial *whole = composition->whole;
@@ -105,7 +116,7 @@ static void solve_part(struct composition *composition, const struct part *part)
             input->values[i] = passed ? pass(whole->dtype, passed->values[i]) : given[i];
     }
     trial_solve(trial);
-    whole->bad_index |= trial->bad_index;
+    whole->bad_index |= trial->bad_index && is_needed(whole, part, trial);
 
     for (int operand = 0; operand < trial->count; operand++) {
         char name[NAME_BYTES];
