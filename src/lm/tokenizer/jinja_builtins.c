@@ -419,7 +419,9 @@ static json_t *with_default(call *c)
 
 static json_t *raise_exception(call *c)
 {
-    return jinja_fail(c->run, SM86T_ERROR_INVALID, "%s", json_string_value(c->values[0]));
+    const char *reason = json_string_value(c->values[0]);
+    return jinja_fail(c->run, SM86T_ERROR_INVALID, "%s",
+                      *reason ? reason : "it raises an exception, and gives no reason");
 }
 
 static json_t *format_now(call *c)
