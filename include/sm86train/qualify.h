@@ -49,8 +49,8 @@ typedef struct sm86t_trial {
 /* Tries one entry of the catalogue on one backend of a GPU: SM86, PTX or cuBLASLt. The op is
  * checked at the least size that keeps its kernels, and timed at the catalogue's size if that fits.
  *
- * A trial that does not pass is still SM86T_OK. A kernel's fault ends all GPU work in its process,
- * so run trials in a process of their own. */
+ * A trial that does not pass is still SM86T_OK, but one that runs out of memory has no outcome. A
+ * kernel's fault ends all GPU work in its process, so run trials in a process of their own. */
 SM86T_API sm86t_status sm86t_trial_run(sm86t_device *device, uint32_t entry, sm86t_backend backend,
                                        sm86t_trial *trial);
 

@@ -50,6 +50,19 @@ static void send(FILE *pipe, const struct message *message)
         _exit(CLI_EXIT_FAILED);
 }
 
+/* An entry that does not fit on the card leaves the others to be tried. */
+static void run_trial(sm86t_device *device, uint32_t entry, sm86t_backend backend,
+                      sm86t_trial *trial)
+{
+    sm86t_status status = sm86t_trial_run(device, entry, backend, trial);
+    if (status != SM86T_ERROR_OUT_OF_MEMORY) {
+        cli_check(status);
+        return;
+    }
+    trial->outcome = SM86T_OUTCOME_UNAVAILABLE;
+    snprintf(trial->message, sizeof trial->message, "%.255s", sm86t_last_error());
+}
+
 /* It stops after a failure of something that ran, which may have left the device unusable. */
 static _Noreturn void work(const char *name, const char *pattern, uint32_t first, FILE *pipe)
 {
@@ -70,7 +83,7 @@ static _Noreturn void work(const char *name, const char *pattern, uint32_t first
         cli_check(sm86t_trial_describe(device, entry, &message.trial));
         send(pipe, &message);
         alarm(TRIAL_SECONDS);
-        cli_check(sm86t_trial_run(device, entry, backend, &message.trial));
+        run_trial(device, entry, backend, &message.trial);
         message.kind = FINISHED;
         send(pipe, &message);
         if (message.trial.outcome == SM86T_OUTCOME_FAILED && (info.target->backends & backend))

@@ -279,13 +279,15 @@ sm86t_status sm86t_trial_run(sm86t_device *device, uint32_t entry, sm86t_backend
     sm86t_status status = try_backend(&attempt);
     attempt.trial.outcome = SM86T_OUTCOME_PASSED;
     if (status != SM86T_OK) {
-        bool is_lacking = status == SM86T_ERROR_UNSUPPORTED || status == SM86T_ERROR_OUT_OF_MEMORY;
-        attempt.trial.outcome = is_lacking ? SM86T_OUTCOME_UNAVAILABLE : SM86T_OUTCOME_FAILED;
+        attempt.trial.outcome =
+            status == SM86T_ERROR_UNSUPPORTED ? SM86T_OUTCOME_UNAVAILABLE : SM86T_OUTCOME_FAILED;
         snprintf(attempt.trial.message, sizeof attempt.trial.message, "%.255s", sm86t_last_error());
     }
     bench_free(&attempt.bench);
     bench_free(&attempt.reference);
     sm86t_device_free(attempt.cpu);
+    if (status == SM86T_ERROR_OUT_OF_MEMORY) /* which says nothing of the backend */
+        return status;
     error_restore(message);
     return SIZED_WRITE(trial, attempt.trial);
 }
