@@ -162,6 +162,8 @@ static long page_faults(void)
 static void not_even_the_first_step_faults_a_page(void **state)
 {
     (void)state;
+    if (IS_SANITIZED) /* whose own pages would be counted */
+        skip();
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     struct trainer earlier = trainer_new(1, SM86T_F32);
     train(&earlier);
