@@ -4,123 +4,12 @@
 #include "text_file.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
     READABLE = JSON_INDENT(2) | JSON_REAL_PRECISION(15)
 };
-
-/* Counts brackets and commas, which is quick and takes no memory. Faults of syntax are Jansson's.
- */
-static sm86t_status check_extent(const char *text, size_t size, json_error_t *place)
-{
-    size_t values = 0;
-    size_t depth = 0;
-    bool in_string = false;
-    *place = (json_error_t){.line = 1};
-    for (size_t at = 0; at < size; at++) {
-        char byte = text[at];
-        in_string ^= byte == '"';
-        at += byte == '\\';
-        if (in_string)
-            continue;
-        bool opens = byte == '[' || byte == '{';
-        values += opens || byte == ',';
-        depth += opens - (depth && (byte == ']' || byte == '}'));
-        place->line += byte == '\n';
-        LM_DEMAND(SM86T_ERROR_UNSUPPORTED, depth <= LM_JSON_MOST_DEPTH,
-                  "it is nested deeper than the limit of %d", LM_JSON_MOST_DEPTH);
-        LM_DEMAND(SM86T_ERROR_UNSUPPORTED, values <= LM_JSON_MOST_VALUES,
-                  "it has more values than the limit of %d", LM_JSON_MOST_VALUES);
-    }
-    return SM86T_OK;
-}
-
-struct feed {
-    const char *next, *end;
-    bool in_string, is_escaped, in_token;
-    bool lost_a_byte;
-};
-
-/* Jansson calls a lack of memory a fault of syntax, or drops a byte of a token and reads on. Only
- * errno shows either, so the text goes to it a byte at a time, and ends where one is lost. */
-static size_t feed_byte(void *buffer, size_t room, void *context)
-{
-    struct feed *feed = context;
-    (void)room;
-    feed->lost_a_byte |= feed->in_token && errno == ENOMEM;
-    errno = 0;
-    if (feed->lost_a_byte || feed->next == feed->end)
-        return 0;
-    char byte = *feed->next++;
-    feed->in_string ^= byte == '"' && !feed->is_escaped;
-    feed->is_escaped = byte == '\\' && !feed->is_escaped;
-    feed->in_token = feed->in_string || isalnum((unsigned char)byte) || strchr("+-.", byte);
-    *(char *)buffer = byte;
-    return 1;
-}
-
-static sm86t_status load(json_t **document, const char *text, size_t size, size_t flags,
-                         json_error_t *error)
-{
-    struct feed feed = {text, text + size};
-    *document = json_load_callback(feed_byte, &feed, flags, error);
-    if (feed.lost_a_byte || (!*document && (errno == ENOMEM || !error->text[0]))) {
-        json_decref(*document);
-        *document = NULL;
-        return lm_out_of_memory();
-    }
-    LM_DEMAND(SM86T_ERROR_FORMAT, *document, "%s", error->text);
-    return SM86T_OK;
-}
-
-/* Whether a whole number that is too large for Jansson ends just before `end`. */
-static bool is_too_large(const char *text, size_t end)
-{
-    static const char largest[] = "9223372036854775807";
-    size_t first = end;
-    while (first && isdigit((unsigned char)text[first - 1]))
-        first--;
-    size_t before = first - (first && text[first - 1] == '-');
-    if (end - first < strlen(largest) || (before && strchr(".eE+", text[before - 1])))
-        return false;
-    return end - first > strlen(largest) || memcmp(text + first, largest, strlen(largest)) > 0;
-}
-
-/* Gives each such number a fraction, so that it is read as a real. */
-static void respell_large_numbers(struct lm_bytes *out, const char *text, size_t size)
-{
-    bool in_string = false;
-    size_t copied = 0;
-    for (size_t at = 0; at < size; at++) {
-        if (!in_string && strchr(",]} \t\n", text[at]) && is_too_large(text, at)) {
-            lm_bytes_append(out, text + copied, at - copied);
-            lm_bytes_append_text(out, ".0");
-            copied = at;
-        }
-        in_string ^= text[at] == '"';
-        at += text[at] == '\\';
-    }
-    lm_bytes_append(out, text + copied, size - copied);
-}
-
-sm86t_status lm_json_parse(json_t **document, const char *text, size_t size, size_t flags,
-                           json_error_t *error)
-{
-    LM_TRY(check_extent(text, size, error));
-    sm86t_status status = load(document, text, size, flags, error);
-    if (status != SM86T_ERROR_FORMAT || json_error_code(error) != json_error_numeric_overflow)
-        return status;
-    struct lm_bytes respelled = {0};
-    respell_large_numbers(&respelled, text, size);
-    status = lm_bytes_status(&respelled);
-    if (status == SM86T_OK)
-        status = load(document, respelled.data, respelled.size, flags, error);
-    lm_bytes_free(&respelled);
-    return status;
-}
 
 static sm86t_status parse(json_t **document, const char *path, const char *text, size_t size)
 {

@@ -16,9 +16,9 @@ enum {
     LM_JSON_MOST_DEPTH = 100
 };
 
-/* json_loadb within those limits. A whole number beyond 64 bits is read as a real: transformers
- * writes one for "no limit". The message of a failure is its cause alone, and `error` says where it
- * is. */
+/* An object or an array, within those limits. A whole number beyond 64 bits is read as a real:
+ * transformers writes one for "no limit". The message of a failure is its cause alone, and `error`
+ * says where it is. */
 sm86t_status lm_json_parse(json_t **document, const char *text, size_t size, size_t flags,
                            json_error_t *error);
 

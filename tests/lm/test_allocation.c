@@ -297,10 +297,12 @@ static void set_up(void)
     run_write("chat/tokenizer_config.json", "{\"eos_token\": \"<|im_end|>\"}");
     assert_ok(sm86t_lm_tokenizer_load(&chat_tokenizer, "chat"));
     run_write("plain.txt", "the plain text\n");
-    run_write("mixed.jsonl",
-              "{\"text\": \"then\"}\n{\"prompt\": \"the\", \"completion\": \"end\"}\n"
-              "{\"messages\": [{\"role\": \"user\", \"content\": \"hi\"}, "
-              "{\"role\": \"assistant\", \"content\": \"there\"}]}\n");
+    /* Jansson's buffer would grow at the last byte of the first string, and just after the number.
+     */
+    run_write("mixed.jsonl", "{\"text\": \"fourteen bytes\"}\n{\"text\": \"then\", \"id\": "
+                             "123456789012345}\n{\"prompt\": \"the\", \"completion\": \"end\"}\n"
+                             "{\"messages\": [{\"role\": \"user\", \"content\": \"hi\"}, "
+                             "{\"role\": \"assistant\", \"content\": \"there\"}]}\n");
 }
 
 int main(void)

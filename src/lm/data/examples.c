@@ -11,7 +11,7 @@ static const char *const json_endings[] = {".jsonl", ".ndjson", ".json", NULL};
 static const char *const table_endings[] = {".csv", ".tsv", NULL};
 
 enum {
-    RECORD_FLAGS = JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY,
+    RECORD_FLAGS = JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES,
     MOST_HELD_BYTES = LM_JSON_MOST_BYTES
 };
 
