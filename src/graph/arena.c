@@ -3,12 +3,13 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "graph/graph.h"
+#include "graph/occupancy.h"
 
 #include <stdlib.h>
 
 struct block {
     int64_t bytes; /* 0 if it is never used */
-    int64_t first_step, last_step;
+    struct lifetime life;
     int64_t *offset;
     size_t order; /* breaks ties, so that the layout does not depend on how qsort does */
 };
@@ -19,8 +20,8 @@ static void use(const sm86t_graph *graph, struct block *blocks, sm86t_value valu
     struct block *block = &blocks[graph->values[value].storage];
     if (!value || storage_is_in_store(storage))
         return;
-    block->first_step = block->bytes ? min_i64(block->first_step, step) : step;
-    block->last_step = max_i64(block->last_step, step);
+    block->life.first_step = block->bytes ? min_i64(block->life.first_step, step) : step;
+    block->life.last_step = max_i64(block->life.last_step, step);
     block->bytes = round_up(value_bytes(&graph->values[storage->whole]), MEMORY_ALIGNMENT);
 }
 
@@ -44,7 +45,7 @@ static void find_lifetimes(sm86t_graph *graph, struct block *blocks)
             use(graph, blocks, step->node.outputs[i], at);
         size_t index = graph->storage_count + at;
         int64_t bytes = (int64_t)step->plan->workspace_bytes;
-        blocks[index] = (struct block){bytes, at, at, &step->workspace_offset, index};
+        blocks[index] = (struct block){bytes, {at, at}, &step->workspace_offset, index};
     }
 }
 
@@ -57,39 +58,35 @@ static int largest_first(const void *left, const void *right)
     return (a->order > b->order) - (a->order < b->order);
 }
 
-/* Places blocks[count] among the `count` before it, which are kept in order of offset. */
-static int64_t place(struct block *blocks, size_t count)
+static sm86t_status place(struct schedule *schedule, struct occupancy *occupancy,
+                          const struct block *blocks, size_t count)
 {
-    struct block block = blocks[count];
-    int64_t offset = 0;
-    for (size_t i = 0; i < count && *blocks[i].offset < offset + block.bytes; i++) {
-        if (blocks[i].first_step <= block.last_step && block.first_step <= blocks[i].last_step)
-            offset = max_i64(offset, *blocks[i].offset + blocks[i].bytes);
+    TRY(occupancy_create(occupancy, (int64_t)schedule->count));
+    for (size_t i = 0; i < count && blocks[i].bytes; i++) {
+        occupancy_expect(occupancy, blocks[i].life);
+        schedule->unshared_bytes += blocks[i].bytes;
+        if (schedule->unshared_bytes >= INT64_MAX / 2)
+            return failure(SM86T_ERROR_OUT_OF_MEMORY, "the graph is too large for any device");
     }
-    *block.offset = offset;
-    size_t at = count;
-    for (; at > 0 && *blocks[at - 1].offset > offset; at--)
-        blocks[at] = blocks[at - 1];
-    blocks[at] = block;
-    return offset + block.bytes;
+    TRY(occupancy_make_room(occupancy));
+    for (size_t i = 0; i < count && blocks[i].bytes; i++) {
+        *blocks[i].offset = occupancy_place(occupancy, blocks[i].life, blocks[i].bytes);
+        schedule->arena_bytes = max_i64(schedule->arena_bytes, *blocks[i].offset + blocks[i].bytes);
+    }
+    return SM86T_OK;
 }
 
 sm86t_status graph_lay_out_arena(sm86t_graph *graph)
 {
-    struct schedule *schedule = &graph->schedule;
-    size_t count = graph->storage_count + schedule->count;
+    size_t count = graph->storage_count + graph->schedule.count;
     struct block *blocks = MEMORY_NEW(struct block, count);
     if (!blocks)
         return failure_out_of_memory();
     find_lifetimes(graph, blocks);
     qsort(blocks, count, sizeof *blocks, largest_first);
-    bool fits = true;
-    for (size_t i = 0; fits && i < count && blocks[i].bytes; i++) {
-        schedule->unshared_bytes += blocks[i].bytes;
-        schedule->arena_bytes = max_i64(schedule->arena_bytes, place(blocks, i));
-        fits = schedule->unshared_bytes < INT64_MAX / 2;
-    }
+    struct occupancy occupancy;
+    sm86t_status status = place(&graph->schedule, &occupancy, blocks, count);
+    occupancy_free(&occupancy);
     memory_free(blocks);
-    return fits ? SM86T_OK
-                : failure(SM86T_ERROR_OUT_OF_MEMORY, "the graph is too large for any device");
+    return status;
 }

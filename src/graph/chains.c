@@ -256,18 +256,16 @@ static int64_t bytes_read(const struct draft *draft)
 /* The forward node that makes a storage, if only chains use it; otherwise the node count. */
 static size_t repeatable_maker(const sm86t_graph *graph, uint32_t storage)
 {
-    size_t maker = graph->node_count;
-    for (size_t at = 0; at < graph->node_count; at++) {
-        const struct node *node = &graph->nodes[at];
-        if (node_touches(graph, node, storage) && node->contract->plan_gpu != elementwise_plan_gpu)
-            return graph->node_count;
-        if (!node->in_backward && node_output_in(graph, node, storage) >= 0)
-            maker = at;
+    size_t none = graph->node_count;
+    struct users writers = graph_writers(graph, storage);
+    if (storage_persists(&graph->storages[storage]) || !users_next(&writers) ||
+        graph->nodes[writers.node].in_backward || !graph_can_repeat(graph, writers.node))
+        return none;
+    for (struct users users = graph_users(graph, storage); users_next(&users);) {
+        if (graph->nodes[users.node].contract->plan_gpu != elementwise_plan_gpu)
+            return none;
     }
-    bool is_repeatable = maker < graph->node_count &&
-                         !storage_persists(&graph->storages[storage]) &&
-                         graph_can_repeat(graph, maker);
-    return is_repeatable ? maker : graph->node_count;
+    return writers.node;
 }
 
 static bool repeat_one_more(const struct chainer *chainer, struct group *group, struct draft *draft)
@@ -344,7 +342,7 @@ static sm86t_status join(const struct chainer *chainer, const struct group *grou
     }
     count_uses(chainer, &node, 1);
     *last = node;
-    return SM86T_OK;
+    return graph_list_uses_of(graph, group->members[group->count - 1]);
 }
 
 static sm86t_status decline(sm86t_graph *graph, const struct group *group)
@@ -373,7 +371,7 @@ static sm86t_status chain_phase(sm86t_graph *graph, bool in_backward)
 {
     struct chainer chainer = {graph, MEMORY_NEW(int, graph->storage_count)};
     struct draft *draft = MEMORY_NEW(struct draft, 1);
-    sm86t_status status = chainer.uses && draft ? SM86T_OK : failure_out_of_memory();
+    sm86t_status status = chainer.uses && draft ? graph_list_uses(graph) : failure_out_of_memory();
     for (size_t at = 0; status == SM86T_OK && at < graph->node_count; at++)
         count_uses(&chainer, &graph->nodes[at], 1);
     for (size_t at = graph->node_count; status == SM86T_OK && at-- > 0;) {

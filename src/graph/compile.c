@@ -118,6 +118,7 @@ sm86t_status sm86t_graph_compile(sm86t_graph *graph, const sm86t_graph_options *
     graph->nodes = copy;
     graph->node_capacity = graph->node_count;
     sm86t_status status = run_passes(graph);
+    graph_forget_uses(graph);
     memory_free(graph->nodes);
     graph->nodes = recorded_nodes;
     graph->node_count = recorded.nodes;

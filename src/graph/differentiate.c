@@ -208,11 +208,8 @@ static sm86t_status clear_unreached_parameters(struct gradients *gradients)
     sm86t_graph *graph = gradients->graph;
     for (size_t index = 0; index < graph->store->count; index++) {
         const struct store_parameter *parameter = &graph->store->parameters[index];
-        bool is_settled = parameter->owner != index || store_is_frozen(parameter);
-        for (size_t i = gradients->count; !is_settled && i < graph->storage_count; i++)
-            is_settled = graph->storages[i].kind == STORAGE_PARAMETER_GRADIENT &&
-                         graph->storages[i].source == index;
-        if (is_settled)
+        if (parameter->owner != index || store_is_frozen(parameter) ||
+            gradient_exists(gradients, graph_value_of_parameter(graph, index)))
             continue;
         sm86t_value gradient;
         struct value flat = {.dtype = SM86T_F32, .rank = 1, .shape = {parameter->elements}};

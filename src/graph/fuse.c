@@ -55,9 +55,9 @@ static bool can_gather_at(const sm86t_graph *graph, const struct match *match, s
 static bool is_used_outside(const sm86t_graph *graph, const struct match *match, sm86t_value value)
 {
     const struct storage *storage = graph_storage_of(graph, value);
-    for (size_t i = 0; i < graph->node_count; i++) {
-        if (!is_member(match, i) &&
-            node_touches(graph, &graph->nodes[i], graph->values[value].storage))
+    for (struct users users = graph_users(graph, graph->values[value].storage);
+         users_next(&users);) {
+        if (!is_member(match, users.node))
             return true;
     }
     return storage_persists(storage) || storage->has_gradient_use;
@@ -168,7 +168,7 @@ static sm86t_status join(sm86t_graph *graph, const struct match *match)
     for (int part = 0; part < match->count; part++)
         graph->nodes[match->members[part]] = (struct node){0};
     graph->nodes[match->members[place]] = node;
-    return SM86T_OK;
+    return graph_list_uses_of(graph, match->members[place]);
 }
 
 static sm86t_status consider(sm86t_graph *graph, const struct match *match)
@@ -198,14 +198,16 @@ static sm86t_status fuse_each(sm86t_graph *graph, const struct op_contract *fuse
             complete(graph, &match))
             TRY(consider(graph, &match));
     }
+    size_t count = graph->node_count;
     graph_remove_empty_nodes(graph);
-    return SM86T_OK;
+    return graph->node_count < count ? graph_list_uses(graph) : SM86T_OK;
 }
 
 sm86t_status graph_fuse(sm86t_graph *graph, bool before_differentiating)
 {
     char message[ERROR_MESSAGE_BYTES]; /* a declined candidate is no failure of the caller's call */
     error_save(message);
+    TRY(graph_list_uses(graph));
     for (uint32_t row = 0; row < contract_count(); row++) {
         const struct op_contract *fused = contract_at(row);
         if (parts_count(fused) && (fused->backward != NULL) == before_differentiating)

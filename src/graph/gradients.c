@@ -61,11 +61,15 @@ static bool is_writable(const struct gradients *gradients, uint32_t storage)
     if (gradient < gradients->count ||
         gradients->graph->storages[gradient].kind == STORAGE_CONSTANT)
         return false; /* it is a seed */
-    for (size_t other = 0; other < gradients->count; other++) {
-        if (other != storage && gradients->holding[other] == gradient)
-            return false;
-    }
-    return true;
+    return gradients->graph->storages[gradient].holders == 1;
+}
+
+static void hold(struct gradients *gradients, uint32_t storage, uint32_t gradient)
+{
+    struct storage *storages = gradients->graph->storages;
+    storages[gradients->holding[storage]].holders--;
+    storages[gradient].holders++;
+    gradients->holding[storage] = gradient;
 }
 
 /* Gives the value's storage a gradient of its own, with whatever it had so far. */
@@ -89,7 +93,7 @@ static sm86t_status make_own(struct gradients *gradients, sm86t_value value, boo
         if (*accumulate)
             TRY(gradient_record_clear(graph, own));
     }
-    gradients->holding[like.storage] = graph->values[own].storage;
+    hold(gradients, like.storage, graph->values[own].storage);
     return SM86T_OK;
 }
 
@@ -114,7 +118,7 @@ sm86t_status gradient_add(struct gradients *gradients, sm86t_value value, sm86t_
         value_elements(&graph->values[value]) == value_elements(&graph->values[contribution]) &&
         covers_storage(graph, value) && covers_storage(graph, contribution);
     if (can_share) {
-        gradients->holding[graph->values[value].storage] = graph->values[contribution].storage;
+        hold(gradients, graph->values[value].storage, graph->values[contribution].storage);
         return SM86T_OK;
     }
     sm86t_value target;
@@ -125,5 +129,5 @@ sm86t_status gradient_add(struct gradients *gradients, sm86t_value value, sm86t_
 
 void gradient_release(struct gradients *gradients, sm86t_value value)
 {
-    gradients->holding[gradients->graph->values[value].storage] = 0;
+    hold(gradients, gradients->graph->values[value].storage, 0);
 }

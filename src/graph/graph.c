@@ -36,6 +36,7 @@ void sm86t_graph_free(sm86t_graph *graph)
     memory_free(graph->storages);
     memory_free(graph->values);
     memory_free(graph->nodes);
+    memory_free(graph->parameters);
     memory_free(graph->seeds.pairs);
     memory_free(graph->wanted.pairs);
     sm86t_store_free(graph->store);
@@ -53,6 +54,10 @@ void graph_rewind(sm86t_graph *graph, struct graph_mark mark)
         memory_free(graph->storages[--graph->storage_count].host_copy);
     graph->value_count = mark.values;
     graph->node_count = mark.nodes;
+    if (graph->salted.nodes > mark.nodes) {
+        graph->salted.nodes = 0;
+        graph->salted.draws = 0;
+    }
 }
 
 sm86t_status graph_add_value(sm86t_graph *graph, sm86t_value *out, struct value value)

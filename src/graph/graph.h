@@ -18,6 +18,18 @@ enum storage_kind {
     STORAGE_STORE_SCALAR,
 };
 
+enum use_kind {
+    READS,
+    WRITES,
+    USE_KINDS
+};
+
+/* A link in a storage's list of readers or of writers. 0 ends a list. */
+struct use {
+    uint32_t node;
+    uint32_t next;
+};
+
 /* A dense run of elements. */
 struct storage {
     enum storage_kind kind;
@@ -29,6 +41,8 @@ struct storage {
     int64_t arena_offset;
     bool has_last_use;       /* of a parameter's gradient: it is in a step's list, */
     uint32_t next_completed; /* which goes on with this storage */
+    uint32_t first_use[USE_KINDS];
+    uint32_t holders; /* while differentiating: the storages whose gradient it is */
 };
 
 struct value {
@@ -109,6 +123,14 @@ struct sm86t_graph {
     size_t value_count, value_capacity;
     struct node *nodes;
     size_t node_count, node_capacity;
+    sm86t_value *parameters; /* for each of the store's, as far as these go: its value, or none */
+    size_t parameter_capacity;
+    struct {
+        size_t nodes;
+        uint32_t draws; /* among the first so many nodes */
+    } salted;
+    struct use *uses; /* while it is compiled */
+    size_t use_count, use_capacity;
 
     sm86t_value loss_sum;
     sm86t_value loss_count;
@@ -154,7 +176,7 @@ sm86t_status graph_add_constant(sm86t_graph *graph, sm86t_value *out, struct val
 sm86t_status graph_record_dense_copy(sm86t_graph *graph, sm86t_value *value);
 
 /* Gives a node that draws, and has no salt, one that no earlier node was given. */
-void graph_give_salt(const sm86t_graph *graph, struct node *node);
+void graph_give_salt(sm86t_graph *graph, struct node *node);
 
 /* Gives a dropout node the store's random state, unless it has one. */
 sm86t_status graph_give_random(sm86t_graph *graph, struct node *node);
@@ -168,6 +190,11 @@ sm86t_status graph_check_ready(const sm86t_graph *graph);
 static inline struct storage *graph_storage_of(const sm86t_graph *graph, sm86t_value value)
 {
     return &graph->storages[graph->values[value].storage];
+}
+
+static inline sm86t_value graph_value_of_parameter(const sm86t_graph *graph, size_t index)
+{
+    return index < graph->parameter_capacity ? graph->parameters[index] : 0;
 }
 
 static inline bool storage_is_in_store(const struct storage *storage)
@@ -207,6 +234,24 @@ void node_drop_output(struct node *node, int output);
 
 /* Whether one writes a storage that the other touches, so that their order matters. */
 bool nodes_conflict(const sm86t_graph *graph, const struct node *a, const struct node *b);
+
+/* A pass that asks who uses a storage lists the uses first, and again if it moves nodes. If it puts
+ * a new node in an old one's place, it lists that node's. */
+sm86t_status graph_list_uses(sm86t_graph *graph);
+sm86t_status graph_list_uses_of(sm86t_graph *graph, size_t index);
+void graph_forget_uses(sm86t_graph *graph);
+
+/* Goes through the nodes that touch a storage, or write it, in any order and some of them twice. */
+struct users {
+    const sm86t_graph *graph;
+    uint32_t storage;
+    uint32_t next[USE_KINDS];
+    size_t node;
+};
+
+struct users graph_users(const sm86t_graph *graph, uint32_t storage);
+struct users graph_writers(const sm86t_graph *graph, uint32_t storage);
+bool users_next(struct users *users);
 
 /* Whether the node, run again at any later time, would write the same and change nothing else. */
 bool graph_can_repeat(const sm86t_graph *graph, size_t node);

@@ -41,25 +41,6 @@ void node_drop_output(struct node *node, int output)
     node->accumulate &= ~(1U << output);
 }
 
-bool graph_can_repeat(const sm86t_graph *graph, size_t node)
-{
-    const struct node *repeated = &graph->nodes[node];
-    for (size_t at = 0; at < graph->node_count; at++) {
-        for (int i = 0; i < OP_MAX_OUTPUTS; i++) {
-            uint32_t storage = graph->values[graph->nodes[at].outputs[i]].storage;
-            if (!storage)
-                continue;
-            if (at < node && node_output_in(graph, repeated, storage) >= 0)
-                return false;
-            if (at == node && graph->storages[storage].kind != STORAGE_COMPUTED)
-                return false;
-            if (at > node && node_touches(graph, repeated, storage))
-                return false;
-        }
-    }
-    return !repeated->accumulate;
-}
-
 void graph_remove_empty_nodes(sm86t_graph *graph)
 {
     size_t count = 0;

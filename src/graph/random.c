@@ -54,13 +54,13 @@ static bool draws(const struct node *node)
 }
 
 /* They count down from the greatest, away from the small ones that a caller would choose. */
-void graph_give_salt(const sm86t_graph *graph, struct node *node)
+void graph_give_salt(sm86t_graph *graph, struct node *node)
 {
     if (!draws(node) || node->attributes.salt)
         return;
-    node->attributes.salt = UINT32_MAX;
-    for (size_t i = 0; i < graph->node_count; i++)
-        node->attributes.salt -= draws(&graph->nodes[i]);
+    while (graph->salted.nodes < graph->node_count)
+        graph->salted.draws += draws(&graph->nodes[graph->salted.nodes++]);
+    node->attributes.salt = UINT32_MAX - graph->salted.draws;
 }
 
 /* The index of its `random` input, or -1 if it is no dropout. */

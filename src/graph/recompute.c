@@ -9,6 +9,10 @@
 #include "base/numbers.h"
 #include "graph/graph.h"
 
+enum {
+    MOST_BUDGETS = 330 /* each is 7/8 of the last, from at most 2^63 */
+};
+
 /* What is known of a storage that the forward phase makes. */
 struct fate {
     int64_t bytes; /* 0 if it must be kept whatever the cuts */
@@ -32,6 +36,7 @@ struct recomputation {
     size_t forward_count;
     struct fate *fates;
     struct position *positions;
+    int64_t first_asked, last_asked; /* the range of the nodes that must run again */
 };
 
 static struct fate *fate_of(const struct recomputation *r, sm86t_value value)
@@ -90,13 +95,18 @@ static int64_t cut(struct recomputation *r, int64_t budget)
 
 static void choose_what_to_drop(struct recomputation *r, int64_t saved)
 {
+    /* A budget that is above the least total cannot win, and the large ones are slow to try. */
+    int64_t budgets[MOST_BUDGETS];
+    int count = 0;
+    for (int64_t budget = saved; budget > 0; budget = budget / 8 * 7)
+        budgets[count++] = budget;
     int64_t best_budget = saved;
-    int64_t least = saved;
-    for (int64_t budget = saved, kept = 0; budget > 0 && kept < least; budget = budget / 8 * 7) {
-        kept = cut(r, budget);
-        if (kept + budget < least) {
-            least = kept + budget;
-            best_budget = budget;
+    int64_t least = saved - 1;
+    while (count-- > 0 && budgets[count] <= least) {
+        int64_t total = cut(r, budgets[count]) + budgets[count];
+        if (total <= least) {
+            least = total;
+            best_budget = budgets[count];
         }
     }
     cut(r, best_budget);
@@ -150,19 +160,24 @@ static void ask_for_inputs(struct recomputation *r, const struct node *node)
 {
     for (int i = 0; i < OP_MAX_INPUTS; i++) {
         const struct fate *fate = fate_of(r, node_read(node, i));
-        if (fate->is_dropped && !fate->remade)
-            r->positions[fate->maker].must_rerun = true;
+        if (!fate->is_dropped || fate->remade)
+            continue;
+        r->positions[fate->maker].must_rerun = true;
+        r->first_asked = min_i64(r->first_asked, (int64_t)fate->maker);
+        r->last_asked = max_i64(r->last_asked, (int64_t)fate->maker);
     }
 }
 
 static sm86t_status add_backward_node(struct recomputation *r, struct node node)
 {
+    r->first_asked = INT64_MAX;
+    r->last_asked = -1;
     ask_for_inputs(r, &node);
-    for (size_t at = r->forward_count; at-- > 0;) {
+    for (int64_t at = r->last_asked; at >= r->first_asked; at--) {
         if (r->positions[at].must_rerun)
             ask_for_inputs(r, &r->nodes[at]);
     }
-    for (size_t at = 0; at < r->forward_count; at++) {
+    for (int64_t at = r->first_asked; at <= r->last_asked; at++) {
         if (r->positions[at].must_rerun)
             TRY(rerun(r, r->nodes[at]));
         r->positions[at].must_rerun = false;
@@ -173,6 +188,7 @@ static sm86t_status add_backward_node(struct recomputation *r, struct node node)
 static sm86t_status rewrite(struct recomputation *r)
 {
     size_t count = r->graph->node_count;
+    TRY(graph_list_uses(r->graph));
     choose_what_to_drop(r, study(r));
     r->graph->node_count = r->forward_count;
     for (size_t at = r->forward_count; at < count; at++)

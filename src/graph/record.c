@@ -44,15 +44,15 @@ sm86t_status sm86t_graph_parameter(sm86t_graph *graph, sm86t_value *out, const c
     REQUIRE(out, "out is NULL");
     size_t index;
     TRY(store_find(graph->store, name, &index));
-    for (size_t i = 1; i < graph->storage_count; i++) {
-        if (graph->storages[i].kind == STORAGE_PARAMETER && graph->storages[i].source == index) {
-            *out = graph->storages[i].whole;
-            return SM86T_OK;
-        }
-    }
+    if (!MEMORY_RESERVE(graph->parameters, graph->parameter_capacity, index + 1))
+        return failure_out_of_memory();
     const sm86t_parameter *parameter = &graph->store->parameters[index].description;
-    return graph_add_storage(graph, out, STORAGE_PARAMETER, index,
-                             value_like(parameter->dtype, parameter->shape, (int)parameter->rank));
+    if (!graph->parameters[index])
+        TRY(graph_add_storage(
+            graph, &graph->parameters[index], STORAGE_PARAMETER, index,
+            value_like(parameter->dtype, parameter->shape, (int)parameter->rank)));
+    *out = graph->parameters[index];
+    return SM86T_OK;
 }
 
 static sm86t_status check_forward_value(const sm86t_graph *graph, sm86t_value value)

@@ -6,6 +6,15 @@
 
 #include <string.h>
 
+static bool backward_gives_outputs(const struct op_contract *contract)
+{
+    for (int i = 0; contract->backward && i < contract_output_count(contract); i++) {
+        if (contract_output_named(contract->backward, contract->outputs[i].name) < 0)
+            return false;
+    }
+    return contract->backward != NULL;
+}
+
 static bool stands_in_for(const sm86t_graph *graph, const struct node *backward,
                           const struct node *forward)
 {
@@ -15,10 +24,6 @@ static bool stands_in_for(const sm86t_graph *graph, const struct node *backward,
         !attributes_copy(&attributes, &backward->attributes, contract->attributes,
                          contract->attributes))
         return false;
-    for (int i = 0; i < contract_output_count(contract); i++) {
-        if (contract_output_named(backward->contract, contract->outputs[i].name) < 0)
-            return false;
-    }
     for (int i = 0; i < contract_input_count(contract); i++) {
         int input = contract_input_named(backward->contract, contract->inputs[i].name);
         if (input < 0 || !values_are_same_view(&graph->values[forward->inputs[i]],
@@ -77,6 +82,7 @@ static sm86t_status supersede(sm86t_graph *graph, size_t forward)
         backward++;
     if (backward == graph->node_count)
         return SM86T_OK;
+    TRY(graph_list_uses(graph));
     bool *waits = MEMORY_NEW(bool, backward + 1);
     if (!waits)
         return failure_out_of_memory();
@@ -91,7 +97,7 @@ sm86t_status graph_supersede(sm86t_graph *graph)
 {
     for (size_t i = 0; i < graph->node_count && !graph->nodes[i].in_backward; i++) {
         const struct node *node = &graph->nodes[i];
-        if (node->contract->backward && !node->is_superseded)
+        if (backward_gives_outputs(node->contract) && !node->is_superseded)
             TRY(supersede(graph, i));
     }
     return SM86T_OK;
