@@ -110,8 +110,8 @@ static void a_template_that_cannot_be_reproduced_is_refused(void **state)
     assert_refused(render(NULL, &text), SM86T_ERROR_UNSUPPORTED, "no chat template");
     assert_refused(render_snippet("{{ raise_exception('Alone!') if not messages[1] }}", &text),
                    SM86T_ERROR_INVALID, "Alone!");
-    assert_refused(render_snippet("{{ raise_exception('') }}", &text), SM86T_ERROR_INVALID,
-                   "gives no reason");
+    assert_refused(render_snippet("{{ raise_exception('') if not messages[1] }}", &text),
+                   SM86T_ERROR_INVALID, "gives no reason");
 }
 
 static void a_template_that_is_cut_anywhere_is_run_or_refused(void **state)
