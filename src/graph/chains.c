@@ -11,6 +11,7 @@ enum {
 struct chainer {
     sm86t_graph *graph;
     int *uses; /* for each storage: the operands, of all nodes, that are read or written there */
+    int *other_uses; /* and those of them that are of nodes which are not elementwise */
 };
 
 /* Nodes in the order that they run. The first few are forward ones that it repeats. */
@@ -40,13 +41,21 @@ static int uses_in(const sm86t_graph *graph, const struct node *node, uint32_t s
     return uses;
 }
 
+static void count_use(const struct chainer *chainer, const struct node *node, sm86t_value value,
+                      int change)
+{
+    uint32_t storage = chainer->graph->values[value].storage;
+    chainer->uses[storage] += change;
+    if (node->contract->plan_gpu != elementwise_plan_gpu)
+        chainer->other_uses[storage] += change;
+}
+
 static void count_uses(const struct chainer *chainer, const struct node *node, int change)
 {
-    const struct value *values = chainer->graph->values;
     for (int i = 0; i < OP_MAX_INPUTS; i++)
-        chainer->uses[values[node_read(node, i)].storage] += change;
+        count_use(chainer, node, node_read(node, i), change);
     for (int i = 0; i < OP_MAX_OUTPUTS; i++)
-        chainer->uses[values[node->outputs[i]].storage] += change;
+        count_use(chainer, node, node->outputs[i], change);
 }
 
 static bool is_needed_outside(const struct chainer *chainer, const struct group *group,
@@ -254,18 +263,15 @@ static int64_t bytes_read(const struct draft *draft)
 }
 
 /* The forward node that makes a storage, if only chains use it; otherwise the node count. */
-static size_t repeatable_maker(const sm86t_graph *graph, uint32_t storage)
+static size_t repeatable_maker(const struct chainer *chainer, uint32_t storage)
 {
-    size_t none = graph->node_count;
+    const sm86t_graph *graph = chainer->graph;
     struct users writers = graph_writers(graph, storage);
-    if (storage_persists(&graph->storages[storage]) || !users_next(&writers) ||
-        graph->nodes[writers.node].in_backward || !graph_can_repeat(graph, writers.node))
-        return none;
-    for (struct users users = graph_users(graph, storage); users_next(&users);) {
-        if (graph->nodes[users.node].contract->plan_gpu != elementwise_plan_gpu)
-            return none;
-    }
-    return writers.node;
+    bool is_repeatable = !chainer->other_uses[storage] &&
+                         !storage_persists(&graph->storages[storage]) && users_next(&writers) &&
+                         !graph->nodes[writers.node].in_backward &&
+                         graph_can_repeat(graph, writers.node);
+    return is_repeatable ? writers.node : graph->node_count;
 }
 
 static bool repeat_one_more(const struct chainer *chainer, struct group *group, struct draft *draft)
@@ -276,7 +282,7 @@ static bool repeat_one_more(const struct chainer *chainer, struct group *group, 
     for (int i = 0; i < count; i++)
         storages[i] = draft->views[i].storage;
     for (int i = 0; i < count; i++) {
-        size_t maker = repeatable_maker(graph, storages[i]);
+        size_t maker = repeatable_maker(chainer, storages[i]);
         if (maker < graph->node_count && take_in(chainer, group, maker, draft))
             return true;
     }
@@ -369,9 +375,11 @@ static sm86t_status chain_from(const struct chainer *chainer, size_t last, struc
 
 static sm86t_status chain_phase(sm86t_graph *graph, bool in_backward)
 {
-    struct chainer chainer = {graph, MEMORY_NEW(int, graph->storage_count)};
+    struct chainer chainer = {graph, MEMORY_NEW(int, graph->storage_count),
+                              MEMORY_NEW(int, graph->storage_count)};
     struct draft *draft = MEMORY_NEW(struct draft, 1);
-    sm86t_status status = chainer.uses && draft ? graph_list_uses(graph) : failure_out_of_memory();
+    sm86t_status status = chainer.uses && chainer.other_uses && draft ? graph_list_uses(graph)
+                                                                      : failure_out_of_memory();
     for (size_t at = 0; status == SM86T_OK && at < graph->node_count; at++)
         count_uses(&chainer, &graph->nodes[at], 1);
     for (size_t at = graph->node_count; status == SM86T_OK && at-- > 0;) {
@@ -382,6 +390,7 @@ static sm86t_status chain_phase(sm86t_graph *graph, bool in_backward)
     }
     memory_free(draft);
     memory_free(chainer.uses);
+    memory_free(chainer.other_uses);
     graph_remove_empty_nodes(graph);
     return status;
 }
