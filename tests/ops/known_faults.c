@@ -419,6 +419,21 @@ static void a_large_shift_changes_no_loss_or_gradient(void **state)
     }
 }
 
+/* The logits' sum is beyond FP32, though their differences are not. */
+static void smoothing_survives_equal_logits_of_any_size(void **state)
+{
+    (void)state;
+    const double sizes[] = {1e36, -3e38, 3e38};
+    for (int i = 0; i < LENGTH(sizes); i++) {
+        sm86t_tensor *loss = f32(SCALAR, UNWRITTEN);
+        assert_ok(call_op("cross_entropy",
+                          TENSORS(f32(SHAPE(1, 600), VALUES(sizes[i])),
+                                  tensor_new(SM86T_I32, SHAPE(1), VALUES(0))),
+                          TENSORS(loss), ATTRIBUTES(.label_smoothing = 0.1F)));
+        assert_holds(loss, VALUES(log(600)), FIVE_PLACES);
+    }
+}
+
 /* Every score is the same, so each query's weights are equal however far the mask lowers them. */
 static void a_query_that_a_finite_mask_hides_gets_the_mean(void **state)
 {
@@ -578,6 +593,7 @@ int known_faults_run(void)
         cmocka_unit_test(each_step_reads_its_own_rate),
         cmocka_unit_test(a_norm_that_is_not_finite_skips_the_step),
         cmocka_unit_test(a_large_shift_changes_no_loss_or_gradient),
+        cmocka_unit_test(smoothing_survives_equal_logits_of_any_size),
         cmocka_unit_test(a_query_that_a_finite_mask_hides_gets_the_mean),
         cmocka_unit_test(long_sums_of_ones_are_exact),
         cmocka_unit_test(a_heads_chunks_add_up_in_fp32),

@@ -87,23 +87,30 @@ static void report_label(struct kb *b, const struct gpu_team *team,
 struct softmax {
     kb_val peak;
     kb_val log_sum;
-    kb_val total; /* of the logits less an origin, if there is one */
+    kb_val total; /* of the logits less an origin, if there is one, in shares */
 };
+
+/* A power of two, so that scaling by it is exact, and small enough that no row's sum overflows. */
+static float share_of(const struct gpu_team *team)
+{
+    return ldexpf(1, -2 - ilogbf((float)team->width + 1));
+}
 
 /* Each thread keeps its sum relative to the greatest logit that it has seen. That starts finite,
  * so that logits of -infinity give 0 rather than NaN. */
 static struct softmax row_softmax(struct kb *b, const struct gpu_team *team, struct gpu_row *logits,
-                                  kb_val origin)
+                                  kb_val less_origin)
 {
     kb_var total = kb_variable(b, kb_f32(b, 0));
     kb_var peak = kb_variable(b, kb_f32(b, -FLT_MAX));
     kb_var sum = kb_variable(b, kb_f32(b, 0));
     for (struct gpu_sweep sweep = gpu_sweep(b, team); gpu_next_strip(&sweep);) {
         struct gpu_strip strip = gpu_read(&sweep, logits);
-        if (origin.id) {
+        if (less_origin.id) {
             struct gpu_strip terms = strip;
             for (int i = 0; i < terms.count; i++)
-                terms.v[i] = gpu_or_zero(&sweep, i, kb_sub(b, terms.v[i], origin));
+                terms.v[i] = gpu_or_zero(
+                    &sweep, i, kb_mad(b, terms.v[i], kb_f32(b, share_of(team)), less_origin));
             gpu_add_to(b, total, gpu_fold(b, kb_add, terms));
         }
         kb_val higher = kb_max(b, kb_get(b, peak), gpu_fold(b, kb_max, strip));
@@ -116,7 +123,8 @@ static struct softmax row_softmax(struct kb *b, const struct gpu_team *team, str
     kb_val row_peak = gpu_reduce(b, team->threads, kb_max, kb_get(b, peak));
     kb_val share = kb_mul(b, kb_get(b, sum), gpu_exp(b, kb_sub(b, kb_get(b, peak), row_peak)));
     kb_val row_sum = gpu_reduce(b, team->threads, kb_add, share);
-    kb_val row_total = origin.id ? gpu_reduce(b, team->threads, kb_add, kb_get(b, total)) : KB_NONE;
+    kb_val row_total =
+        less_origin.id ? gpu_reduce(b, team->threads, kb_add, kb_get(b, total)) : KB_NONE;
     return (struct softmax){row_peak, gpu_log(b, row_sum), row_total};
 }
 
@@ -133,18 +141,20 @@ static void emit_rows(struct kb *b, const void *opaque)
     kb_val chosen = gpu_load(b, reads_label, at_label, 0, 1, 0).v[0];
 
     /* Large numbers meet each other first, so that a small loss keeps its digits. */
-    kb_val origin = KB_NONE;
+    float share = share_of(&team);
+    kb_val less_origin = KB_NONE;
     if (spec->is_smoothed)
-        origin = kb_select(b, gpu_is_finite(b, kb_mulf(b, chosen, 2 * (float)team.width)), chosen,
-                           kb_f32(b, 0));
+        less_origin =
+            kb_select(b, gpu_is_finite(b, chosen), kb_mulf(b, chosen, -share), kb_f32(b, 0));
     struct gpu_row logits = gpu_row(b, &team, tensors[LOGITS]);
     logits.fill = -INFINITY;
-    struct softmax softmax = row_softmax(b, &team, &logits, origin);
+    struct softmax softmax = row_softmax(b, &team, &logits, less_origin);
     kb_val shortfall = kb_sub(b, softmax.peak, chosen);
     if (spec->is_smoothed) {
-        kb_val of_all = kb_mad(b, kb_sub(b, softmax.peak, origin), kb_f32(b, (float)team.width),
-                               kb_neg(b, softmax.total));
-        shortfall = kb_mad(b, smoothing.spread, of_all, kb_mul(b, smoothing.kept, shortfall));
+        kb_val peak = kb_mad(b, softmax.peak, kb_f32(b, share), less_origin);
+        kb_val of_all = kb_mad(b, peak, kb_f32(b, (float)team.width), kb_neg(b, softmax.total));
+        shortfall = kb_mad(b, kb_mulf(b, smoothing.spread, 1 / share), of_all,
+                           kb_mul(b, smoothing.kept, shortfall));
     }
     kb_val loss = kb_add(b, shortfall, softmax.log_sum);
     gpu_store_one(b, team.leads, gpu_at(b, tensors[ROW_LOSSES], team.row),
