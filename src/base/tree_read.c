@@ -180,25 +180,86 @@ static sm86t_status check_tokens(yaml_parser_t *parser, const struct buffer *tex
     return parser->error == YAML_MEMORY_ERROR ? failure_out_of_memory() : SM86T_OK;
 }
 
+/* yaml_parser_load leaks if memory runs out at a list or a mapping, so the tree is built here. */
+struct loader {
+    yaml_parser_t *parser;
+    const struct buffer *text;
+    yaml_document_t *document;
+    yaml_event_t event;
+};
+
+static sm86t_status next_event(struct loader *loader)
+{
+    yaml_event_delete(&loader->event);
+    return yaml_parser_parse(loader->parser, &loader->event)
+               ? SM86T_OK
+               : parser_failure(loader->parser, loader->text);
+}
+
+/* Gives 0 if memory ran out. */
+static int add_node(yaml_document_t *document, const yaml_event_t *event)
+{
+    if (event->type == YAML_SEQUENCE_START_EVENT)
+        return yaml_document_add_sequence(document, NULL, YAML_ANY_SEQUENCE_STYLE);
+    if (event->type == YAML_MAPPING_START_EVENT)
+        return yaml_document_add_mapping(document, NULL, YAML_ANY_MAPPING_STYLE);
+    return yaml_document_add_scalar(document, NULL, event->data.scalar.value,
+                                    (int)event->data.scalar.length, event->data.scalar.style);
+}
+
+/* From the node's first event to the one after its last. */
+static sm86t_status load_node(struct loader *loader, int *node)
+{
+    yaml_document_t *document = loader->document;
+    const yaml_event_t *event = &loader->event;
+    yaml_event_type_t type = event->type;
+    *node = add_node(document, event);
+    if (!*node)
+        return failure_out_of_memory();
+    yaml_document_get_node(document, *node)->start_mark = event->start_mark;
+    TRY(next_event(loader));
+    if (type == YAML_SCALAR_EVENT)
+        return SM86T_OK;
+    while (event->type != YAML_SEQUENCE_END_EVENT && event->type != YAML_MAPPING_END_EVENT) {
+        int key = 0;
+        int value;
+        if (type == YAML_MAPPING_START_EVENT)
+            TRY(load_node(loader, &key));
+        TRY(load_node(loader, &value));
+        if (key ? !yaml_document_append_mapping_pair(document, *node, key, value)
+                : !yaml_document_append_sequence_item(document, *node, value))
+            return failure_out_of_memory();
+    }
+    return next_event(loader);
+}
+
+static sm86t_status load_stream(struct loader *loader)
+{
+    const yaml_event_t *event = &loader->event;
+    int root = 0;
+    while (event->type != YAML_STREAM_END_EVENT) {
+        bool is_root = event->type == YAML_DOCUMENT_START_EVENT;
+        TRY(next_event(loader));
+        if (is_root && !root)
+            TRY(load_node(loader, &root));
+        /* An empty one, as after a closing "---", says nothing. */
+        else if (is_root && (event->type != YAML_SCALAR_EVENT || event->data.scalar.length))
+            return failure(SM86T_ERROR_FORMAT, "line %zu: a second document is not read",
+                           event->start_mark.line + 1);
+    }
+    return SM86T_OK;
+}
+
 static sm86t_status load_document(yaml_parser_t *parser, const struct buffer *text,
                                   struct tree *out)
 {
-    out->is_open = yaml_parser_load(parser, &out->document);
+    out->is_open = yaml_document_initialize(&out->document, NULL, NULL, NULL, true, true);
     if (!out->is_open)
-        return parser_failure(parser, text);
-    /* An empty one, as after a closing "---", says nothing. */
-    for (bool is_empty = true; is_empty;) {
-        yaml_document_t next;
-        if (!yaml_parser_load(parser, &next))
-            return parser_failure(parser, text);
-        const yaml_node_t *root = yaml_document_get_root_node(&next);
-        is_empty = root && spelling_of(root) && !*spelling_of(root);
-        sm86t_status status =
-            root && !is_empty ? tree_refuse(root, "a second document", "is not read") : SM86T_OK;
-        yaml_document_delete(&next);
-        TRY(status);
-    }
-    return SM86T_OK;
+        return failure_out_of_memory();
+    struct loader loader = {parser, text, &out->document};
+    sm86t_status status = load_stream(&loader);
+    yaml_event_delete(&loader.event);
+    return status;
 }
 
 typedef sm86t_status parser_pass(yaml_parser_t *parser, const struct buffer *text,

@@ -11,6 +11,7 @@ enum {
     PLACE_BYTES = 512,
     FORMAT_VERSION = 1,
     MOST_BYTES = 1 << 20,
+    EVENTS_TO_THE_ROOT = 3, /* the stream's start, the document's, and the root's first */
     MOST_DEPTH = 32,
     MOST_NAMES = 64 /* anchors, aliases and %TAG directives */
 };
@@ -22,114 +23,6 @@ static const struct {
     const char *bytes;
     const char *name;
 } unseen_faults[] = {{"\n\t", "a tab: indent with spaces"}, {"\xc2\xa0", "a no-break space"}};
-
-/* NULL unless it is a scalar, and one with no NUL, at which a path would silently end. */
-static const char *text_of(const yaml_node_t *node)
-{
-    if (node->type != YAML_SCALAR_NODE)
-        return NULL;
-    const char *text = (const char *)node->data.scalar.value;
-    return strlen(text) == node->data.scalar.length ? text : NULL;
-}
-
-static bool spells_null(const char *text)
-{
-    return !*text || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0;
-}
-
-static bool is_null(const yaml_node_t *node)
-{
-    return text_of(node) && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
-           spells_null(text_of(node));
-}
-
-/* NULL if memory ran out. */
-static json_t *value_of(yaml_document_t *document, const yaml_node_t *node)
-{
-    if (text_of(node))
-        return is_null(node) ? json_null() : json_string_nocheck(text_of(node));
-    if (node->type != YAML_SEQUENCE_NODE)
-        return json_object();
-    json_t *list = json_array();
-    for (yaml_node_item_t *at = node->data.sequence.items.start; at < node->data.sequence.items.top;
-         at++) {
-        const char *item = text_of(yaml_document_get_node(document, *at));
-        if (!item) {
-            json_decref(list);
-            return json_object();
-        }
-        list = lm_json_and(list, json_string_nocheck(item));
-    }
-    return list;
-}
-
-/* Takes over `value`. */
-static sm86t_status deliver(lm_entry_visitor *visit, void *context, const char *place,
-                            const char *key, json_t *value)
-{
-    sm86t_status status = value ? visit(context, place, key, value) : lm_out_of_memory();
-    json_decref(value);
-    return lm_within(status, "%s", place);
-}
-
-static sm86t_status check_key(yaml_document_t *document, const yaml_node_t *root,
-                              const yaml_node_pair_t *pair)
-{
-    const char *key = text_of(yaml_document_get_node(document, pair->key));
-    LM_DEMAND(SM86T_ERROR_FORMAT, key, "a key must be a name");
-    for (const yaml_node_pair_t *earlier = root->data.mapping.pairs.start; earlier < pair;
-         earlier++) {
-        const yaml_node_t *other = yaml_document_get_node(document, earlier->key);
-        LM_DEMAND(SM86T_ERROR_FORMAT, strcmp(key, text_of(other)) != 0,
-                  "%s was given already, on line %zu", key, other->start_mark.line + 1);
-    }
-    return SM86T_OK;
-}
-
-static bool is_version(yaml_document_t *document, const yaml_node_pair_t *pair)
-{
-    const char *key = text_of(yaml_document_get_node(document, pair->key));
-    return key && strcmp(key, VERSION_KEY) == 0;
-}
-
-/* Before any other key, which a later version may have added. A file that states none is of 1. */
-static sm86t_status check_version(yaml_document_t *document, const yaml_node_t *root,
-                                  const char *path)
-{
-    for (const yaml_node_pair_t *pair = root->data.mapping.pairs.start;
-         pair < root->data.mapping.pairs.top; pair++) {
-        const yaml_node_t *value = yaml_document_get_node(document, pair->value);
-        const char *version = text_of(value) ? text_of(value) : "that is no number";
-        char *end;
-        LM_DEMAND(SM86T_ERROR_FORMAT,
-                  !is_version(document, pair) ||
-                      (strtol(version, &end, 10) == FORMAT_VERSION && !*end),
-                  "%s:%zu: it has format version %.40s, and this library reads %d", path,
-                  value->start_mark.line + 1, version, FORMAT_VERSION);
-    }
-    return SM86T_OK;
-}
-
-static sm86t_status read_document(yaml_document_t *document, const char *path,
-                                  lm_entry_visitor *visit, void *context)
-{
-    const yaml_node_t *root = yaml_document_get_root_node(document);
-    LM_DEMAND(SM86T_ERROR_FORMAT, root->type == YAML_MAPPING_NODE,
-              "%s:%zu: a run file is lines of `key: value`, with a space after the colon", path,
-              root->start_mark.line + 1);
-    LM_TRY(check_version(document, root, path));
-    for (const yaml_node_pair_t *pair = root->data.mapping.pairs.start;
-         pair < root->data.mapping.pairs.top; pair++) {
-        const yaml_node_t *key = yaml_document_get_node(document, pair->key);
-        char place[PLACE_BYTES];
-        snprintf(place, sizeof place, "%s:%zu", path, key->start_mark.line + 1);
-        LM_TRY(lm_within(check_key(document, root, pair), "%s", place));
-        if (!is_version(document, pair))
-            LM_TRY(deliver(visit, context, place, text_of(key),
-                           value_of(document, yaml_document_get_node(document, pair->value))));
-    }
-    return SM86T_OK;
-}
 
 /* From 0, as libyaml counts. */
 static size_t line_at(const char *text, const char *place)
@@ -161,28 +54,213 @@ static sm86t_status refuse_syntax(const yaml_parser_t *parser, const char *path,
     return SM86T_ERROR_FORMAT;
 }
 
-static sm86t_status read_documents(yaml_parser_t *parser, const char *path, const char *text,
-                                   lm_entry_visitor *visit, void *context)
+/* It reads events, since yaml_parser_load leaks if memory runs out at a list. */
+struct reader {
+    yaml_parser_t parser;
+    yaml_event_t event;
+    json_t *anchors;
+    const char *path, *text;
+};
+
+/* Close it even after a failure. */
+static sm86t_status open_reader(struct reader *reader, const char *path, const char *text,
+                                size_t size)
 {
-    for (bool has_read_one = false;;) {
-        yaml_document_t document;
-        if (!yaml_parser_load(parser, &document))
-            return refuse_syntax(parser, path, text);
-        const yaml_node_t *root = yaml_document_get_root_node(&document);
-        bool is_end = !root;
-        sm86t_status status = SM86T_OK;
-        if (root && !is_null(root)) {
-            status = has_read_one
-                         ? lm_fail(SM86T_ERROR_FORMAT,
-                                   "%s:%zu: a second document starts here, but a run file is one",
-                                   path, root->start_mark.line + 1)
-                         : read_document(&document, path, visit, context);
-            has_read_one = true;
-        }
-        yaml_document_delete(&document);
-        if (is_end || status != SM86T_OK)
-            return status;
+    *reader = (struct reader){.anchors = json_object(), path, text};
+    if (!reader->anchors || !yaml_parser_initialize(&reader->parser))
+        return lm_out_of_memory();
+    yaml_parser_set_input_string(&reader->parser, (const unsigned char *)text, size);
+    return SM86T_OK;
+}
+
+static void close_reader(struct reader *reader)
+{
+    yaml_event_delete(&reader->event);
+    yaml_parser_delete(&reader->parser);
+    json_decref(reader->anchors);
+}
+
+static sm86t_status advance(struct reader *reader)
+{
+    yaml_event_delete(&reader->event);
+    return yaml_parser_parse(&reader->parser, &reader->event)
+               ? SM86T_OK
+               : refuse_syntax(&reader->parser, reader->path, reader->text);
+}
+
+static size_t line_of(const struct reader *reader)
+{
+    return reader->event.start_mark.line + 1;
+}
+
+static bool spells_null(const char *text)
+{
+    return !*text || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0;
+}
+
+/* A text with a NUL, at which a path would silently end, is no text. */
+static json_t *scalar_of(const yaml_event_t *event)
+{
+    const char *text = (const char *)event->data.scalar.value;
+    if (strlen(text) != event->data.scalar.length)
+        return json_object();
+    bool is_null = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE && spells_null(text);
+    return is_null ? json_null() : json_string_nocheck(text);
+}
+
+static sm86t_status read_value(struct reader *reader, json_t **value);
+
+/* What is no list of texts becomes an empty object. */
+static sm86t_status read_collection(struct reader *reader, json_t **value)
+{
+    const yaml_event_t *event = &reader->event;
+    bool is_list = event->type == YAML_SEQUENCE_START_EVENT;
+    *value = json_array();
+    LM_TRY(advance(reader));
+    while (event->type != YAML_SEQUENCE_END_EVENT && event->type != YAML_MAPPING_END_EVENT) {
+        json_t *item;
+        sm86t_status status = read_value(reader, &item);
+        is_list &= json_is_string(item);
+        *value = lm_json_and(*value, item);
+        LM_TRY(status);
     }
+    if (*value && !is_list) {
+        json_decref(*value);
+        *value = json_object();
+    }
+    return SM86T_OK;
+}
+
+/* From a node's first event to the one after its last. Drop the value even after a failure. */
+static sm86t_status read_value(struct reader *reader, json_t **value)
+{
+    /* Every kind of node has its anchor in this place. */
+    const char *name = (const char *)reader->event.data.alias.anchor;
+    if (reader->event.type == YAML_ALIAS_EVENT) {
+        *value = json_incref(json_object_get(reader->anchors, name));
+        LM_DEMAND(SM86T_ERROR_FORMAT, *value, "%s:%zu: this is not YAML: found undefined alias",
+                  reader->path, line_of(reader));
+        return advance(reader);
+    }
+    char *anchor = name ? strdup(name) : NULL;
+    bool lacks_memory = name && !anchor;
+    sm86t_status status = SM86T_OK;
+    if (reader->event.type == YAML_SCALAR_EVENT)
+        *value = scalar_of(&reader->event);
+    else
+        status = read_collection(reader, value);
+    lacks_memory |= !*value || (anchor && json_object_set(reader->anchors, anchor, *value) != 0);
+    free(anchor);
+    LM_TRY(status);
+    return lacks_memory ? lm_out_of_memory() : advance(reader);
+}
+
+/* The entries are an object, in which each key has an array of these. */
+enum {
+    ENTRY_LINE,
+    ENTRY_VALUE
+};
+
+static long long line_of_entry(const json_t *entry)
+{
+    return json_integer_value(json_array_get(entry, ENTRY_LINE));
+}
+
+static sm86t_status add_entry(const struct reader *reader, json_t *entries, size_t line,
+                              const char *key, json_t *value)
+{
+    LM_DEMAND(SM86T_ERROR_FORMAT, key, "%s:%zu: a key must be a name", reader->path, line);
+    const json_t *earlier = json_object_get(entries, key);
+    LM_DEMAND(SM86T_ERROR_FORMAT, !earlier, "%s:%zu: %s was given already, on line %lld",
+              reader->path, line, key, line_of_entry(earlier));
+    json_t *entry = lm_json_and(json_array(), json_integer((json_int_t)line));
+    entry = lm_json_and(entry, json_incref(value));
+    return json_object_set_new_nocheck(entries, key, entry) == 0 ? SM86T_OK : lm_out_of_memory();
+}
+
+static sm86t_status read_entries(struct reader *reader, json_t *entries)
+{
+    LM_TRY(advance(reader));
+    while (reader->event.type != YAML_MAPPING_END_EVENT) {
+        size_t line = line_of(reader);
+        json_t *key;
+        json_t *value = NULL;
+        sm86t_status status = read_value(reader, &key);
+        if (status == SM86T_OK)
+            status = read_value(reader, &value);
+        if (status == SM86T_OK)
+            status = add_entry(reader, entries, line, json_string_value(key), value);
+        json_decref(key);
+        json_decref(value);
+        LM_TRY(status);
+    }
+    return SM86T_OK;
+}
+
+static sm86t_status read_document(struct reader *reader, json_t *entries, bool *has_read_one)
+{
+    size_t line = line_of(reader);
+    if (reader->event.type == YAML_MAPPING_START_EVENT && !*has_read_one) {
+        *has_read_one = true;
+        return read_entries(reader, entries);
+    }
+    json_t *root;
+    sm86t_status status = read_value(reader, &root);
+    bool is_empty = json_is_null(root);
+    json_decref(root);
+    if (status != SM86T_OK || is_empty)
+        return status;
+    return lm_fail(SM86T_ERROR_FORMAT, "%s:%zu: %s", reader->path, line,
+                   *has_read_one
+                       ? "a second document starts here, but a run file is one"
+                       : "a run file is lines of `key: value`, with a space after the colon");
+}
+
+static sm86t_status read_documents(struct reader *reader, json_t *entries)
+{
+    for (bool has_read_one = false; reader->event.type != YAML_STREAM_END_EVENT;) {
+        bool starts = reader->event.type == YAML_DOCUMENT_START_EVENT;
+        LM_TRY(advance(reader));
+        if (starts)
+            LM_TRY(read_document(reader, entries, &has_read_one));
+    }
+    return SM86T_OK;
+}
+
+/* Takes over `value`. */
+static sm86t_status deliver(lm_entry_visitor *visit, void *context, const char *place,
+                            const char *key, json_t *value)
+{
+    sm86t_status status = value ? visit(context, place, key, value) : lm_out_of_memory();
+    json_decref(value);
+    return lm_within(status, "%s", place);
+}
+
+/* Before any other key, which a later version may have added. A file that states none is of 1. */
+static sm86t_status check_version(const json_t *entry, const char *path)
+{
+    const char *text = json_string_value(json_array_get(entry, ENTRY_VALUE));
+    const char *version = text ? text : "that is no number";
+    char *end;
+    LM_DEMAND(SM86T_ERROR_FORMAT, !entry || (strtol(version, &end, 10) == FORMAT_VERSION && !*end),
+              "%s:%lld: it has format version %.40s, and this library reads %d", path,
+              line_of_entry(entry), version, FORMAT_VERSION);
+    return SM86T_OK;
+}
+
+static sm86t_status deliver_all(json_t *entries, const char *path, lm_entry_visitor *visit,
+                                void *context)
+{
+    LM_TRY(check_version(json_object_get(entries, VERSION_KEY), path));
+    json_object_del(entries, VERSION_KEY);
+    for (void *at = json_object_iter(entries); at; at = json_object_iter_next(entries, at)) {
+        const json_t *entry = json_object_iter_value(at);
+        char place[PLACE_BYTES];
+        snprintf(place, sizeof place, "%s:%lld", path, line_of_entry(entry));
+        LM_TRY(deliver(visit, context, place, json_object_iter_key(at),
+                       json_incref(json_array_get(entry, ENTRY_VALUE))));
+    }
+    return SM86T_OK;
 }
 
 /* YAML allows a tab on a line that is blank or a comment, and libyaml does not. */
@@ -233,38 +311,38 @@ sm86t_status lm_run_file_read(const char *path, lm_entry_visitor *visit, void *c
     size_t size;
     LM_TRY(lm_text_read(path, MOST_BYTES, &text, &size));
     untab_empty_lines(text);
-    yaml_parser_t parser;
-    sm86t_status status = lm_within(check_extent(text, size), "%s", path);
-    if (status == SM86T_OK && !yaml_parser_initialize(&parser))
-        status = lm_out_of_memory();
-    if (status == SM86T_OK) {
-        yaml_parser_set_input_string(&parser, (const unsigned char *)text, size);
-        status = read_documents(&parser, path, text, visit, context);
-        yaml_parser_delete(&parser);
-    }
+    struct reader reader;
+    json_t *entries = json_object();
+    sm86t_status status = open_reader(&reader, path, text, size);
+    if (status == SM86T_OK)
+        status = entries ? lm_within(check_extent(text, size), "%s", path) : lm_out_of_memory();
+    if (status == SM86T_OK)
+        status = read_documents(&reader, entries);
+    if (status == SM86T_OK)
+        status = deliver_all(entries, path, visit, context);
+    close_reader(&reader);
+    json_decref(entries);
     free(text);
     return status;
 }
 
 static sm86t_status parse_list(json_t **list, const char *text)
 {
-    yaml_parser_t parser;
-    yaml_document_t document;
     LM_TRY(check_extent(text, strlen(text)));
-    if (!yaml_parser_initialize(&parser))
-        return lm_out_of_memory();
-    yaml_parser_set_input_string(&parser, (const unsigned char *)text, strlen(text));
-    bool is_whole = yaml_parser_load(&parser, &document);
-    if (is_whole) {
-        *list = value_of(&document, yaml_document_get_root_node(&document));
-        yaml_document_delete(&document);
-    }
-    bool lacked_memory = !is_whole && !parser.problem;
-    yaml_parser_delete(&parser);
-    if (lacked_memory)
-        return lm_out_of_memory();
-    LM_REQUIRE(is_whole, "a list is written as [a, b], in UTF-8");
-    return SM86T_OK;
+    struct reader reader;
+    json_t *value = NULL;
+    sm86t_status status = open_reader(&reader, "", text, strlen(text));
+    for (int event = 0; status == SM86T_OK && event < EVENTS_TO_THE_ROOT; event++)
+        status = advance(&reader);
+    if (status == SM86T_OK)
+        status = read_value(&reader, &value);
+    close_reader(&reader);
+    if (status == SM86T_OK)
+        *list = value;
+    else
+        json_decref(value);
+    LM_REQUIRE(status != SM86T_ERROR_FORMAT, "a list is written as [a, b], in UTF-8");
+    return status;
 }
 
 sm86t_status lm_run_word_read(const char *word, lm_entry_visitor *visit, void *context)
