@@ -296,10 +296,10 @@ static const char *path_in(const char *folder, const char *name)
     return path;
 }
 
-static sm86t_lm_export export_of(const struct model *model, const sm86t_lm_tokenizer *tokenizer)
+static sm86t_lm_source export_of(const struct model *model, const sm86t_lm_tokenizer *tokenizer)
 {
-    return (sm86t_lm_export){
-        .size = sizeof(sm86t_lm_export),
+    return (sm86t_lm_source){
+        .size = sizeof(sm86t_lm_source),
         .store = model->store,
         .model = &model->shape,
         .tokenizer = tokenizer,
@@ -307,7 +307,7 @@ static sm86t_lm_export export_of(const struct model *model, const sm86t_lm_token
     };
 }
 
-static void save(sm86t_lm_export source, const char *folder)
+static void save(sm86t_lm_source source, const char *folder)
 {
     check(sm86t_lm_save_folder(&source, folder, NULL));
     check(sm86t_lm_save_gguf(&source, path_in(folder, "model.gguf"), NULL));
@@ -763,7 +763,7 @@ static int64_t encode_passage(const struct gate *gate, const sm86t_lm_tokenizer 
 static sm86t_status write_and_read_gguf(struct gate *gate, struct model *read,
                                         sm86t_lm_tokenizer **tokenizer)
 {
-    sm86t_lm_export source = export_of(&gate->model, gate->tokenizer);
+    sm86t_lm_source source = export_of(&gate->model, gate->tokenizer);
     if (gate->settings->out) {
         save(source, gate->settings->out);
         const char *saved = path_in(gate->settings->out, "model.gguf");

@@ -41,7 +41,7 @@ typedef struct sm86t_verdict sm86t_verdict;
 
 /* How many GPUs the driver finds, admitted or not. Fails with SM86T_ERROR_NO_DEVICE, and says why,
  * if there is no working driver. */
-SM86T_API sm86t_status sm86t_count_gpus(uint32_t *count);
+SM86T_API sm86t_status sm86t_gpu_count(uint32_t *count);
 
 /* Judges the device that sm86t_device_open would try, and holds it until the verdict is freed. A
  * refusal is not a failure here: this fails only if there is no device to judge. */

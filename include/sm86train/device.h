@@ -86,14 +86,14 @@ typedef struct sm86t_device_info {
     uint32_t reserved;
 } sm86t_device_info;
 
-/* Opens "cpu", "emu", "cuda:N" ("cuda" is "cuda:0") or "auto". NULL is "auto": the device that
+/* Opens "cpu", "emu:N", "cuda:N" or "auto"; ":0" may be left out. NULL is "auto": the device that
  * SM86TRAIN_DEVICE names, else the first admitted GPU, else the CPU. `options` may be NULL.
  *
  * Opening a GPU runs a few small kernels against the CPU. If its machine code is refused or gives a
  * wrong result, it runs PTX instead, and its description has a note of why.
  *
- * SM86TRAIN_CODEGEN=ptx makes a GPU run PTX. SM86TRAIN_VECTOR (portable, avx2 or avx512) holds
- * the CPU device to a narrower instruction set.
+ * SM86TRAIN_CODEGEN=ptx makes a GPU run PTX. SM86TRAIN_VECTOR (portable, avx2, avx512 or
+ * avx512bf16) holds the CPU device to that instruction set or a narrower one.
  *
  * Large products go to cuBLASLt if it is found, or if SM86TRAIN_CUBLASLT gives its path.
  * SM86TRAIN_MATMUL=cublaslt sends it those of any size, and SM86TRAIN_MATMUL=own none.
@@ -103,14 +103,14 @@ typedef struct sm86t_device_info {
 SM86T_API sm86t_status sm86t_device_open(sm86t_device **out, const char *name,
                                          const sm86t_device_options *options);
 
-/* The device lives on until the plans, stores and graphs that use it are freed too. */
+/* The device lives on until its memory, plans, stores and graphs are freed too. */
 SM86T_API void sm86t_device_free(sm86t_device *device);
 
 /* What the device is, and what has run on it so far. It does not wait. */
 SM86T_API sm86t_status sm86t_device_describe(const sm86t_device *device, sm86t_device_info *info);
 
-/* Device memory, aligned to 256 bytes and not cleared. Zero bytes gives NULL. Release it before
- * the device is freed, and after the work that uses it is done. */
+/* Device memory, aligned to 256 bytes and not cleared. Zero bytes gives NULL. Release it after
+ * the work that uses it is done, which may be after the device is freed. */
 SM86T_API sm86t_status sm86t_device_allocate(sm86t_device *device, void **out, uint64_t bytes);
 
 /* Gives back what sm86t_device_allocate gave. NULL is harmless. */

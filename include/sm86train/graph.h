@@ -2,7 +2,10 @@
  *
  * Compiling fuses and differentiates the graph, plans every op, and lays out all that they need in
  * one arena, where tensors that are never live together share memory. Running never waits, and
- * allocates only to record a CUDA graph, once. Use a graph from one thread at a time. */
+ * allocates only to record a CUDA graph, once.
+ *
+ * A store and all of its graphs are for one thread at a time. Compiling a graph, giving it an arena
+ * and freeing it may wait for the whole device, so do them outside any stream capture. */
 #ifndef SM86TRAIN_GRAPH_H
 #define SM86TRAIN_GRAPH_H
 
@@ -130,7 +133,8 @@ SM86T_API sm86t_status sm86t_graph_gradient(sm86t_graph *graph, sm86t_value *out
  * error that names it. */
 SM86T_API sm86t_status sm86t_graph_compile(sm86t_graph *graph, const sm86t_graph_options *options);
 
-/* Device memory of at least the arena's size, aligned to 256 bytes. It may be given once. */
+/* Device memory of at least the arena's size, aligned to 256 bytes. It may be given once. It stays
+ * the caller's, to release after the graph is freed and its last run is done. */
 SM86T_API sm86t_status sm86t_graph_set_arena(sm86t_graph *graph, void *arena, uint64_t bytes);
 
 /* What compiling came to. The graph must be compiled. */

@@ -73,14 +73,14 @@ SM86T_API sm86t_status sm86t_lm_record(sm86t_graph *graph, sm86t_value *logits,
 /* Files. Each appears whole or not at all, and a failure leaves the old ones as they were. Weights
  * are written in f32, from the master copies. These calls wait for the stream. */
 
-typedef struct sm86t_lm_export {
+typedef struct sm86t_lm_source {
     uint32_t size;
     uint32_t reserved;
     sm86t_store *store; /* holds the model's weights, and nothing else */
     const sm86t_lm_model *model;
     const sm86t_lm_tokenizer *tokenizer; /* of the model's vocabulary size */
     const char *name;                    /* what GGUF programs show; default: the family's */
-} sm86t_lm_export;
+} sm86t_lm_source;
 
 /* Makes a folder and its parents, and proves that files can be written in it. Call it before
  * training, so that a bad path does not cost the run. */
@@ -89,11 +89,11 @@ SM86T_API sm86t_status sm86t_lm_prepare_folder(const char *path);
 /* Writes a Hugging Face folder, making it if need be: config.json, model.safetensors and
  * tokenizer.json. A model of raw bytes has no tokenizer.json, so an earlier model's is removed.
  * The tokenizer must be one of bytes or of characters. */
-SM86T_API sm86t_status sm86t_lm_save_folder(const sm86t_lm_export *source, const char *path,
+SM86T_API sm86t_status sm86t_lm_save_folder(const sm86t_lm_source *source, const char *path,
                                             sm86t_stream stream);
 
 /* Writes a GGUF file, with its tokenizer, that llama.cpp runs. */
-SM86T_API sm86t_status sm86t_lm_save_gguf(const sm86t_lm_export *source, const char *path,
+SM86T_API sm86t_status sm86t_lm_save_gguf(const sm86t_lm_source *source, const char *path,
                                           sm86t_stream stream);
 
 /* Writes one part of every parameter of any store, such as the gradients, as safetensors. A frozen
@@ -139,7 +139,8 @@ SM86T_API sm86t_status sm86t_lm_convert(const char *folder, const char *path,
 
 /* Reads a GGUF file of f32 tensors, with a tokenizer of bytes or characters, into an empty store.
  * The whole file is checked first, so only a lack of memory or a device fault can leave the store
- * part-filled. Fails with SM86T_ERROR_FORMAT if the file is damaged, or SM86T_ERROR_UNSUPPORTED. */
+ * part-filled. The caller frees `*tokenizer`. Fails with SM86T_ERROR_FORMAT if the file is damaged,
+ * or SM86T_ERROR_UNSUPPORTED. */
 SM86T_API sm86t_status sm86t_lm_load_gguf(sm86t_store *store, sm86t_lm_model *model,
                                           sm86t_lm_tokenizer **tokenizer, const char *path,
                                           sm86t_stream stream);

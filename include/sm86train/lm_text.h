@@ -60,7 +60,7 @@ SM86T_API sm86t_status sm86t_lm_tokenizer_decode(const sm86t_lm_tokenizer *token
  * starts. Message i has roles[i], such as "system", "user" or "assistant", and contents[i]. If
  * `ids` is NULL it only counts. Fails with SM86T_ERROR_UNSUPPORTED if there is no template or it
  * cannot be reproduced, and SM86T_ERROR_INVALID if it rejects the messages or `capacity` is too
- * small. */
+ * small. A template that prints the date gets today's. */
 SM86T_API sm86t_status sm86t_lm_tokenizer_encode_chat(const sm86t_lm_tokenizer *tokenizer,
                                                       const char *const *roles,
                                                       const char *const *contents,
@@ -81,7 +81,9 @@ typedef struct sm86t_lm_data_options {
     uint64_t seed;
     double validation_share;    /* of the examples, below 1; if above 0, at least one of several */
     const char *scratch_folder; /* for files that have no name; default $TMPDIR, or /var/tmp */
-    int64_t time;               /* what a chat template takes for now, as time() gives it */
+    /* The date that a chat template sees, in seconds since 1970 and with no time zone. Rows never
+     * depend on the clock, so 0 is 1 January 1970. */
+    int64_t time;
 } sm86t_lm_data_options;
 
 typedef uint32_t sm86t_lm_split;

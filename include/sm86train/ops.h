@@ -206,6 +206,7 @@ SM86T_API sm86t_status sm86t_rope_table(float *table, int64_t positions, int64_t
  * values is a document, and a query sees no key outside its own. To start each document's rotary
  * positions from 0, give rope its `positions`. A window needs a causal mask, and leaves a query the
  * last `window` keys of those that the causal mask does. What these hide costs next to no time.
+ * Dropout of the weights is not built, and fails with SM86T_ERROR_UNSUPPORTED.
  *   sdpa(q, k, v, mask?, documents?) -> y, lse?            y = softmax(scale q k^T + mask) v
  *   sdpa_backward(d_y, q, k, v, y, lse, mask?, documents?) -> d_q, d_k, d_v
  *

@@ -2,12 +2,14 @@
  *
  * These rules hold for the whole ABI.
  *  - A call that can fail returns a status, and on failure changes nothing but the calling
- *    thread's message. The library never aborts, exits or prints.
+ *    thread's message, and the handle that it would have made, which is NULL. The library never
+ *    aborts, exits or prints.
  *  - A struct starts with its own size, which the caller sets: SM86T_INIT does it. Every other
  *    field means "default" when its bits are zero. Structs grow only at the end; the library
  *    accepts an older, smaller one, and never writes past the size it was given.
- *  - A field or flag that the library does not know, or a `reserved` field that is not zero, fails
- *    with SM86T_ERROR_UNSUPPORTED. It is never ignored.
+ *  - A field, flag or enumerator that the library does not know, or a `reserved` field that is not
+ *    zero, fails with SM86T_ERROR_UNSUPPORTED. Only a policy may forbid what is unknown. An unknown
+ *    name, as of an op or a device, is SM86T_ERROR_INVALID.
  *  - Handles are opaque, and may be freed in any order. Freeing NULL is harmless.
  *  - Strings and paths are UTF-8.
  *  - A call takes the handle that it acts on, then where to put what it makes, then its inputs,
@@ -40,7 +42,19 @@ extern "C" {
 /* A struct with its size set and every other field at its default:
  *     sm86t_tensor x = SM86T_INIT(sm86t_tensor); */
 /* clang-format off */
-#define SM86T_INIT(type) {(uint32_t)sizeof(type)}
+#ifdef __cplusplus
+#define SM86T_INIT(type) sm86t_initial<type>()
+extern "C++" {
+template <typename T> inline T sm86t_initial()
+{
+    T value = T();
+    value.size = sizeof(T);
+    return value;
+}
+}
+#else
+#define SM86T_INIT(type) {.size = (uint32_t)sizeof(type)}
+#endif
 /* clang-format on */
 
 /* A real zero, for a floating-point field whose default is something else. */

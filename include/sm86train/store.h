@@ -2,7 +2,10 @@
  *
  * It holds named parameters with their gradients and moments, the step count and the random state,
  * and is shared by graphs of any shape. Add every parameter first: the first call that needs their
- * values lays the store out, and no more can be added. Use a store from one thread at a time.
+ * values lays the store out, and no more can be added.
+ *
+ * A store and all of its graphs are for one thread at a time. Laying it out, setting its optimizer
+ * and freeing it wait for the whole device, so do them outside any stream capture.
  *
  * Gradients are FP32, and are those of the summed loss. The update divides them by the loss's
  * count, so that accumulating over several batches weighs every counted label equally. */
@@ -147,7 +150,8 @@ SM86T_API sm86t_status sm86t_store_find(const sm86t_store *store, const char *na
 SM86T_API sm86t_status sm86t_store_read(sm86t_store *store, const char *name, sm86t_store_part part,
                                         float *values, uint64_t count, sm86t_stream stream);
 
-/* Replaces a whole part of one parameter with `count` floats from the host. */
+/* Queues a copy of `count` floats from the host over a whole part of one parameter. They may be
+ * reused at once, unless the caller pinned them. */
 SM86T_API sm86t_status sm86t_store_write(sm86t_store *store, const char *name,
                                          sm86t_store_part part, const float *values, uint64_t count,
                                          sm86t_stream stream);

@@ -27,7 +27,7 @@ enum {
     SM86T_TENSOR_STRIDED = 1 /* `strides` is set; otherwise the tensor is dense and row-major */
 };
 
-/* The library keeps neither the struct nor `data` after a call returns. */
+/* The struct may go once a call returns, and `data` once the work that the call queued is done. */
 typedef struct sm86t_tensor {
     uint32_t size;
     sm86t_dtype dtype;

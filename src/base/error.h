@@ -39,6 +39,10 @@ void error_restore(const char *message);
             return failure(SM86T_ERROR_INVALID, __VA_ARGS__);                                      \
     } while (0)
 
+/* For an enumerator, which a later version may know. */
+#define REQUIRE_KNOWN(rule, ...)                                                                   \
+    TRY((rule) ? SM86T_OK : failure(SM86T_ERROR_UNSUPPORTED, __VA_ARGS__))
+
 /* Puts "context: " before the message that a callee set, and gives `status`. */
 #define failure_within(status, ...) (error_prefix(__VA_ARGS__), (sm86t_status)(status))
 

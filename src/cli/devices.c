@@ -120,7 +120,7 @@ static void list_device(struct listing *listing, const char *name)
 static void list_all(struct listing *listing)
 {
     uint32_t count = 0;
-    sm86t_count_gpus(&count);
+    sm86t_gpu_count(&count);
     for (uint32_t ordinal = 0; ordinal == 0 || ordinal < count; ordinal++) {
         char name[sizeof "cuda:4294967295"];
         snprintf(name, sizeof name, "cuda:%u", ordinal);

@@ -42,8 +42,8 @@ static sm86t_status run_steps(const struct run *run, size_t first, size_t end, s
 static sm86t_status check_phases(const sm86t_graph *graph, sm86t_phase phases)
 {
     TRY(graph_check_ready(graph));
-    REQUIRE(phases && !(phases & ~SM86T_PHASE_ALL), "phases is %#x, which is no set of phases",
-            phases);
+    REQUIRE(phases, "phases is 0, which is no set of phases");
+    REQUIRE_KNOWN(!(phases & ~SM86T_PHASE_ALL), "phases is %#x, which is no set of phases", phases);
     if (phases & SM86T_PHASE_BACKWARD) {
         REQUIRE(graph_has_backward(graph),
                 "the graph has no backward phase, since it has no loss or seed");

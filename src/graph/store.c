@@ -74,7 +74,7 @@ sm86t_status store_allocate(const sm86t_store *store, void **out, uint64_t bytes
 {
     const sm86t_allocator *allocator = &store->allocator;
     if (!allocator->allocate || !bytes)
-        return sm86t_device_allocate(store->device, out, bytes);
+        return device_allocate(store->device, out, bytes);
     void *memory = allocator->allocate(allocator->context, bytes);
     if (!memory)
         return failure(SM86T_ERROR_OUT_OF_MEMORY,
@@ -102,7 +102,7 @@ void store_release(const sm86t_store *store, void *memory)
     if (store->allocator.release)
         store->allocator.release(store->allocator.context, memory);
     else
-        sm86t_device_release(store->device, memory);
+        device_release(store->device, memory);
 }
 
 /* The slot that has this name, or the empty one where it would go. */
@@ -153,8 +153,8 @@ static sm86t_status check_description(const sm86t_parameter *description)
     static const struct operand_rule rule = {.name = "its type", .types = TYPE_FLOAT};
     uint32_t known_flags =
         SM86T_PARAMETER_FROZEN | SM86T_PARAMETER_NO_DECAY | SM86T_PARAMETER_UNSAVED;
-    REQUIRE(sm86t_dtype_name(description->dtype), "its dtype, %u, is not a type",
-            description->dtype);
+    REQUIRE_KNOWN(sm86t_dtype_name(description->dtype), "its dtype, %u, is not a type",
+                  description->dtype);
     TRY(operand_check_type(&(struct operand){.dtype = description->dtype}, &rule));
     TRY(sized_check_unused(description->flags & ~known_flags, "its flags field"));
     REQUIRE(isfinite(description->initial_mean), "initial_mean is %g, and must be finite",

@@ -82,7 +82,7 @@ static sm86t_status find_part(const sm86t_store *store, const char *name, sm86t_
     size_t index;
     TRY(store_find(store, name, &index));
     const struct store_parameter *parameter = &store->parameters[index];
-    REQUIRE(part < STORE_PARTS, "part is %u, which names no part of a parameter", part);
+    REQUIRE_KNOWN(part < STORE_PARTS, "part is %u, which names no part of a parameter", part);
     REQUIRE(part == SM86T_PART_VALUE || !store_is_frozen(parameter),
             "parameter %s is frozen, so it has no gradient or moments", name);
     REQUIRE(store_has_whole(store, part),

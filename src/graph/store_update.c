@@ -149,8 +149,8 @@ sm86t_status sm86t_store_set_optimizer(sm86t_store *store, const sm86t_optimizer
     TRY(SIZED_READ(ours, optimizer));
     REQUIRE(ours.max_norm >= 0, "the optimizer's max_norm is %g, and must not be negative",
             ours.max_norm);
-    REQUIRE(ours.kind < COUNT_OF(optimizer_contracts),
-            "the optimizer's kind is %u, which is no SM86T_OPTIMIZER_ value", ours.kind);
+    REQUIRE_KNOWN(ours.kind < COUNT_OF(optimizer_contracts),
+                  "the optimizer's kind is %u, which is no SM86T_OPTIMIZER_ value", ours.kind);
     sm86t_attributes attributes = {
         .size = sizeof attributes,
         .epsilon = ours.epsilon,

@@ -232,7 +232,7 @@ void lm_files_sweep(const char *folder, const char *pattern, const char *spared)
     if (!listing)
         return;
     for (const struct dirent *entry; (entry = readdir(listing));) {
-        if (fnmatch(pattern, entry->d_name, 0) == 0 &&
+        if (fnmatch(pattern, entry->d_name, FNM_EXTMATCH) == 0 &&
             !(spared && strcmp(entry->d_name, spared) == 0))
             unlinkat(dirfd(listing), entry->d_name, 0);
     }

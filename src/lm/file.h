@@ -70,7 +70,8 @@ void lm_output_pad(struct lm_output *output, char filler, size_t alignment);
  * names; otherwise all are removed. Gives the first failure. */
 sm86t_status lm_outputs_finish(struct lm_output *outputs, size_t count, sm86t_status status);
 
-/* Removes what is in `folder` and fits an fnmatch pattern, but for `spared`, which may be NULL. */
+/* Removes what is in `folder` and fits an extended fnmatch pattern, but for `spared`, which may be
+ * NULL. */
 void lm_files_sweep(const char *folder, const char *pattern, const char *spared);
 
 /* Keeps other processes from locking the folder, until `*lock` is released or this one ends. */

@@ -85,3 +85,9 @@ void lm_narrow(void *to, const float *from, sm86t_dtype dtype, int64_t count)
         memcpy((char *)to + at * sizeof half, &half, sizeof half);
     }
 }
+
+bool lm_overflows(float value, sm86t_dtype dtype)
+{
+    /* Each is halfway from the greatest value to the next power of two. */
+    return isfinite(value) && fabsf(value) >= (dtype == SM86T_BF16 ? 0x1.ffp127F : 0x1.ffep15F);
+}

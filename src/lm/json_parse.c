@@ -107,7 +107,7 @@ static size_t feed_more(void *buffer, size_t room, void *context)
     size_t size = *left < room ? *left : room;
     *left -= size;
     if (!*bytes) {
-        memset(buffer, '0', size);
+        memset(buffer, '0', size); /* NOLINT(bugprone-suspicious-memset-usage): the digit */
         return size;
     }
     memcpy(buffer, *bytes, size);
@@ -169,21 +169,18 @@ static bool is_too_large(const char *text, size_t end)
     return end - first > strlen(largest) || memcmp(text + first, largest, strlen(largest)) > 0;
 }
 
-/* Gives each such number a fraction, so that it is read as a real. */
-static void respell_large_numbers(struct lm_bytes *out, const char *text, size_t size)
+/* Makes each such number a real, by giving up its last two digits. No column moves. */
+static void respell_large_numbers(char *text, size_t size)
 {
     bool in_string = false;
-    size_t copied = 0;
     for (size_t at = 0; at < size; at++) {
-        if (!in_string && strchr(",]} \t\n", text[at]) && is_too_large(text, at)) {
-            lm_bytes_append(out, text + copied, at - copied);
-            lm_bytes_append_text(out, ".0");
-            copied = at;
+        if (!in_string && strchr(",]} \t\r\n", text[at]) && is_too_large(text, at)) {
+            text[at - 2] = 'e';
+            text[at - 1] = '2';
         }
         in_string ^= text[at] == '"';
         at += text[at] == '\\';
     }
-    lm_bytes_append(out, text + copied, size - copied);
 }
 
 sm86t_status lm_json_parse(json_t **document, const char *text, size_t size, size_t flags,
@@ -193,10 +190,10 @@ sm86t_status lm_json_parse(json_t **document, const char *text, size_t size, siz
     if (status != SM86T_ERROR_FORMAT || json_error_code(error) != json_error_numeric_overflow)
         return status;
     struct lm_bytes respelled = {0};
-    respell_large_numbers(&respelled, text, size);
-    status = lm_bytes_status(&respelled);
-    if (status == SM86T_OK)
-        status = load(document, respelled.data, respelled.size, flags, error);
+    lm_bytes_append(&respelled, text, size);
+    LM_TRY(lm_bytes_status(&respelled));
+    respell_large_numbers(respelled.data, size);
+    status = load(document, respelled.data, size, flags, error);
     lm_bytes_free(&respelled);
     return status;
 }

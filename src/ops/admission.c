@@ -7,6 +7,7 @@
 #include "ops/device_cache.h"
 #include "ops/gpu.h"
 #include "ops/self_check.h"
+#include "runtime/device.h"
 #include "runtime/open.h"
 
 #include <stdio.h>
@@ -126,11 +127,11 @@ static uint64_t larger(uint64_t a, uint64_t b)
 static sm86t_status map_range(sm86t_device *device, uint64_t end)
 {
     void *range;
-    TRY(sm86t_device_allocate(device, &range, end));
+    TRY(device_allocate(device, &range, end));
     sm86t_status status = device_clear(device, (char *)range + end - 1, 1, NULL);
     if (status == SM86T_OK)
         status = sm86t_device_synchronize(device, NULL);
-    sm86t_device_release(device, range);
+    device_release(device, range);
     return status;
 }
 

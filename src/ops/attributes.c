@@ -11,6 +11,7 @@
 enum field_kind {
     FIELD_F32,
     FIELD_U32,
+    FIELD_ENUMERATOR,
     FIELD_I64
 };
 
@@ -28,11 +29,13 @@ struct field {
 
 static const struct field fields[] = {
     {FIELD(epsilon), FIELD_F32, ATTRIBUTE_EPSILON, 0, FLT_MAX, "finite and not negative"},
-    {FIELD(gelu_form), FIELD_U32, ATTRIBUTE_GELU, 0, SM86T_GELU_TANH, "an SM86T_GELU_ value"},
-    {FIELD(rope_pairing), FIELD_U32, ATTRIBUTE_ROPE, 0, SM86T_ROPE_ADJACENT,
+    {FIELD(gelu_form), FIELD_ENUMERATOR, ATTRIBUTE_GELU, 0, SM86T_GELU_TANH,
+     "an SM86T_GELU_ value"},
+    {FIELD(rope_pairing), FIELD_ENUMERATOR, ATTRIBUTE_ROPE, 0, SM86T_ROPE_ADJACENT,
      "an SM86T_ROPE_ value"},
     {FIELD(scale), FIELD_F32, ATTRIBUTE_SCALE, -FLT_MAX, FLT_MAX, "finite"},
-    {FIELD(causal), FIELD_U32, ATTRIBUTE_CAUSAL, 0, SM86T_CAUSAL_START, "an SM86T_CAUSAL_ value"},
+    {FIELD(causal), FIELD_ENUMERATOR, ATTRIBUTE_CAUSAL, 0, SM86T_CAUSAL_START,
+     "an SM86T_CAUSAL_ value"},
     {FIELD(window), FIELD_I64, ATTRIBUTE_WINDOW, 0, DBL_MAX, "not negative"},
     {FIELD(dropout), FIELD_F32, ATTRIBUTE_DROPOUT, 0, BELOW_ONE, "at least 0 and below 1"},
     {FIELD(has_ignore_label), FIELD_U32, ATTRIBUTE_LABELS, 0, 1, "0 or 1"},
@@ -44,7 +47,7 @@ static const struct field fields[] = {
     {FIELD(weight_decay), FIELD_F32, ATTRIBUTE_DECAY, 0, FLT_MAX, "finite and not negative"},
     {FIELD(momentum), FIELD_F32, ATTRIBUTE_SGD, 0, BELOW_ONE, "at least 0 and below 1"},
     {FIELD(nesterov), FIELD_U32, ATTRIBUTE_SGD, 0, 1, "0 or 1"},
-    {FIELD(activation), FIELD_U32, ATTRIBUTE_ACTIVATION, 0, SM86T_ACTIVATION_SILU,
+    {FIELD(activation), FIELD_ENUMERATOR, ATTRIBUTE_ACTIVATION, 0, SM86T_ACTIVATION_SILU,
      "an SM86T_ACTIVATION_ value"},
     {FIELD(axes), FIELD_U32, ATTRIBUTE_AXES, 0, UINT32_MAX, ""},
     {FIELD(keep_axes), FIELD_U32, ATTRIBUTE_KEEP_AXES, 0, 1, "0 or 1"},
@@ -52,7 +55,7 @@ static const struct field fields[] = {
     {FIELD(delta), FIELD_F32, ATTRIBUTE_DELTA, 0, FLT_MAX, "finite and not negative"},
     {FIELD(label_smoothing), FIELD_F32, ATTRIBUTE_LABELS, 0, 1, "from 0 to 1"},
     {FIELD(salt), FIELD_U32, ATTRIBUTE_SALT, 0, UINT32_MAX, ""},
-    {FIELD(distribution), FIELD_U32, ATTRIBUTE_DISTRIBUTION, 0, SM86T_DRAW_LOG_UNIFORM,
+    {FIELD(distribution), FIELD_ENUMERATOR, ATTRIBUTE_DISTRIBUTION, 0, SM86T_DRAW_LOG_UNIFORM,
      "an SM86T_DRAW_ value"},
     {FIELD(classes), FIELD_I64, ATTRIBUTE_CLASSES, 0, INT32_MAX, "from 1 to 2^31 - 1"},
     {FIELD(count), FIELD_I64, ATTRIBUTE_COUNT, 0, INT32_MAX, "from 1 to 2^31 - 1"},
@@ -65,7 +68,7 @@ static double value_of(const sm86t_attributes *attributes, const struct field *f
     const void *at = (const char *)attributes + field->offset;
     if (field->kind == FIELD_F32)
         return *(const float *)at;
-    if (field->kind == FIELD_U32)
+    if (field->kind != FIELD_I64)
         return *(const uint32_t *)at;
     int64_t wide; /* copied, since it may be an array of bytes */
     memcpy(&wide, at, sizeof wide);
@@ -108,12 +111,18 @@ sm86t_status attributes_read(sm86t_attributes *out, const sm86t_attributes *give
                              float default_epsilon)
 {
     TRY(sized_read(out, sizeof *out, given, "attributes"));
+    if ((groups & ATTRIBUTE_WINDOW) && out->dropout != 0)
+        return failure(SM86T_ERROR_UNSUPPORTED, "dropout within attention is not built");
+    REQUIRE_KNOWN(!out->dtype || sm86t_dtype_name(out->dtype),
+                  "the attribute dtype is %u, which is not a type", out->dtype);
     for (size_t i = 0; given && i < COUNT_OF(fields); i++) {
         const struct field *field = &fields[i];
         double value = value_of(out, field);
         REQUIRE(value == 0 || (groups & field->group),
                 "the attribute %s is %g, but this op does not read it", field->name, value);
-        REQUIRE(value >= field->least && value <= field->most,
+        if (!(value >= field->least && value <= field->most))
+            return failure(
+                field->kind == FIELD_ENUMERATOR ? SM86T_ERROR_UNSUPPORTED : SM86T_ERROR_INVALID,
                 "the attribute %s is %g, and must be %s", field->name, value, field->range);
     }
     REQUIRE(out->has_ignore_label || out->ignore_label == 0,

@@ -50,7 +50,7 @@ static void destroy(void *attachment, sm86t_device *device)
     for (int i = 0; i < CACHED_PLANS; i++)
         sm86t_plan_free(cache->plans[i]);
     for (int i = 0; i < CACHED_WORKSPACES; i++)
-        sm86t_device_release(device, cache->workspaces[i].memory);
+        device_release(device, cache->workspaces[i].memory);
     kernel_cache_release(cache->kernels);
     memory_free(cache->records.verdict);
     memory_free(cache->records.evidence);
@@ -119,7 +119,7 @@ static sm86t_status find_workspace(struct device_cache *cache, sm86t_device *dev
     struct workspace found = list[at];
     if (found.owner != owner || found.bytes < bytes) {
         found = (struct workspace){.owner = owner, .bytes = bytes};
-        TRY(sm86t_device_allocate(device, &found.memory, bytes));
+        TRY(device_allocate(device, &found.memory, bytes));
         cache->replaced = list[at].memory;
     }
     memmove(list + 1, list, at * sizeof *list);
@@ -156,6 +156,6 @@ sm86t_status device_cache_run(sm86t_device *device, const struct op_request *req
     lock_release(&cache->lock);
     /* Queued work may still use it. The wait is for others' recordings too, which take the lock. */
     sm86t_status waited = replaced ? device_wait_idle(device) : SM86T_OK;
-    sm86t_device_release(device, replaced);
+    device_release(device, replaced);
     return status == SM86T_OK ? waited : status;
 }

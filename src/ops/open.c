@@ -41,7 +41,7 @@ static sm86t_status admit_gpu(sm86t_verdict **out, uint32_t ordinal, const struc
 static sm86t_status judge_best(sm86t_verdict **out, const struct request *request)
 {
     uint32_t count = 0;
-    if (sm86t_count_gpus(&count) == SM86T_OK && count == 0)
+    if (sm86t_gpu_count(&count) == SM86T_OK && count == 0)
         error_set("the driver finds 0 GPUs");
     for (uint32_t ordinal = 0; ordinal < count; ordinal++) {
         sm86t_status status = admit_gpu(out, ordinal, request);
@@ -75,6 +75,7 @@ sm86t_status sm86t_verdict_create(sm86t_verdict **out, const char *name,
                                   const sm86t_device_options *options)
 {
     REQUIRE(out, "out is NULL");
+    *out = NULL;
     sm86t_device_options ours;
     TRY(SIZED_READ(ours, options));
     struct request request = {ours.threads};
@@ -102,6 +103,7 @@ sm86t_status sm86t_device_open(sm86t_device **out, const char *name,
                                const sm86t_device_options *options)
 {
     REQUIRE(out, "out is NULL");
+    *out = NULL;
     sm86t_verdict *verdict;
     TRY(sm86t_verdict_create(&verdict, name, options));
     sm86t_status status = sm86t_verdict_check(verdict);

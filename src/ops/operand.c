@@ -102,7 +102,8 @@ static int alignment_of(const struct operand *operand, const void *data)
 sm86t_status operand_read(struct operand *out, const sm86t_tensor *tensor, const char *name)
 {
     uint32_t bytes = sm86t_dtype_bytes(tensor->dtype);
-    REQUIRE(bytes, "%s has dtype %u, which is not a type", name, tensor->dtype);
+    REQUIRE(tensor->dtype, "%s has dtype 0, which is not a type", name);
+    REQUIRE_KNOWN(bytes, "%s has dtype %u, which is not a type", name, tensor->dtype);
     sm86t_status status =
         sized_check_unused(tensor->flags & ~SM86T_TENSOR_STRIDED, "its flags field");
     if (status != SM86T_OK)

@@ -44,8 +44,13 @@ static sm86t_status read_target(sm86t_target *out, const sm86t_target *target)
     set_default(&out->shared_bytes, rtx_3090.shared_bytes);
     set_default(&out->tensor_rate, rtx_3090.tensor_rate);
     set_default(&out->threads, rtx_3090.threads);
-    REQUIRE(out->vector_set < CPU_VECTOR_SETS, "the target's vector_set is %u, which names no set",
-            out->vector_set);
+    sm86t_backend known =
+        SM86T_BACKEND_SM86 | SM86T_BACKEND_PTX | SM86T_BACKEND_CUBLASLT | SM86T_BACKEND_CPU;
+    TRY(sized_check_unused(out->backends & ~known, "the target's backends field"));
+    TRY(sized_check_unused(out->preferred_backends & ~known,
+                           "the target's preferred_backends field"));
+    REQUIRE_KNOWN(out->vector_set < CPU_VECTOR_SETS,
+                  "the target's vector_set is %u, which names no set", out->vector_set);
     REQUIRE(out->threads <= UINT16_MAX, "the target has %u threads, and the most is %u",
             out->threads, UINT16_MAX);
     if (out->compute_capability < OLDEST_COMPUTE_CAPABILITY)

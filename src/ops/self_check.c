@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "runtime/device.h"
 #include "runtime/open.h"
 
 #include <sm86train/plan.h>
@@ -116,10 +117,10 @@ static sm86t_status run_trial(const struct trial *trial, sm86t_device *device,
     if (status == SM86T_OK)
         status = sm86t_plan_describe(plan, &info);
     if (status == SM86T_OK)
-        status = sm86t_device_allocate(device, &memory, sizeof *host + info.workspace_bytes);
+        status = device_allocate(device, &memory, sizeof *host + info.workspace_bytes);
     if (status == SM86T_OK)
         status = run_plan(plan, device, memory, host);
-    sm86t_device_release(device, memory);
+    device_release(device, memory);
     sm86t_plan_free(plan);
     return status;
 }

@@ -43,7 +43,7 @@ sm86t_status device_finish_opening(sm86t_device **out, sm86t_device *device)
     lock_init(&device->attachment_lock);
 
     void *flag = NULL;
-    sm86t_status status = sm86t_device_allocate(device, &flag, sizeof *device->index_flag);
+    sm86t_status status = device_allocate(device, &flag, sizeof *device->index_flag);
     device->index_flag = flag;
     if (status == SM86T_OK)
         status = clear_index_flag(device, NULL);
@@ -67,7 +67,7 @@ void sm86t_device_free(sm86t_device *device)
         return;
     if (device->attachment)
         device->destroy_attachment(device->attachment, device);
-    sm86t_device_release(device, device->index_flag);
+    device_release(device, device->index_flag);
     device->kind->close(device);
     lock_destroy(&device->index_flag_lock);
     lock_destroy(&device->attachment_lock);
@@ -150,10 +150,8 @@ sm86t_status sm86t_device_describe(const sm86t_device *device, sm86t_device_info
     return SIZED_WRITE(info, ours);
 }
 
-sm86t_status sm86t_device_allocate(sm86t_device *device, void **out, uint64_t bytes)
+sm86t_status device_allocate(sm86t_device *device, void **out, uint64_t bytes)
 {
-    REQUIRE(device, "the device is NULL");
-    REQUIRE(out, "out is NULL");
     void *memory = NULL;
     sm86t_status status = bytes ? device->kind->allocate(device, &memory, bytes) : SM86T_OK;
     if (status != SM86T_OK)
@@ -163,10 +161,28 @@ sm86t_status sm86t_device_allocate(sm86t_device *device, void **out, uint64_t by
     return SM86T_OK;
 }
 
-void sm86t_device_release(sm86t_device *device, void *memory)
+void device_release(sm86t_device *device, void *memory)
 {
     if (device && memory)
         device->kind->release(device, memory);
+}
+
+sm86t_status sm86t_device_allocate(sm86t_device *device, void **out, uint64_t bytes)
+{
+    REQUIRE(out, "out is NULL");
+    *out = NULL;
+    REQUIRE(device, "the device is NULL");
+    TRY(device_allocate(device, out, bytes));
+    if (*out)
+        device_retain(device);
+    return SM86T_OK;
+}
+
+void sm86t_device_release(sm86t_device *device, void *memory)
+{
+    device_release(device, memory);
+    if (memory)
+        sm86t_device_free(device);
 }
 
 static sm86t_status check_copy(const sm86t_device *device, const void *destination,

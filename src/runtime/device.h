@@ -11,6 +11,10 @@ struct pool;
 /* Adds a holder. sm86t_device_free drops one, and the last closes the device. */
 sm86t_device *device_retain(sm86t_device *device);
 
+/* Unlike the public calls' memory, this does not hold the device, which may own it. */
+sm86t_status device_allocate(sm86t_device *device, void **out, uint64_t bytes);
+void device_release(sm86t_device *device, void *memory);
+
 /* With every field set. */
 const sm86t_target *device_target(const sm86t_device *device);
 

@@ -50,7 +50,7 @@ sm86t_status device_open(sm86t_device **out, const char *name, uint32_t threads)
     return status == SM86T_OK ? status : failure_within(status, "cannot open %s", name);
 }
 
-sm86t_status sm86t_count_gpus(uint32_t *count)
+sm86t_status sm86t_gpu_count(uint32_t *count)
 {
     REQUIRE(count, "count is NULL");
     const struct cuda_driver *driver;

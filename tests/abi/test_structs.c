@@ -1,6 +1,9 @@
 /* Structs from older and newer headers, through the shared library. */
 #include "graph/fixtures.h"
 
+#include <sm86train/lm.h>
+#include <sm86train/lm_run.h>
+
 #include <string.h>
 
 enum {
@@ -196,6 +199,49 @@ static void neither_is_a_flag_or_a_reserved_field(void **state)
     sm86t_store_free(store);
 }
 
+static void nor_is_an_enumerator(void **state)
+{
+    (void)state;
+    sm86t_device *device = this_device->handle;
+    sm86t_tensor *x = f32(SHAPE(1, 1, 1, 2), VALUES(1));
+    sm86t_op op = op_of("relu", &(struct tensors){1, {x}}, &(struct tensors){1, {x}}, NULL);
+    assert_too_new(
+        sm86t_plan_create(&plan, &op, &(sm86t_target){sizeof(sm86t_target), 1U << 6}, NULL));
+    assert_refused(sm86t_gelu(device, x, x, ATTRIBUTES(.gelu_form = 9), NULL),
+                   SM86T_ERROR_UNSUPPORTED, "gelu_form");
+    op = op_of("sdpa", &TENSORS(x, x, x), NULL, ATTRIBUTES(.dropout = 0.5F));
+    assert_refused(sm86t_plan_create(&plan, &op, NULL, NULL), SM86T_ERROR_UNSUPPORTED,
+                   "dropout within attention");
+}
+
+/* So that the caller may free it whatever happened. */
+#define assert_left_null(type, call)                                                               \
+    do {                                                                                           \
+        type *out = (type *)&plan;                                                                 \
+        assert_int_not_equal(call, SM86T_OK);                                                      \
+        assert_null(out);                                                                          \
+    } while (0)
+
+static void a_handle_that_was_not_made_is_null(void **state)
+{
+    (void)state;
+    assert_left_null(sm86t_verdict, sm86t_verdict_create(&out, "none", NULL));
+    assert_left_null(sm86t_device, sm86t_device_open(&out, "none", NULL));
+    assert_left_null(void, sm86t_device_allocate(NULL, &out, 1));
+    assert_left_null(sm86t_plan, sm86t_plan_create(&out, NULL, NULL, NULL));
+    assert_left_null(sm86t_plan, sm86t_catalogue_plan(&out, UINT32_MAX));
+    assert_left_null(sm86t_store, sm86t_store_create(&out, NULL, NULL));
+    assert_left_null(sm86t_graph, sm86t_graph_create(&out, NULL));
+    assert_left_null(sm86t_build_plan, sm86t_build_plan_create(&out, NULL, NULL));
+    assert_left_null(sm86t_build_plan, sm86t_build_plan_load(&out, NULL));
+    assert_left_null(sm86t_ledger, sm86t_ledger_create(&out, "Makefile"));
+    assert_left_null(sm86t_lm_tokenizer, sm86t_lm_tokenizer_of_characters(&out, NULL, 0));
+    assert_left_null(sm86t_lm_tokenizer, sm86t_lm_tokenizer_load(&out, NULL));
+    assert_left_null(sm86t_lm_tokenizer, sm86t_lm_load_gguf(NULL, NULL, &out, NULL, NULL));
+    assert_left_null(sm86t_lm_data, sm86t_lm_data_open(&out, NULL));
+    assert_left_null(sm86t_lm_generator, sm86t_lm_generator_open(&out, NULL, NULL, NULL));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -203,6 +249,8 @@ int main(void)
         cmocka_unit_test(older_and_newer_structs_are_read),
         cmocka_unit_test(a_field_from_the_future_is_never_ignored),
         cmocka_unit_test(neither_is_a_flag_or_a_reserved_field),
+        cmocka_unit_test(nor_is_an_enumerator),
+        cmocka_unit_test(a_handle_that_was_not_made_is_null),
     };
     return run_on_each_device(tests, LENGTH(tests));
 }

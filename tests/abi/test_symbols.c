@@ -80,7 +80,8 @@ static void each_header_compiles_alone(void **state)
         char *output = run_command(
             &status,
             "set -e; for header in include/sm86train/*.h; do "
-            "printf '#include \"%%s\"\\n' $header $header | "
+            "(printf '#include \"%%s\"\\n' $header $header; echo '#ifdef SM86T_INIT\n"
+            "typedef struct { uint32_t size, more; } t; t made = SM86T_INIT(t);\n#endif') | "
             "'%s' %s -Iinclude -Wall -Wextra -Wpedantic -Wconversion -Werror -fsyntax-only -; done",
             require_tool("lint", compilers[i][0]), compilers[i][1]);
         assert_string_equal(output, "");

@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 import unittest
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -42,6 +43,26 @@ def assert_close(found, wanted):
 
 class OnTheCpu(unittest.TestCase):
     name = "cpu"
+
+    def test_a_device_may_be_collected_with_its_tensors(self):
+        cycle = [sm86train.Device(self.name)]
+        cycle += [cycle[0].call("relu", noise(4)), cycle]
+        device_left = weakref.ref(cycle[0])
+        del cycle
+        gc.collect()
+        self.assertIsNone(device_left())
+
+    def test_numbers_that_would_wrap_or_mean_the_default_are_refused(self):
+        device = sm86train.Device(self.name)
+        graph = sm86train.Graph(sm86train.Store(device))
+        x = graph.input((4, 6))
+        for call in (
+            lambda: graph.slice(x, 2**32, 0, 1),
+            lambda: graph.slice(x, 0, 2**64 + 1, 1),
+            lambda: graph.reshape(x, (2**64 + 24,)),
+            lambda: device.call("top_k", noise(2, 3), count=0),
+        ):
+            self.assertRaises(errors.InvalidError, call)
 
     def setUp(self):
         self.device = sm86train.Device(self.name)

@@ -21,7 +21,7 @@ static sm86t_store *write_model(const sm86t_lm_model *model, float first)
     float *values = subject_values(store, WEIGHT, &count);
     values[0] = first;
     assert_ok(sm86t_store_write(store, WEIGHT, SM86T_PART_VALUE, values, count, NULL));
-    sm86t_lm_export source = {sizeof source, .store = store, model, tokenizer};
+    sm86t_lm_source source = {sizeof source, .store = store, model, tokenizer};
     assert_ok(sm86t_lm_save_folder(&source, subject_path("a model"), NULL));
     sm86t_lm_tokenizer_free(tokenizer);
     free(values);

@@ -18,7 +18,7 @@ static void prepare(void)
         subject.model.vocabulary = sm86t_lm_tokenizer_size(subject.tokenizer);
         subject.store = subject_empty_store();
         assert_ok(sm86t_lm_add_parameters(subject.store, &subject.model, SM86T_F32));
-        sm86t_lm_export source = subject_export(&subject);
+        sm86t_lm_source source = subject_export(&subject);
         assert_ok(sm86t_lm_save_gguf(&source, "seed", NULL));
         fuzz_seed_files((const char *[]){"seed", NULL});
         subject_free(&subject);

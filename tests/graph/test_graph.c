@@ -174,7 +174,7 @@ static void mistakes_in_running_are_refused(void **state)
     assert_refused(sm86t_graph_read(graph, middle, host, 16, NULL), INVALID, "not kept");
     assert_null(view_of(graph, middle)->data);
     assert_refused(sm86t_graph_run(graph, 0, NULL), INVALID, "phases");
-    assert_refused(sm86t_graph_run(graph, 8, NULL), INVALID, "phases");
+    assert_refused(sm86t_graph_run(graph, 8, NULL), SM86T_ERROR_UNSUPPORTED, "phases");
     assert_refused(sm86t_graph_run(graph, SM86T_PHASE_ALL, NULL), INVALID, "optimizer");
     assert_refused(sm86t_graph_run(graph, SM86T_PHASE_BACKWARD, NULL), INVALID, "forward");
     assert_ok(sm86t_graph_run(graph, SM86T_PHASE_FORWARD | SM86T_PHASE_BACKWARD, NULL));

@@ -249,6 +249,16 @@ static void free_in_order(int order)
     tensors_release();
 }
 
+static void release_memory_after_its_device(void)
+{
+    sm86t_device *device;
+    void *memory;
+    assert_ok(device_open(&device, this_device->is_cpu ? "cpu" : this_device->name, 1));
+    assert_ok(sm86t_device_allocate(device, &memory, 1));
+    sm86t_device_free(device);
+    sm86t_device_release(device, memory);
+}
+
 static void handles_are_freed_in_any_order(void **state)
 {
     (void)state;
@@ -256,6 +266,7 @@ static void handles_are_freed_in_any_order(void **state)
     allocator_start((struct allocator_watch){0});
     for (int order = 0; order < ORDERS; order++)
         free_in_order(order);
+    release_memory_after_its_device();
     allocator_stop();
     assert_int_equal(allocator_counts(OWNER_HOST).live_blocks, 0);
     assert_int_equal(allocator_counts(OWNER_EMULATOR).live_blocks, 0);

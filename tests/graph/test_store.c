@@ -64,7 +64,8 @@ static void mistakes_are_refused_and_change_nothing(void **state)
     assert_refused(sm86t_store_at(store, 1, PARAMETER(0)), INVALID, "no parameter 1");
     assert_refused(sm86t_store_read(store, "v", 0, values, 4, NULL), INVALID, "\"v\"");
     assert_refused(sm86t_store_read(store, "w", 0, values, 3, NULL), INVALID, "4 elements");
-    assert_refused(sm86t_store_read(store, "w", 4, values, 4, NULL), INVALID, "part is 4");
+    assert_refused(sm86t_store_read(store, "w", 4, values, 4, NULL), SM86T_ERROR_UNSUPPORTED,
+                   "part is 4");
     assert_refused(sm86t_store_write(store, "w", 0, NULL, 4, NULL), INVALID, "NULL");
     assert_refused(sm86t_store_view(store, "w", SM86T_PART_GRADIENT, &view), INVALID, "frozen");
     assert_refused(sm86t_store_update(store, NULL), INVALID, "optimizer");
@@ -307,7 +308,7 @@ static void sgd_steps_as_pytorch_does(void **state)
     assert_refused(
         sm86t_store_set_optimizer(store, OPTIMIZER(.beta1 = 0.5F, .kind = SM86T_OPTIMIZER_SGD)),
         SM86T_ERROR_INVALID, "sgd: the attribute beta1");
-    assert_refused(sm86t_store_set_optimizer(store, OPTIMIZER(.kind = 9)), SM86T_ERROR_INVALID,
+    assert_refused(sm86t_store_set_optimizer(store, OPTIMIZER(.kind = 9)), SM86T_ERROR_UNSUPPORTED,
                    "kind is 9");
     assert_ok(sm86t_store_set_optimizer(store,
                                         OPTIMIZER(.weight_decay = 0.5F, .kind = SM86T_OPTIMIZER_SGD,

@@ -34,7 +34,7 @@ struct subject runs_model(void)
 static void write_model(void)
 {
     struct subject subject = runs_model();
-    sm86t_lm_export source = subject_export(&subject);
+    sm86t_lm_source source = subject_export(&subject);
     assert_ok(sm86t_lm_save_folder(&source, subject_path("model"), NULL));
     subject_free(&subject);
 }

@@ -77,9 +77,9 @@ void subject_free(struct subject *subject)
     sm86t_store_free(subject->store);
 }
 
-sm86t_lm_export subject_export(const struct subject *subject)
+sm86t_lm_source subject_export(const struct subject *subject)
 {
-    return (sm86t_lm_export){sizeof(sm86t_lm_export), .store = subject->store,
+    return (sm86t_lm_source){sizeof(sm86t_lm_source), .store = subject->store,
                              .model = &subject->model, .tokenizer = subject->tokenizer};
 }
 

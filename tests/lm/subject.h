@@ -16,7 +16,7 @@ sm86t_store *subject_empty_store(void);
 struct subject subject_create(uint64_t seed);
 void subject_free(struct subject *subject);
 
-sm86t_lm_export subject_export(const struct subject *subject);
+sm86t_lm_source subject_export(const struct subject *subject);
 
 /* The caller frees the values. */
 float *subject_values(sm86t_store *store, const char *name, int64_t *count);

@@ -64,7 +64,7 @@ static void note_file(const char *path)
 
 static sm86t_status writing(void)
 {
-    sm86t_lm_export source = subject_export(&subject);
+    sm86t_lm_source source = subject_export(&subject);
     STEP(sm86t_lm_prepare_folder("written"));
     STEP(sm86t_lm_save_folder(&source, "written", NULL));
     STEP(sm86t_lm_save_gguf(&source, "written/m.gguf", NULL));
@@ -278,12 +278,12 @@ static void set_up(void)
 {
     static struct outcome outcome;
     subject = subject_create(1);
-    sm86t_lm_export source = subject_export(&subject);
+    sm86t_lm_source source = subject_export(&subject);
     assert_ok(sm86t_lm_save_gguf(&source, "subject.gguf", NULL));
     write_model("model", 256);
     run_write("data.jsonl", "{\"text\": \"one, two\"}\n{\"text\": \"three\"}\n");
-    run_write("run.yaml", "model: model\ndata: [data.jsonl]\nout: out\nsteps: 2\nbatch: 1\n"
-                          "context: 8\nlr: 1e-2\nvalidation: 0.5\nthreads: 1\n");
+    run_write("run.yaml", "model: model\nout: out\nsteps: 2\nbatch: &one 1\ncontext: 8\nlr: 1e-2\n"
+                          "validation: 0.5\ndata: [data.jsonl]\nthreads: *one\n");
     assert_ok(run_train(&outcome, "device=cpu out=adapter lora_rank=2 lora_targets=q_proj"));
 
     json_t *document = text_document();

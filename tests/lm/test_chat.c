@@ -70,6 +70,9 @@ static void templates_mean_what_they_do_in_jinja(void **state)
          "{% endif %}",
          "1"},
         {"{% for key, value in {'b': 1, 'a': 2} | items %}{{ key ~ value }}{% endfor %}", "b1a2"},
+        {"{{ 1 == true }} {{ 2 == true }} {{ false in [0] }}", "True False True"},
+        {"{{ {'a': [], 'b': [1, none]} | tojson(indent=1) }}",
+         "{\n \"a\": [],\n \"b\": [\n  1,\n  null\n ]\n}"},
         {"{% if false %}{{ x | never_reached }}{% endif %}{{ y | default('d') }}", "d"},
     };
     for (size_t at = 0; at < sizeof cases / sizeof cases[0]; at++) {

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <time.h>
 
 enum {
     CONTEXT = 128
@@ -175,12 +176,33 @@ static void the_llama_3_form_is_learned_at_the_given_date(void **state)
     use_template("{{ strftime_now('%Y') }}{% for m in messages %}<|start_header_id|>{{ m.role }}"
                  "<|end_header_id|>\n\n{{ m.content | trim }}<|eot_id|>{% endfor %}");
     const char *path = records("{'messages': [" USER("q") "," REPLY(" r ") "]}");
-    assert_ok(open_with(path, (sm86t_lm_data_options){.time = 1000000000}));
+    setenv("TZ", "PST8", true); /* where the first second of 2001 was still in 2000 */
+    tzset();
+    assert_ok(open_with(path, (sm86t_lm_data_options){.time = 978307200}));
+    unsetenv("TZ");
     struct row row = row_at(SM86T_LM_SPLIT_TRAINING, 0);
     assert_string_equal(text_decoded(tokenizer, row.ids, 4), "2001");
     assert_int_equal(row.counted, 2);
     assert_string_equal(text_decoded(tokenizer, row.labels + info.positions[0] - 2, 2),
                         "r<|eot_id|>");
+}
+
+/* The spellings are those of Python's json.dumps. */
+#define NUMBERS                                                                                    \
+    "[1e-05, 0.0001, -0.0, 100.0, 0.30000000000000004, 1.5e+16, 5.960464477539063e-08, 7, "
+static void tools_are_spelled_as_python_spells_them(void **state)
+{
+    (void)state;
+    static const char spelling[] = NUMBERS "\"\\u001b\\n/\"]";
+    use_template("{{ tools | tojson if tools }}{% for m in messages %}<|im_start|>{{ m.role }}\n"
+                 "{{ m.content }}<|im_end|>{% endfor %}");
+    const char *path =
+        records("{'tools': " NUMBERS "'\\u001B\\n\\/'], 'messages': [" REPLY("r") "]}");
+    assert_ok(open_path(path));
+    struct row row = row_at(SM86T_LM_SPLIT_TRAINING, 0);
+    assert_string_equal(text_decoded(tokenizer, row.ids, strlen(spelling)), spelling);
+    path = records("{'tools': [18446744073709551615], 'messages': [" REPLY("r") "]}");
+    assert_refused(open_path(path), SM86T_ERROR_UNSUPPORTED, "beyond 64 bits");
 }
 
 static void conversations_that_are_cut_short_are_counted(void **state)
@@ -365,6 +387,7 @@ static void a_fault_is_named_with_its_file_and_line(void **state)
         {"{'text': 'é'} {}", "there is more after its closing bracket, at column 15"},
         {"{'text': 'a'}]", "there is more after its closing bracket, at column 14"},
         {"{'text': 'a']", "'}' expected near ']', at column 13"},
+        {"  \t{'n': 18446744073709551615 x}", "'}' expected near 'x', at column 31"},
         {"'text'", "it does not begin with '{', at column 1"},
         {"[{'text': 'a'}]", "this is a JSON array"},
         {"{'instruction': 'a'}", "a record needs \"text\""},
@@ -441,6 +464,7 @@ int main(void)
         cmocka_unit_test_setup(other_formats_are_never_learned_as_text, set_up),
         cmocka_unit_test_setup(a_message_that_spells_a_marker_does_not_move_the_loss, set_up),
         cmocka_unit_test_setup(the_llama_3_form_is_learned_at_the_given_date, set_up),
+        cmocka_unit_test_setup(tools_are_spelled_as_python_spells_them, set_up),
         cmocka_unit_test_setup(conversations_that_are_cut_short_are_counted, set_up),
         cmocka_unit_test_setup(each_epoch_has_every_document_that_is_not_held_out, set_up),
         cmocka_unit_test_setup(a_row_depends_only_on_the_seed_and_its_number, set_up),

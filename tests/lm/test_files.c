@@ -38,7 +38,7 @@ static void a_gguf_reads_back_the_same(void **state)
     for (uint64_t seed = 0; seed < 16; seed++) {
         struct subject written = subject_create(seed);
         struct subject read;
-        sm86t_lm_export source = subject_export(&written);
+        sm86t_lm_source source = subject_export(&written);
         assert_ok(sm86t_lm_save_gguf(&source, subject_path("trip.gguf"), NULL));
         assert_ok(read_back(&read, subject_path("trip.gguf")));
         assert_memory_equal(&read.model, &written.model, sizeof read.model);
@@ -102,7 +102,7 @@ static void a_folder_holds_the_model_and_no_stale_tokenizer(void **state)
     (void)state;
     for (uint64_t seed = 0; seed < 8; seed++) {
         struct subject subject = subject_create(seed);
-        sm86t_lm_export source = subject_export(&subject);
+        sm86t_lm_source source = subject_export(&subject);
         bool is_raw = subject.model.vocabulary == 256;
         assert_ok(sm86t_lm_save_folder(&source, subject_path("a b//c/"), NULL));
         assert_listing("a b/c", is_raw ? "config.json model.safetensors\n"
@@ -139,7 +139,7 @@ static void safetensors_leave_out_what_a_parameter_lacks(void **state)
     assert_ok(sm86t_lm_save_safetensors(store, SM86T_PART_VALUE, path, NULL));
     assert_safetensors(path, store, 2);
     assert_ok(sm86t_lm_save_safetensors(store, SM86T_PART_GRADIENT, path, NULL));
-    assert_refused(sm86t_lm_save_safetensors(store, 77, path, NULL), SM86T_ERROR_INVALID, "77");
+    assert_refused(sm86t_lm_save_safetensors(store, 77, path, NULL), SM86T_ERROR_UNSUPPORTED, "77");
     char *file = read_whole_file(path, NULL);
     assert_true(strstr(file + 8, "scalar") && !strstr(file + 8, "frozen"));
     free(file);
@@ -148,7 +148,7 @@ static void safetensors_leave_out_what_a_parameter_lacks(void **state)
 
 static void assert_export_refused(struct subject subject, const char *words)
 {
-    sm86t_lm_export source = subject_export(&subject);
+    sm86t_lm_source source = subject_export(&subject);
     assert_refused(sm86t_lm_save_gguf(&source, subject_path("misfit"), NULL), SM86T_ERROR_INVALID,
                    words);
     assert_refused(sm86t_lm_save_folder(&source, subject_path("misfit"), NULL), SM86T_ERROR_INVALID,
@@ -180,7 +180,7 @@ static void a_full_disk_keeps_the_old_files(void **state)
     (void)state;
     struct subject old = subject_create(0);
     struct subject newer = subject_create(3);
-    sm86t_lm_export source = subject_export(&old);
+    sm86t_lm_source source = subject_export(&old);
     assert_ok(sm86t_lm_save_folder(&source, subject_path("full"), NULL));
     assert_ok(sm86t_lm_save_gguf(&source, subject_path("full/model.gguf"), NULL));
     int status;
@@ -210,7 +210,7 @@ static void bad_paths_are_named(void **state)
 {
     (void)state;
     struct subject subject = subject_create(1);
-    sm86t_lm_export source = subject_export(&subject);
+    sm86t_lm_source source = subject_export(&subject);
     write_whole_file(subject_path("file"), "", 0);
     assert_refused(sm86t_lm_prepare_folder(subject_path("file")), SM86T_ERROR_IO,
                    "Not a directory");
@@ -236,7 +236,7 @@ static void bad_paths_are_named(void **state)
 static char *good_gguf(size_t *size)
 {
     struct subject subject = subject_create(1);
-    sm86t_lm_export source = subject_export(&subject);
+    sm86t_lm_source source = subject_export(&subject);
     assert_ok(sm86t_lm_save_gguf(&source, subject_path("good.gguf"), NULL));
     subject_free(&subject);
     return read_whole_file(subject_path("good.gguf"), size);

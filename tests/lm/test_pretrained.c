@@ -114,6 +114,27 @@ static void other_spellings_of_a_config_give_the_same_model(void **state)
     assert_true(loss_of_it() != right);
 }
 
+static void a_tied_embedding_may_be_stored_as_the_head(void **state)
+{
+    (void)state;
+    static const char embedding[] = "\"model.embed_tokens.weight\"";
+    static const char head[sizeof embedding] = "\"lm_head.weight\"           ";
+    int status;
+    free(run_command(&status, "rm -rf it tied && cp -r model it"));
+    change_keys("it/config.json", "{\"tie_word_embeddings\": true}");
+    assert_ok(run_train(&outcome, "model=it from_scratch=true steps=1 out=tied"));
+    copy_folder("tied");
+    double right = loss_of_it();
+    size_t size;
+    char *bytes = read_whole_file("it/model.safetensors", &size);
+    memcpy(memmem(bytes, size, embedding, strlen(embedding)), head, sizeof head - 1);
+    write_whole_file("it/model.safetensors", bytes, size);
+    free(bytes);
+    assert_true(loss_of_it() == right);
+    change_keys("it/config.json", "{\"tie_word_embeddings\": false}");
+    assert_refused(score_it(), SM86T_ERROR_FORMAT, "lacks the tensor model.embed_tokens.weight");
+}
+
 /* The first is what transformers writes for a tokenizer that has no limit. */
 static void a_whole_number_may_be_of_any_size(void **state)
 {
@@ -223,6 +244,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_a_config_asks_and_we_lack_is_named),
         cmocka_unit_test(other_spellings_of_a_config_give_the_same_model),
+        cmocka_unit_test(a_tied_embedding_may_be_stored_as_the_head),
         cmocka_unit_test(a_whole_number_may_be_of_any_size),
         cmocka_unit_test(what_an_adapter_asks_and_we_lack_is_named),
         cmocka_unit_test(shards_are_found_by_their_index),

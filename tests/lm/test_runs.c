@@ -198,6 +198,48 @@ static void a_state_that_names_another_step_costs_no_weights(void **state)
     assert_int_equal(access("out/checkpoint/step-3.store", F_OK), 0);
 }
 
+static void a_run_that_is_refused_removes_no_store(void **state)
+{
+    (void)state;
+    stop_at(2, "");
+    shell("cp out/checkpoint/step-2.store earlier");
+    stop_at(3, "");
+    shell("cd out/checkpoint && cp step-3.store step-3.store.bak && cp step-3.store "
+          "step-3-best.store && "
+          "cp ../../earlier step-2.store && cp step-2.store step-3.store && cp -r .. ../../other");
+    assert_refused(run_train(&outcome, ""), SM86T_ERROR_FORMAT,
+                   "step-3.store is not the store that");
+    shell("diff -r out other && mv out/checkpoint/state.json .");
+    assert_refused(run_train(&outcome, "data=absent"), SM86T_ERROR_IO, "absent");
+    shell("mv state.json out/checkpoint && diff -r out other");
+    shell("cp out/checkpoint/step-3.store.bak out/checkpoint/step-3.store");
+    assert_ok(run_train(&outcome, ""));
+    shell("cd out/checkpoint && test \"$(echo step-*)\" = 'step-3-best.store step-3.store.bak "
+          "step-6.store'");
+}
+
+static void a_trace_has_each_step_once_and_replaces_no_data(void **state)
+{
+    (void)state;
+    assert_ok(run_train(&outcome, "trace=other"));
+    shell("rm -r out && cp other/rows.jsonl whole");
+    stop_at(3, "");
+    assert_ok(run_train(&outcome, "trace=other")); /* as if a kill had left it ahead */
+    shell("cmp other/rows.jsonl whole && rm -r out && cp data.jsonl other/rows.jsonl");
+    assert_refused(run_train(&outcome, "trace=other"), SM86T_ERROR_INVALID, "is not a trace's");
+    shell("cmp other/rows.jsonl data.jsonl");
+}
+
+static void a_weight_is_never_saved_as_an_infinity(void **state)
+{
+    (void)state;
+    shell("cp -r model other && sed -i 's/\"initializer_range\": [0-9.]*/\"initializer_range\": "
+          "1e5/' other/config.json");
+    assert_refused(run_train(&outcome, "model=other from_scratch=true steps=2 save_dtype=f16"),
+                   SM86T_ERROR_INVALID, "too large for f16");
+    assert_ok(run_train(&outcome, "model=other from_scratch=true steps=2 save_dtype=bf16"));
+}
+
 static void a_damaged_log_loses_only_its_damaged_lines(void **state)
 {
     (void)state;
@@ -361,6 +403,9 @@ int main(void)
         RUN_TEST(a_checkpoint_refuses_another_run),
         RUN_TEST(a_damaged_or_newer_checkpoint_is_named),
         RUN_TEST(a_state_that_names_another_step_costs_no_weights),
+        RUN_TEST(a_run_that_is_refused_removes_no_store),
+        RUN_TEST(a_trace_has_each_step_once_and_replaces_no_data),
+        RUN_TEST(a_weight_is_never_saved_as_an_infinity),
         RUN_TEST(a_damaged_log_loses_only_its_damaged_lines),
         RUN_TEST(a_log_that_an_editor_saved_is_kept),
         RUN_TEST(a_resolution_that_cannot_be_kept_is_told),

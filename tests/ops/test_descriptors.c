@@ -120,9 +120,9 @@ static const struct refusal refusals[] = {
     {INVALID, "causal", "rms_norm", NORM, NULL, {.causal = 1}},
     {INVALID, "epsilon is -1", "rms_norm", NORM, NULL, {.epsilon = -1}},
     {INVALID, "epsilon is nan", "rms_norm", NORM, NULL, {.epsilon = NAN}},
-    {INVALID, "gelu_form is 2", "gelu", "f32 4", NULL, {.gelu_form = 2}},
-    {INVALID, "rope_pairing is 2", "rope", "f32 1 2 1 4, f32 2 4", NULL, {.rope_pairing = 2}},
-    {INVALID, "causal is 3", "sdpa", QKV, NULL, {.causal = 3}},
+    {UNSUPPORTED, "gelu_form is 2", "gelu", "f32 4", NULL, {.gelu_form = 2}},
+    {UNSUPPORTED, "rope_pairing is 2", "rope", "f32 1 2 1 4, f32 2 4", NULL, {.rope_pairing = 2}},
+    {UNSUPPORTED, "causal is 3", "sdpa", QKV, NULL, {.causal = 3}},
     {INVALID, "scale is inf", "sdpa", QKV, NULL, {.scale = INFINITY}},
     {INVALID, "has_ignore_label", "cross_entropy", "f32 2 5, i32 2", NULL, {.ignore_label = 3}},
     {INVALID, "beta1 is 1", "adamw", ADAMW, NULL, {.beta1 = 1}},
@@ -130,7 +130,12 @@ static const struct refusal refusals[] = {
     {INVALID, "weight_decay is -1", "adamw", ADAMW, NULL, {.weight_decay = -1}},
     {INVALID, "undecayed is 9", "adamw", ADAMW, NULL, {.undecayed = 9}},
     {INVALID, "activation is not set", "linear_activation", "f32 2 4, f32 3 4"},
-    {INVALID, "activation is 4", "linear_activation", "f32 2 4, f32 3 4", NULL, {.activation = 4}},
+    {UNSUPPORTED,
+     "activation is 4",
+     "linear_activation",
+     "f32 2 4, f32 3 4",
+     NULL,
+     {.activation = 4}},
     {INVALID,
      "not GELU",
      "linear_activation",
@@ -138,7 +143,7 @@ static const struct refusal refusals[] = {
      NULL,
      {.activation = SM86T_ACTIVATION_RELU, .gelu_form = 1}},
     {INVALID, "window needs the attribute causal", "sdpa", QKV, NULL, {.window = 2}},
-    {INVALID, "dropout", "sdpa", QKV, NULL, {.dropout = 0.5F}},
+    {UNSUPPORTED, "dropout", "sdpa", QKV, NULL, {.dropout = 0.5F}},
     {INVALID, "documents need as many", "sdpa",
      "f32 1 2 1 4, f32 1 3 1 4, f32 1 3 1 4, -, i32 1 2"},
     {INVALID, "no op named \"convolve\"", "convolve", "f32 4"},
@@ -213,7 +218,8 @@ static void malformed_structs_are_refused(void **state)
     for (int i = 0; i < LENGTH(tensors); i++) {
         struct tensors inputs = TENSORS(&tensors[i].x);
         op = op_of("relu", &inputs, NULL, NULL);
-        assert_refused(sm86t_plan_create(&plan, &op, &cpu_target, NULL), INVALID, tensors[i].words);
+        assert_refused(sm86t_plan_create(&plan, &op, &cpu_target, NULL),
+                       tensors[i].x.dtype == 99 ? UNSUPPORTED : INVALID, tensors[i].words);
     }
     op.inputs = NULL;
     assert_refused(sm86t_plan_create(&plan, &op, &cpu_target, NULL), INVALID, "inputs is NULL");

@@ -107,7 +107,7 @@ static void the_target_decides_the_backend(void **state)
                    "75");
     target = cpu_target;
     target.vector_set = 9;
-    assert_refused(plan_unary(&plan, "relu", &target, (sm86t_policy){0}), SM86T_ERROR_INVALID,
+    assert_refused(plan_unary(&plan, "relu", &target, (sm86t_policy){0}), SM86T_ERROR_UNSUPPORTED,
                    "vector_set");
 }
 

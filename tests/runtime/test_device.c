@@ -95,7 +95,7 @@ static void bad_requests_leave_it_usable(void **state)
     void *memory = device;
     assert_refused(sm86t_device_allocate(device, &memory, UINT64_MAX - 8),
                    SM86T_ERROR_OUT_OF_MEMORY, "cannot allocate 18446744073709551607 bytes");
-    assert_ptr_equal(memory, device);
+    assert_null(memory);
     assert_ok(sm86t_device_allocate(device, &memory, 0));
     assert_null(memory);
     assert_ok(sm86t_device_upload(device, NULL, NULL, 0, NULL));

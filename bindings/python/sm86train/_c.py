@@ -162,7 +162,7 @@ class sm86t_lm_needs(Struct): ...
 class sm86t_lm_score(Struct): ...
 class sm86t_lm_generator_options(Struct): ...
 class sm86t_lm_model(Struct): ...
-class sm86t_lm_export(Struct): ...
+class sm86t_lm_source(Struct): ...
 class sm86t_lm_convert_options(Struct): ...
 class sm86t_trial(Struct): ...
 
@@ -628,7 +628,7 @@ sm86t_lm_model._fields_ = [
     ("rope_high_turns", c.c_double),
     ("rope_original_context", c.c_int64),
 ]
-sm86t_lm_export._fields_ = [
+sm86t_lm_source._fields_ = [
     ("size", c.c_uint32),
     ("reserved", c.c_uint32),
     ("store", c.c_void_p),
@@ -676,7 +676,7 @@ sm86t_device_download = declare(CORE, "sm86t_device_download", "status", c.c_voi
 sm86t_device_synchronize = declare(CORE, "sm86t_device_synchronize", "status", c.c_void_p, c.c_void_p)
 sm86t_backend_name = declare(CORE, "sm86t_backend_name", c.c_char_p, c.c_uint32)
 sm86t_vector_set_name = declare(CORE, "sm86t_vector_set_name", c.c_char_p, c.c_uint32)
-sm86t_count_gpus = declare(CORE, "sm86t_count_gpus", "status", c.c_void_p)
+sm86t_gpu_count = declare(CORE, "sm86t_gpu_count", "status", c.c_void_p)
 sm86t_verdict_create = declare(CORE, "sm86t_verdict_create", "status", c.c_void_p, c.c_char_p, c.POINTER(sm86t_device_options))
 sm86t_verdict_free = declare(CORE, "sm86t_verdict_free", None, c.c_void_p)
 sm86t_verdict_check = declare(CORE, "sm86t_verdict_check", "status", c.c_void_p)
@@ -802,8 +802,8 @@ sm86t_lm_shape = declare(LM, "sm86t_lm_shape", "status", c.c_char_p, c.POINTER(s
 sm86t_lm_add_parameters = declare(LM, "sm86t_lm_add_parameters", "status", c.c_void_p, c.POINTER(sm86t_lm_model), c.c_uint32)
 sm86t_lm_record = declare(LM, "sm86t_lm_record", "status", c.c_void_p, c.c_void_p, c.POINTER(sm86t_lm_model), c.c_uint32)
 sm86t_lm_prepare_folder = declare(LM, "sm86t_lm_prepare_folder", "status", c.c_char_p)
-sm86t_lm_save_folder = declare(LM, "sm86t_lm_save_folder", "status", c.POINTER(sm86t_lm_export), c.c_char_p, c.c_void_p)
-sm86t_lm_save_gguf = declare(LM, "sm86t_lm_save_gguf", "status", c.POINTER(sm86t_lm_export), c.c_char_p, c.c_void_p)
+sm86t_lm_save_folder = declare(LM, "sm86t_lm_save_folder", "status", c.POINTER(sm86t_lm_source), c.c_char_p, c.c_void_p)
+sm86t_lm_save_gguf = declare(LM, "sm86t_lm_save_gguf", "status", c.POINTER(sm86t_lm_source), c.c_char_p, c.c_void_p)
 sm86t_lm_save_safetensors = declare(LM, "sm86t_lm_save_safetensors", "status", c.c_void_p, c.c_uint32, c.c_char_p, c.c_void_p)
 sm86t_lm_gguf_type_name = declare(LM, "sm86t_lm_gguf_type_name", c.c_char_p, c.c_uint32)
 sm86t_lm_convert = declare(LM, "sm86t_lm_convert", "status", c.c_char_p, c.c_char_p, c.POINTER(sm86t_lm_convert_options), c.POINTER(c.c_char_p))

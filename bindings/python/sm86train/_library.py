@@ -50,7 +50,8 @@ class Handle:
         self._handle = handle.value
 
     def __del__(self) -> None:
-        type(self)._free(self._handle)
+        handle, self._handle = self._handle, None  # another finaliser may still reach this object
+        type(self)._free(handle)
 
     def __reduce__(self) -> Any:
         raise TypeError(f"a {type(self).__name__} cannot be copied or pickled")

@@ -80,6 +80,8 @@ def _attributes_of(items: tuple[tuple[str, Any], ...]) -> Any:
             continue
         if name in _ATTRIBUTE_READERS:
             value = _ATTRIBUTE_READERS[name](value)
+        if name == "count" and value == 0:  # which would ask for the default
+            raise InvalidError("the attribute count is 0, and must be at least 1")
         is_float = _ATTRIBUTE_TYPES[name] is ctypes.c_float
         setattr(attributes, name, real(value) if is_float else value)
         if isinstance(value, Integral) and not is_float and getattr(attributes, name) != value:

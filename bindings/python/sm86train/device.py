@@ -32,14 +32,16 @@ _LEGACY_STREAM = 1  # DLPack's name for CUDA's default stream
 
 class _Allocation:
     def __init__(self, device: Device, size: int) -> None:
-        self.device = device
+        self.device = (
+            device._handle
+        )  # the memory keeps it open, even if the Device is collected first
         self.address = ctypes.c_void_p()
         if size.bit_length() > 64:  # ctypes would wrap it round
             raise OutOfMemoryError(f"cannot allocate {size} bytes")
         _c.sm86t_device_allocate(device._handle, ctypes.byref(self.address), size)
 
     def __del__(self, release: Any = _c.sm86t_device_release) -> None:
-        release(self.device._handle, self.address)
+        release(self.device, self.address)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -290,7 +290,7 @@ def scaled_dot_product_attention(
     if mask is not None:
         mask = _four_dimensions(_autocast(torch.atleast_2d(mask.detach())), batch)
 
-    scale = 1 / math.sqrt(size) if scale is None else float(scale)
+    scale = 1 / math.sqrt(max(size, 1)) if scale is None else float(scale)
     q, k, v = (each.transpose(1, 2) for each in (q, k, v))
     y = ops.sdpa(q, k, v, mask, scale, "start" if is_causal else "none")[0].transpose(1, 2)
     has_heads = max(each.dim() for each in operands) > 2

@@ -29,6 +29,13 @@ from .store import Store
 from .tensor import STORAGE_TYPES, Tensor, code_for, from_storage, to_storage
 
 
+def _exact(number: int, name: str, bits: int = 64) -> int:
+    """ctypes would wrap a large one round."""
+    if not -(2 ** (bits - 1)) <= number < 2 ** (bits - 1):
+        raise InvalidError(f"{name} is {number}, which is out of its range")
+    return number
+
+
 @dataclass(frozen=True)
 class Value:
     """A tensor of one graph."""
@@ -115,11 +122,12 @@ class Graph(Handle):
         return values if len(values) > 1 else values[0]
 
     def reshape(self, value: Value, shape: Sequence[int]) -> Value:
-        sizes = (ctypes.c_int64 * len(shape))(*shape)
+        sizes = (ctypes.c_int64 * len(shape))(*(_exact(size, "a size") for size in shape))
         return self._record(_c.sm86t_graph_reshape, self._number_of(value), sizes, len(sizes))
 
     def slice(self, value: Value, axis: int, start: int, count: int) -> Value:
-        return self._record(_c.sm86t_graph_slice, self._number_of(value), axis, start, count)
+        place = _exact(axis, "axis", 32), _exact(start, "start"), _exact(count, "count")
+        return self._record(_c.sm86t_graph_slice, self._number_of(value), *place)
 
     def keep(self, value: Value) -> Value:
         """Keeps a value, so that it can be read after a run."""

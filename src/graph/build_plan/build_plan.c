@@ -54,6 +54,7 @@ sm86t_status sm86t_build_plan_create(sm86t_build_plan **out, const sm86t_graph *
                                      const sm86t_build_plan_options *options)
 {
     REQUIRE(out, "out is NULL");
+    *out = NULL;
     sm86t_build_plan *plan = MEMORY_NEW(sm86t_build_plan, 1);
     if (!plan)
         return failure_out_of_memory();
@@ -70,6 +71,7 @@ static sm86t_status load(sm86t_build_plan *plan, const char *path)
 sm86t_status sm86t_build_plan_load(sm86t_build_plan **out, const char *path)
 {
     REQUIRE(out, "out is NULL");
+    *out = NULL;
     REQUIRE(path, "path is NULL");
     sm86t_build_plan *plan = MEMORY_NEW(sm86t_build_plan, 1);
     if (!plan)

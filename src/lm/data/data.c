@@ -181,9 +181,11 @@ static sm86t_status build(sm86t_lm_data *data, const sm86t_lm_data_options *opti
 
 sm86t_status sm86t_lm_data_open(sm86t_lm_data **out, const sm86t_lm_data_options *options)
 {
+    LM_REQUIRE(out, "out is NULL");
+    *out = NULL;
     sm86t_lm_data_options ours;
     LM_TRY(lm_read_struct(&ours, sizeof ours, options, "the data's options"));
-    LM_REQUIRE(out && ours.tokenizer, "out or the tokenizer is NULL");
+    LM_REQUIRE(ours.tokenizer, "the tokenizer is NULL");
     LM_REQUIRE(ours.paths && ours.path_count, "data needs a file");
     LM_REQUIRE(ours.context >= 1 && ours.context <= MOST_CONTEXT,
                "the context is %lld, but must be from 1 to %d", (long long)ours.context,
@@ -281,7 +283,7 @@ sm86t_status sm86t_lm_data_rows(const sm86t_lm_data *data, sm86t_lm_split split,
                                 int64_t *counted)
 {
     LM_REQUIRE(data, "the data is NULL");
-    LM_REQUIRE(split < SPLITS, "split %u is unknown", split);
+    LM_DEMAND(SM86T_ERROR_UNSUPPORTED, split < SPLITS, "split %u is unknown", split);
     LM_REQUIRE(first >= 0 && count >= 0, "the first row, %lld, or the count, %lld, is negative",
                (long long)first, (long long)count);
     int32_t *tokens = calloc(data->context + 1, sizeof *tokens);

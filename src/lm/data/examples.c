@@ -91,16 +91,21 @@ static sm86t_status read_plain_text(struct lm_examples *examples, struct lm_text
 }
 
 /* Files that were joined have a mark at the start of each. */
+static const char *past_mark(const char *line)
+{
+    size_t size = strlen(LM_BYTE_ORDER_MARK);
+    return strncmp(line, LM_BYTE_ORDER_MARK, size) == 0 ? line + size : line;
+}
+
 static const char *past_blanks(const char *line)
 {
-    if (strncmp(line, LM_BYTE_ORDER_MARK, strlen(LM_BYTE_ORDER_MARK)) == 0)
-        line += strlen(LM_BYTE_ORDER_MARK);
+    line = past_mark(line);
     return line + strspn(line, " \t");
 }
 
 static sm86t_status parse_record(json_t **record, const char *line, size_t size)
 {
-    LM_DEMAND(SM86T_ERROR_FORMAT, *line != '[',
+    LM_DEMAND(SM86T_ERROR_FORMAT, *past_blanks(line) != '[',
               "this is a JSON array, but JSON Lines has one object on each line: jq -c '.[]' "
               "converts it");
     json_error_t error;
@@ -148,8 +153,9 @@ static sm86t_status read_json_lines(struct lm_examples *examples, struct lm_text
         size_t size;
         LM_TRY(hold_line(file, &start, &size));
         const char *end = file->text.data + start + size;
-        const char *line = past_blanks(end - size);
-        sm86t_status status = line < end ? read_record(examples, line, end - line) : SM86T_OK;
+        const char *line = past_mark(end - size);
+        sm86t_status status =
+            past_blanks(line) < end ? read_record(examples, line, end - line) : SM86T_OK;
         if (status != SM86T_OK)
             return lm_fail(status, "%s:%lld: %s", file->path, number, sm86t_last_error());
         if (!*end)

@@ -200,8 +200,9 @@ sm86t_status sm86t_lm_load_gguf(sm86t_store *store, sm86t_lm_model *model,
                                 sm86t_lm_tokenizer **tokenizer, const char *path,
                                 sm86t_stream stream)
 {
-    LM_REQUIRE(store && sm86t_store_count(store) == 0, "a GGUF file is read into an empty store");
     LM_REQUIRE(tokenizer, "the place for the tokenizer is NULL");
+    *tokenizer = NULL;
+    LM_REQUIRE(store && sm86t_store_count(store) == 0, "a GGUF file is read into an empty store");
     LM_TRY(lm_check_struct(model, "the model"));
     uint8_t *bytes;
     size_t size;

@@ -124,7 +124,7 @@ static sm86t_status fetch_stored(const void *context, const struct gguf_entry *e
                             entry->weight.elements, from->stream);
 }
 
-sm86t_status sm86t_lm_save_gguf(const sm86t_lm_export *source, const char *path,
+sm86t_status sm86t_lm_save_gguf(const sm86t_lm_source *source, const char *path,
                                 sm86t_stream stream)
 {
     struct lm_export from;

@@ -5,7 +5,6 @@
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #define FIRST_LINE "# Written by sm86train export, which replaces it unless this line is removed.\n"
 #define SYSTEM "{{ .System }}"
@@ -33,7 +32,7 @@ static bool put_opening(struct lm_bytes *out, const sm86t_lm_tokenizer *tokenize
     struct lm_bytes text = {0};
     struct lm_bytes turn = {0};
     PUT(&turn, tokenizer->chat.form->start, "user", tokenizer->chat.form->after_role, "?");
-    struct lm_conversation conversation = {messages, .now = time(NULL)};
+    struct lm_conversation conversation = {messages, .now = lm_chat_now()};
     sm86t_status status = lm_bytes_status(&turn);
     if (status == SM86T_OK)
         status = lm_chat_render(&tokenizer->chat, &conversation, &text);

@@ -49,10 +49,10 @@ static sm86t_status check_store(const sm86t_store *store, const sm86t_lm_model *
     return SM86T_OK;
 }
 
-sm86t_status lm_export_read(struct lm_export *source, const sm86t_lm_export *theirs,
+sm86t_status lm_export_read(struct lm_export *source, const sm86t_lm_source *theirs,
                             sm86t_stream stream)
 {
-    sm86t_lm_export given;
+    sm86t_lm_source given;
     LM_TRY(lm_read_struct(&given, sizeof given, theirs, "the export"));
     LM_DEMAND(SM86T_ERROR_UNSUPPORTED, !given.reserved,
               "the export sets a reserved field, which needs a newer library");

@@ -15,7 +15,7 @@ struct lm_export {
     sm86t_stream stream;
 };
 
-sm86t_status lm_export_read(struct lm_export *source, const sm86t_lm_export *theirs,
+sm86t_status lm_export_read(struct lm_export *source, const sm86t_lm_source *theirs,
                             sm86t_stream stream);
 
 #endif

@@ -34,7 +34,7 @@ static sm86t_status write_files(struct lm_output files[FILES], const char *folde
     return lm_store_tensors_write(&files[WEIGHTS], weights, SM86T_F32);
 }
 
-sm86t_status sm86t_lm_save_folder(const sm86t_lm_export *source, const char *path,
+sm86t_status sm86t_lm_save_folder(const sm86t_lm_source *source, const char *path,
                                   sm86t_stream stream)
 {
     struct lm_export ours;

@@ -136,7 +136,8 @@ static sm86t_status claim_spare_head(struct census *census, sm86t_lm_model *mode
     struct lm_weight embedding;
     lm_weight_describe(&embedding, model, LM_EMBEDDING, 0);
     if (lm_weight_describe(&head, model, LM_HEAD, 0) ||
-        !lm_tensors_find(census->tensors, head.name))
+        !lm_tensors_find(census->tensors, head.name) ||
+        !lm_tensors_find(census->tensors, embedding.name))
         return SM86T_OK;
     bool are_equal;
     LM_TRY(claim(census, &head));
@@ -147,10 +148,23 @@ static sm86t_status claim_spare_head(struct census *census, sm86t_lm_model *mode
     return SM86T_OK;
 }
 
+/* Of tied tensors, safetensors' own writer keeps only the first by name, which is the head. */
+static struct lm_weight as_stored(const struct lm_pretrained *pretrained,
+                                  const struct lm_weight *weight)
+{
+    struct lm_weight head;
+    if (weight->kind != LM_EMBEDDING || lm_tensors_find(&pretrained->weights, weight->name) ||
+        lm_weight_describe(&head, &pretrained->config.model, LM_HEAD, 0))
+        return *weight;
+    return lm_tensors_find(&pretrained->weights, head.name) ? head : *weight;
+}
+
 static sm86t_status claim_weights(struct census *census, struct lm_pretrained *pretrained)
 {
-    for (struct lm_weight weight = {0}; lm_weight_next(&weight, &pretrained->config.model);)
-        LM_TRY(claim(census, &weight));
+    for (struct lm_weight weight = {0}; lm_weight_next(&weight, &pretrained->config.model);) {
+        struct lm_weight stored = as_stored(pretrained, &weight);
+        LM_TRY(claim(census, &stored));
+    }
     return claim_spare_head(census, &pretrained->config.model);
 }
 
@@ -252,7 +266,8 @@ sm86t_status lm_pretrained_read_lora(const struct lm_pretrained *pretrained,
 sm86t_status lm_pretrained_read_base(const struct lm_pretrained *pretrained,
                                      const struct lm_weight *weight, float *values)
 {
-    return read_tensor(&pretrained->weights, weight, values);
+    struct lm_weight stored = as_stored(pretrained, weight);
+    return read_tensor(&pretrained->weights, &stored, values);
 }
 
 sm86t_status lm_pretrained_read(const struct lm_pretrained *pretrained,

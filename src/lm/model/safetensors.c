@@ -53,9 +53,9 @@ static sm86t_status read_header(struct lm_shard *shard, uint64_t *header_bytes,
     json_error_t error;
     sm86t_status status = lm_input_read(&shard->input, sizeof bytes, text, bytes);
     if (status == SM86T_OK)
-        status =
-            lm_within(lm_json_parse(&shard->header, text, bytes, JSON_REJECT_DUPLICATES, &error),
-                      "%s is damaged, or is not safetensors", shard->input.path);
+        status = lm_within(lm_json_parse(&shard->header, text, bytes,
+                                         JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error),
+                           "%s is damaged, or is not safetensors", shard->input.path);
     free(text);
     LM_TRY(status);
     return json_is_object(shard->header) ? SM86T_OK : damaged(shard, "its header is not an object");
@@ -66,7 +66,7 @@ static bool read_entry(struct lm_tensor *tensor, json_t *entry, uint64_t data_st
     const json_t *shape = json_object_get(entry, "shape");
     json_int_t begin;
     json_int_t end;
-    tensor->dtype_name = json_string_value(json_object_get(entry, "dtype"));
+    tensor->dtype_name = lm_json_name(json_object_get(entry, "dtype"));
     if (!tensor->dtype_name ||
         json_unpack(json_object_get(entry, "data_offsets"), "[II!]", &begin, &end) != 0)
         return false;
@@ -285,6 +285,16 @@ static json_t *header_of(const struct lm_tensor_source *source, sm86t_dtype dtyp
     return header;
 }
 
+static sm86t_status check_range(const sm86t_parameter *tensor, const float *values, int64_t count,
+                                sm86t_dtype dtype)
+{
+    for (int64_t at = 0; dtype != SM86T_F32 && at < count; at++)
+        LM_REQUIRE(!lm_overflows(values[at], dtype),
+                   "the tensor %s has the value %g, which is too large for %s: choose a wider type",
+                   tensor->name, values[at], sm86t_dtype_name(dtype));
+    return SM86T_OK;
+}
+
 static sm86t_status write_values(struct lm_output *output, const struct lm_tensor_source *source,
                                  const sm86t_parameter *tensor, sm86t_dtype dtype)
 {
@@ -292,6 +302,8 @@ static sm86t_status write_values(struct lm_output *output, const struct lm_tenso
     float *values = malloc((count + 1) * sizeof *values);
     sm86t_status status =
         values ? source->fetch(source->context, tensor, values, count) : lm_out_of_memory();
+    if (status == SM86T_OK)
+        status = check_range(tensor, values, count, dtype);
     if (status == SM86T_OK) {
         lm_narrow(values, values, dtype, count);
         lm_output_write(output, values, count * sm86t_dtype_bytes(dtype));

@@ -119,7 +119,7 @@ sm86t_status lm_place_open_device(const struct lm_place *place, sm86t_device **o
     bool takes_any_card = !name || strcmp(name, "auto") == 0 || strcmp(name, "cuda") == 0;
     uint32_t cards = 0;
     char card[NAME_BYTES];
-    if (takes_any_card && sm86t_count_gpus(&cards) == SM86T_OK && cards) {
+    if (takes_any_card && sm86t_gpu_count(&cards) == SM86T_OK && cards) {
         LM_TRY(choose_card(place, cards, card));
         name = card;
     }

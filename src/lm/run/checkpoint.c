@@ -5,12 +5,13 @@
 #include "ranks/agree.h"
 #include "ranks/shards.h"
 #include "resolutions.h"
+#include "tokenizer/chat.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #define STATE_FILE "state.json"
+#define STORE_PATTERN "step-+([0-9]).store"
 #define FORMAT "sm86train-checkpoint"
 
 enum {
@@ -41,6 +42,7 @@ static sm86t_status read_state(struct lm_checkpoint *checkpoint)
     const json_t *time = json_object_get(state, "time");
     bool is_whole = step > 0 && json_is_integer(time) &&
                     json_is_string(json_object_get(state, "weights")) &&
+                    json_is_string(json_object_get(state, "store")) &&
                     json_is_object(json_object_get(state, "fixed")) &&
                     json_is_object(json_object_get(state, "changeable")) &&
                     json_is_array(json_object_get(state, "resolutions"));
@@ -52,7 +54,7 @@ static sm86t_status read_state(struct lm_checkpoint *checkpoint)
 
 sm86t_status lm_checkpoint_find(struct lm_checkpoint *checkpoint, const char *out)
 {
-    *checkpoint = (struct lm_checkpoint){.time = time(NULL)};
+    *checkpoint = (struct lm_checkpoint){.time = lm_chat_now()};
     LM_TRY(lm_path_join(checkpoint->folder, out, "checkpoint"));
     if (!lm_file_exists(checkpoint->folder, STATE_FILE))
         return SM86T_OK;
@@ -181,6 +183,17 @@ sm86t_status lm_checkpoint_check(const struct lm_checkpoint *checkpoint, const s
     return compare(job, json_object_get(checkpoint->state, "changeable"), changeable_of(job), true);
 }
 
+/* The last eight bytes of a store's file, which are part of its checksum. */
+static sm86t_status read_seal(const char *path, uint64_t *seal)
+{
+    struct lm_input input;
+    sm86t_status status = lm_input_open(&input, NULL, path);
+    if (status == SM86T_OK)
+        status = lm_input_read(&input, input.size - sizeof *seal, seal, sizeof *seal);
+    lm_input_close(&input);
+    return status;
+}
+
 sm86t_status lm_checkpoint_load(const struct lm_checkpoint *checkpoint, struct lm_network *network)
 {
     const char *digits = json_string_value(json_object_get(checkpoint->state, "weights"));
@@ -189,17 +202,26 @@ sm86t_status lm_checkpoint_load(const struct lm_checkpoint *checkpoint, struct l
                              "the model's weights are not those that the checkpoint began with");
     char path[PATH_MAX];
     LM_TRY(lm_path_of_member(path, checkpoint->folder, store_name_of(checkpoint->step).text));
-    return sm86t_store_load(network->store, path, NULL);
+    LM_TRY(sm86t_store_load(network->store, path, NULL));
+    uint64_t seal;
+    LM_TRY(read_seal(path, &seal));
+    digits = json_string_value(json_object_get(checkpoint->state, "store"));
+    LM_DEMAND(SM86T_ERROR_FORMAT, strtoull(digits, NULL, 16) == seal,
+              "%s is not the store that " STATE_FILE " was saved with", path);
+    return SM86T_OK;
 }
 
 static sm86t_status write_state(const struct lm_checkpoint *checkpoint,
-                                const struct lm_network *network, int64_t step)
+                                const struct lm_network *network, int64_t step, const char *store)
 {
+    uint64_t seal;
+    LM_TRY(read_seal(store, &seal));
     json_t *resolutions;
     sm86t_status status = lm_resolutions_of(network, &resolutions);
     json_t *state = json_pack("{ss si sI sI}", "format", FORMAT, "format_version", FORMAT_VERSION,
                               "step", (json_int_t)step, "time", (json_int_t)checkpoint->time);
     state = lm_json_with(state, "weights", digits_of(checkpoint->weights));
+    state = lm_json_with(state, "store", digits_of(seal));
     state = lm_json_with(state, "fixed", lm_checkpoint_identity(network->job));
     state = lm_json_with(state, "changeable", changeable_of(network->job));
     state = lm_json_with(state, "resolutions", resolutions);
@@ -219,12 +241,12 @@ sm86t_status lm_checkpoint_save(struct lm_checkpoint *checkpoint, struct lm_repl
     LM_TRY(lm_path_join(path, checkpoint->folder, store_name_of(step).text));
     bool leads = lm_team_leads(replica->team);
     sm86t_status status = lm_shards_save(replica, path);
-    if (status == SM86T_OK && leads)
-        status = write_state(checkpoint, replica->network, step);
-    if (status == SM86T_OK && leads)
-        checkpoint->step = step;
-    if (leads)
+    if (status == SM86T_OK && leads) {
+        status = write_state(checkpoint, replica->network, step, path);
+        if (status == SM86T_OK)
+            checkpoint->step = step;
         lm_checkpoint_sweep(checkpoint);
+    }
     LM_TRY(lm_agree(replica->team, status));
     checkpoint->step = step;
     return SM86T_OK;
@@ -232,9 +254,8 @@ sm86t_status lm_checkpoint_save(struct lm_checkpoint *checkpoint, struct lm_repl
 
 void lm_checkpoint_sweep(const struct lm_checkpoint *checkpoint)
 {
-    /* If the state names a store that is not there, the one that is may be all that is left. */
-    struct store_name kept = store_name_of(checkpoint->step);
-    if (checkpoint->step == 0 || lm_file_exists(checkpoint->folder, kept.text))
-        lm_files_sweep(checkpoint->folder, "step-[0-9]*.store*", kept.text);
+    if (checkpoint->step > 0)
+        lm_files_sweep(checkpoint->folder, STORE_PATTERN, store_name_of(checkpoint->step).text);
+    lm_files_sweep(checkpoint->folder, STORE_PATTERN ".+([0-9])-+([0-9]).partial", NULL);
     lm_files_sweep(checkpoint->folder, "*" LM_TEMPORARY_PATTERN, NULL);
 }

@@ -37,7 +37,8 @@ sm86t_status lm_checkpoint_load(const struct lm_checkpoint *checkpoint, struct l
 sm86t_status lm_checkpoint_save(struct lm_checkpoint *checkpoint, struct lm_replica *replica,
                                 int64_t step);
 
-/* Removes what a killed run left, and older stores. Only the holder of the run's lock may. */
+/* Removes what a killed run left, and other steps' stores. Only the holder of the run's lock may,
+ * and only once the checkpoint, if there is one, has been loaded or saved. */
 void lm_checkpoint_sweep(const struct lm_checkpoint *checkpoint);
 
 #endif

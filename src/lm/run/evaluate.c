@@ -2,8 +2,7 @@
 #include "abi.h"
 #include "checkpoint.h"
 #include "result.h"
-
-#include <time.h>
+#include "tokenizer/chat.h"
 
 /* Turns the job to the model that its run wrote, if it has. */
 static sm86t_status follow_run(struct lm_job *job, struct lm_checkpoint *checkpoint)
@@ -53,7 +52,7 @@ sm86t_status sm86t_lm_evaluate(const sm86t_lm_run *run, sm86t_lm_score *score)
     struct lm_team alone = {.size = 1};
     struct lm_job *job;
     struct lm_network network = {0};
-    struct lm_checkpoint checkpoint = {.time = time(NULL)};
+    struct lm_checkpoint checkpoint = {.time = lm_chat_now()};
     sm86t_lm_score ours;
     sm86t_status status = lm_job_create(&job, run, &alone);
     if (status == SM86T_OK)

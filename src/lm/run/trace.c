@@ -4,12 +4,14 @@
 #include "model/store_tensors.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     FORMAT_VERSION = 1
 };
 
 static const char ROWS_FILE[] = "rows.jsonl";
+static const char ROW_START[] = "{\"version\":1,\"step\":"; /* as add_row spells it */
 static const char *const input_keys[] = {
     [LM_IDS] = "ids", [LM_LABELS] = "labels", [LM_POSITIONS] = "positions"};
 
@@ -21,8 +23,38 @@ static sm86t_status begin(const struct lm_network *network, const char *folder)
     struct lm_store_tensors gradients = {network->store, SM86T_PART_GRADIENT,
                                          .divisor = report.count};
     LM_TRY(lm_store_tensors_save(folder, "first_weights.safetensors", weights));
-    LM_TRY(lm_store_tensors_save(folder, "first_gradients.safetensors", gradients));
-    return lm_file_remove(folder, ROWS_FILE);
+    return lm_store_tensors_save(folder, "first_gradients.safetensors", gradients);
+}
+
+/* The bytes of the whole lines that are of the first `steps` steps. */
+static size_t size_through(const char *text, size_t size, int64_t steps)
+{
+    size_t kept = 0;
+    for (const char *end; (end = memchr(text + kept, '\n', size - kept)); kept = end + 1 - text) {
+        if (strncmp(text + kept, ROW_START, strlen(ROW_START)) != 0 ||
+            strtoll(text + kept + strlen(ROW_START), NULL, 10) > steps)
+            break;
+    }
+    return kept;
+}
+
+sm86t_status lm_trace_rewind(const char *folder, int64_t steps)
+{
+    char path[PATH_MAX];
+    LM_TRY(lm_path_join(path, folder, ROWS_FILE));
+    LM_REQUIRE(!lm_file_is_foreign(path, ROW_START),
+               "%s is not a trace's, and the run would replace it: choose another trace", path);
+    if (steps == 0 || !lm_file_exists(folder, ROWS_FILE))
+        return lm_file_remove(folder, ROWS_FILE);
+    uint8_t *text;
+    size_t size;
+    LM_TRY(lm_file_read(folder, ROWS_FILE, UINT64_MAX, &text, &size));
+    struct lm_output output = {0};
+    sm86t_status status = lm_output_open(&output, folder, ROWS_FILE);
+    if (status == SM86T_OK)
+        lm_output_write(&output, text, size_through((const char *)text, size, steps));
+    free(text);
+    return lm_outputs_finish(&output, 1, status);
 }
 
 static sm86t_status add_row(const struct lm_network *network, FILE *journal, const char *path,

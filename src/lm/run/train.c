@@ -74,7 +74,6 @@ static sm86t_status take_out(struct trainer *trainer)
     LM_TRY(sm86t_lm_prepare_folder(settings->out));
     LM_TRY(lm_folder_lock(&trainer->lock, settings->out));
     LM_TRY(find_checkpoint(trainer)); /* another run may have saved since it was read */
-    lm_checkpoint_sweep(&trainer->checkpoint);
     lm_files_sweep(settings->out, "*" LM_TEMPORARY_PATTERN, NULL);
     lm_files_sweep(settings->out, LM_SCRATCH_STEM "??????", NULL);
     return settings->trace ? sm86t_lm_prepare_folder(settings->trace) : SM86T_OK;
@@ -159,6 +158,18 @@ static sm86t_status open_network(struct trainer *trainer, const sm86t_lm_needs *
     return sm86t_store_set_optimizer(network->store, &adamw);
 }
 
+/* Drops what an earlier run wrote after its checkpoint. Nothing can refuse this run any more. */
+static sm86t_status return_to_checkpoint(struct trainer *trainer)
+{
+    const struct lm_settings *settings = &trainer->job->settings;
+    const struct lm_checkpoint *checkpoint = &trainer->checkpoint;
+    LM_TRY(sm86t_lm_prepare_folder(checkpoint->folder));
+    if (settings->trace)
+        LM_TRY(lm_trace_rewind(settings->trace, checkpoint->step));
+    lm_checkpoint_sweep(checkpoint);
+    return lm_log_open(&trainer->log, settings->out, checkpoint->step);
+}
+
 static sm86t_status start(struct trainer *trainer, const sm86t_lm_needs *needs)
 {
     const struct lm_checkpoint *checkpoint = &trainer->checkpoint;
@@ -167,9 +178,7 @@ static sm86t_status start(struct trainer *trainer, const sm86t_lm_needs *needs)
     LM_TRY(lm_muster_check_weights(trainer->job, checkpoint));
     LM_TRY(lm_replica_open(&trainer->replica, &trainer->network));
     LM_TRY(lm_replica_settle(&trainer->replica, &fingerprint));
-    LM_TRY(BY_LEADER(trainer, sm86t_lm_prepare_folder(checkpoint->folder)));
-    LM_TRY(BY_LEADER(trainer,
-                     lm_log_open(&trainer->log, trainer->job->settings.out, checkpoint->step)));
+    LM_TRY(BY_LEADER(trainer, return_to_checkpoint(trainer)));
     if (trainer->log.damaged_lines)
         lm_note(trainer->job, "note: lines of %s that are no step's were dropped: %lld",
                 trainer->log.path, trainer->log.damaged_lines);

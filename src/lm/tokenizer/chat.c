@@ -101,6 +101,13 @@ sm86t_status lm_chat_prepare(sm86t_lm_tokenizer *tokenizer)
     return tokenizer->chat.refusal ? SM86T_OK : lm_out_of_memory();
 }
 
+int64_t lm_chat_now(void)
+{
+    time_t now = time(NULL);
+    struct tm local;
+    return localtime_r(&now, &local) ? now + local.tm_gmtoff : now;
+}
+
 void lm_chat_free(struct lm_chat *chat)
 {
     free(chat->source);
@@ -237,7 +244,8 @@ sm86t_status sm86t_lm_tokenizer_encode_chat(const sm86t_lm_tokenizer *tokenizer,
 {
     LM_REQUIRE(tokenizer && count, "the tokenizer or the count is NULL");
     LM_REQUIRE(roles && contents && messages, "a conversation needs a message");
-    struct lm_conversation conversation = {json_array(), .now = time(NULL), .asks_for_reply = true};
+    struct lm_conversation conversation = {json_array(), .now = lm_chat_now(),
+                                           .asks_for_reply = true};
     struct lm_bytes text = {0};
     struct lm_bytes ours = {0};
     sm86t_status status = list_messages(&conversation.messages, roles, contents, messages);

@@ -29,6 +29,10 @@ struct lm_chat {
 sm86t_status lm_chat_prepare(sm86t_lm_tokenizer *tokenizer);
 void lm_chat_free(struct lm_chat *chat);
 
+/* The local date and time, as seconds since 1970 with no zone. Kept, it gives a template the same
+ * date wherever it is rendered. */
+int64_t lm_chat_now(void);
+
 struct lm_conversation {
     json_t *messages; /* objects, each with a "role" that is a string */
     json_t *tools;    /* may be NULL */

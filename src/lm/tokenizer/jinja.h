@@ -103,6 +103,13 @@ bool jinja_is_true(const json_t *value);
 /* As Python's str() would give it. */
 json_t *jinja_string(struct jinja_run *run, json_t *value);
 
+enum {
+    JINJA_ONE_LINE = -1
+};
+
+/* As Python's json.dumps() would give it, with so many spaces of indent, or on one line. */
+json_t *jinja_to_json(struct jinja_run *run, json_t *value, int indent);
+
 /* What a loop visits, as an array. */
 json_t *jinja_items(struct jinja_run *run, json_t *value);
 

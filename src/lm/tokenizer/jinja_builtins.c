@@ -10,7 +10,8 @@
 enum {
     MOST_RANGE = 100000, /* as in Jinja's sandbox */
     ITEM_BYTES = 16,     /* of a list, which grows by doubling */
-    DATE_BYTES = 128
+    DATE_BYTES = 128,
+    MOST_INDENT = 31
 };
 
 typedef const struct jinja_call call;
@@ -200,16 +201,11 @@ static json_t *replace(call *c)
 static json_t *to_json(call *c)
 {
     const json_t *indent = json_object_get(c->keywords, "indent");
-    if (!c->values[0] || json_object_size(c->keywords) > json_is_integer(indent))
+    json_int_t spaces = json_integer_value(indent);
+    if (!c->values[0] || json_object_size(c->keywords) > json_is_integer(indent) || spaces < 0 ||
+        spaces > MOST_INDENT)
         return misused(c);
-    if (!jinja_spend_on_all(c->run, c->values[0]))
-        return NULL;
-    size_t flags =
-        JSON_ENCODE_ANY | JSON_REAL_PRECISION(15) | JSON_INDENT((size_t)json_integer_value(indent));
-    char *dumped = lm_json_text(json_incref(c->values[0]), flags);
-    json_t *result = jinja_keep(c->run, json_string(dumped));
-    free(dumped);
-    return result;
+    return jinja_to_json(c->run, c->values[0], indent ? (int)spaces : JINJA_ONE_LINE);
 }
 
 /* Operators. */
@@ -249,10 +245,18 @@ static json_t *compare(call *c)
     return json_boolean(strchr(c->node->name, a < b ? '<' : a > b ? '>' : '='));
 }
 
+/* To Python, true and 1.0 are both 1. */
+static bool is_numeric(const json_t *value)
+{
+    return json_is_number(value) || json_is_boolean(value);
+}
+
 static bool are_equal(call *c, json_t *a, json_t *b)
 {
     if (!jinja_spend(c->run, ITEM_BYTES) || a == b)
         return a == b;
+    if (is_numeric(a) && is_numeric(b) && json_typeof(a) != json_typeof(b))
+        return json_number_value(a) + json_is_true(a) == json_number_value(b) + json_is_true(b);
     return size_of(a) == size_of(b) && jinja_spend_on_all(c->run, a) && json_equal(a, b);
 }
 
@@ -291,6 +295,8 @@ static json_t *subscript(call *c)
     if (!whole)
         return jinja_fail(c->run, SM86T_ERROR_INVALID, "it asks for %s of what is not there",
                           lm_json_quote(key).text);
+    if (json_is_boolean(key))
+        return misused(c);
     if (!json_is_integer(key))
         return json_object_get(whole, json_string_value(key));
     json_int_t index = json_integer_value(key);
@@ -427,13 +433,13 @@ static json_t *raise_exception(call *c)
 static json_t *format_now(call *c)
 {
     time_t now = c->run->now;
-    struct tm local;
+    struct tm parts;
     char date[DATE_BYTES];
-    if (!localtime_r(&now, &local))
+    if (!gmtime_r(&now, &parts))
         return misused(c);
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wformat-nonliteral"
-    size_t size = strftime(date, sizeof date, json_string_value(c->values[0]), &local);
+    size_t size = strftime(date, sizeof date, json_string_value(c->values[0]), &parts);
 #pragma GCC diagnostic pop
     return text(c, date, date + size);
 }

@@ -105,7 +105,6 @@ static sm86t_status set_bytes(sm86t_lm_tokenizer *tokenizer, const bool present[
 static sm86t_status create(sm86t_lm_tokenizer **out, const bool present[LM_BYTE_VALUES],
                            bool has_end)
 {
-    LM_REQUIRE(out, "out is NULL");
     int32_t size = has_end;
     for (int byte = 0; byte < LM_BYTE_VALUES; byte++)
         size += present[byte];
@@ -121,6 +120,8 @@ static sm86t_status create(sm86t_lm_tokenizer **out, const bool present[LM_BYTE_
 
 sm86t_status sm86t_lm_tokenizer_of_bytes(sm86t_lm_tokenizer **out)
 {
+    LM_REQUIRE(out, "out is NULL");
+    *out = NULL;
     bool present[LM_BYTE_VALUES];
     memset(present, true, sizeof present);
     return create(out, present, false);
@@ -129,6 +130,8 @@ sm86t_status sm86t_lm_tokenizer_of_bytes(sm86t_lm_tokenizer **out)
 sm86t_status sm86t_lm_tokenizer_of_characters(sm86t_lm_tokenizer **out, const char *text,
                                               uint64_t bytes)
 {
+    LM_REQUIRE(out, "out is NULL");
+    *out = NULL;
     LM_REQUIRE(text && bytes, "a vocabulary of characters needs a text that is not empty");
     bool present[LM_BYTE_VALUES] = {false};
     for (uint64_t at = 0; at < bytes; at++)

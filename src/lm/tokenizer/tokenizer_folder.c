@@ -134,7 +134,9 @@ static sm86t_status read_folder(sm86t_lm_tokenizer **out, const char *folder, js
 
 sm86t_status sm86t_lm_tokenizer_load(sm86t_lm_tokenizer **out, const char *folder)
 {
-    LM_REQUIRE(out && folder && *folder, "out is NULL, or the folder is not named");
+    LM_REQUIRE(out, "out is NULL");
+    *out = NULL;
+    LM_REQUIRE(folder && *folder, "the folder is not named");
     json_t *files[FILES] = {0};
     sm86t_lm_tokenizer *tokenizer = NULL;
     sm86t_status status = read_folder(&tokenizer, folder, files);

@@ -135,11 +135,11 @@ static sm86t_status run_with_workspace(const sm86t_plan *plan, struct op_call *c
 {
     void *workspace;
     TRY(device_refuse_capture(plan->device, stream, "allocating the op's workspace"));
-    TRY(sm86t_device_allocate(plan->device, &workspace, plan->workspace_bytes));
+    TRY(device_allocate(plan->device, &workspace, plan->workspace_bytes));
     call->workspace = workspace;
     sm86t_status status = plan_queue(plan, call, stream);
     sm86t_status waited = device_wait_idle(plan->device);
-    sm86t_device_release(plan->device, workspace);
+    device_release(plan->device, workspace);
     return status == SM86T_OK ? waited : status;
 }
 

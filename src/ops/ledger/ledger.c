@@ -147,6 +147,7 @@ static sm86t_status judge_all(sm86t_ledger *ledger, const sm86t_evidence *eviden
 sm86t_status sm86t_ledger_create(sm86t_ledger **out, const char *evidence)
 {
     REQUIRE(out, "out is NULL");
+    *out = NULL;
     sm86t_evidence *found = NULL;
     if (evidence)
         TRY(evidence_read(&found, evidence));

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "ops/operand.h"
+#include "runtime/device.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -103,8 +104,7 @@ static sm86t_status make_operand(struct bench *bench, void **out, const struct o
     void *memory;
     if (!bytes)
         return SM86T_OK;
-    TRY(sm86t_device_allocate(bench->device, &memory,
-                              bytes + operand->alignment % OP_VECTOR_BYTES));
+    TRY(device_allocate(bench->device, &memory, bytes + operand->alignment % OP_VECTOR_BYTES));
     *out = offset_by(memory, operand, 1);
 
     int64_t unit = sm86t_dtype_bytes(operand->dtype);
@@ -140,8 +140,8 @@ sm86t_status bench_fill(struct bench *bench, int64_t rows)
                          &contract->outputs[i], output_bytes(problem, i, rows),
                          is_read ? 1 + OP_MAX_INPUTS + i : 0));
     }
-    return sm86t_device_allocate(bench->device, (void **)&bench->call.workspace,
-                                 bench->plan->workspace_bytes);
+    return device_allocate(bench->device, (void **)&bench->call.workspace,
+                           bench->plan->workspace_bytes);
 }
 
 sm86t_status bench_queue(void *context, sm86t_stream stream)
@@ -227,12 +227,11 @@ void bench_free(struct bench *bench)
         return;
     const struct op_problem *problem = &bench->plan->request.problem;
     for (int i = 0; i < OP_MAX_INPUTS; i++)
-        sm86t_device_release(bench->device,
-                             offset_by((void *)bench->call.inputs[i], &problem->inputs[i], -1));
+        device_release(bench->device,
+                       offset_by((void *)bench->call.inputs[i], &problem->inputs[i], -1));
     for (int i = 0; i < OP_MAX_OUTPUTS; i++)
-        sm86t_device_release(bench->device,
-                             offset_by(bench->call.outputs[i], &problem->outputs[i], -1));
-    sm86t_device_release(bench->device, bench->call.workspace);
+        device_release(bench->device, offset_by(bench->call.outputs[i], &problem->outputs[i], -1));
+    device_release(bench->device, bench->call.workspace);
     sm86t_plan_free(bench->plan);
     *bench = (struct bench){bench->device};
 }

@@ -42,7 +42,7 @@ static sm86t_status create_parts(const struct cuda_driver *driver, struct device
 {
     CUstream stream;
     void *pinned;
-    TRY(sm86t_device_allocate(stage->device, &stage->landing, SLOTS * stage->slot_stride));
+    TRY(device_allocate(stage->device, &stage->landing, SLOTS * stage->slot_stride));
     TRY(CUDA_CALL(driver, cuMemHostAlloc, &pinned, SLOTS * stage->slot_stride, 0));
     stage->pinned = pinned;
     TRY(CUDA_CALL(driver, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
@@ -134,7 +134,7 @@ void device_stage_free(struct device_stage *stage)
         }
         if (stage->pinned)
             visit.driver->cuMemFreeHost(stage->pinned);
-        sm86t_device_release(stage->device, stage->landing);
+        device_release(stage->device, stage->landing);
         cuda_leave(&visit, SM86T_OK);
     }
     memory_free(stage);

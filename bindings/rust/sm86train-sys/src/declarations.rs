@@ -781,7 +781,7 @@ sized!(sm86t_lm_model);
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
-pub struct sm86t_lm_export {
+pub struct sm86t_lm_source {
     pub size: u32,
     pub reserved: u32,
     pub store: *mut sm86t_store,
@@ -789,7 +789,7 @@ pub struct sm86t_lm_export {
     pub tokenizer: *const sm86t_lm_tokenizer,
     pub name: *const c_char,
 }
-sized!(sm86t_lm_export);
+sized!(sm86t_lm_source);
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -839,7 +839,7 @@ extern "C" {
     pub fn sm86t_device_synchronize(device: *mut sm86t_device, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_backend_name(backend: sm86t_backend) -> *const c_char;
     pub fn sm86t_vector_set_name(set: sm86t_vector_set) -> *const c_char;
-    pub fn sm86t_count_gpus(count: *mut u32) -> sm86t_status;
+    pub fn sm86t_gpu_count(count: *mut u32) -> sm86t_status;
     pub fn sm86t_verdict_create(out: *mut *mut sm86t_verdict, name: *const c_char, options: *const sm86t_device_options) -> sm86t_status;
     pub fn sm86t_verdict_free(verdict: *mut sm86t_verdict);
     pub fn sm86t_verdict_check(verdict: *const sm86t_verdict) -> sm86t_status;
@@ -971,8 +971,8 @@ extern "C" {
     pub fn sm86t_lm_add_parameters(store: *mut sm86t_store, model: *const sm86t_lm_model, dtype: sm86t_dtype) -> sm86t_status;
     pub fn sm86t_lm_record(graph: *mut sm86t_graph, logits: *mut sm86t_value, model: *const sm86t_lm_model, ids: sm86t_value) -> sm86t_status;
     pub fn sm86t_lm_prepare_folder(path: *const c_char) -> sm86t_status;
-    pub fn sm86t_lm_save_folder(source: *const sm86t_lm_export, path: *const c_char, stream: sm86t_stream) -> sm86t_status;
-    pub fn sm86t_lm_save_gguf(source: *const sm86t_lm_export, path: *const c_char, stream: sm86t_stream) -> sm86t_status;
+    pub fn sm86t_lm_save_folder(source: *const sm86t_lm_source, path: *const c_char, stream: sm86t_stream) -> sm86t_status;
+    pub fn sm86t_lm_save_gguf(source: *const sm86t_lm_source, path: *const c_char, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_lm_save_safetensors(store: *mut sm86t_store, part: sm86t_store_part, path: *const c_char, stream: sm86t_stream) -> sm86t_status;
     pub fn sm86t_lm_gguf_type_name(r#type: sm86t_lm_gguf_type) -> *const c_char;
     pub fn sm86t_lm_convert(folder: *const c_char, path: *const c_char, options: *const sm86t_lm_convert_options, modelfile: *mut *const c_char) -> sm86t_status;
