@@ -217,7 +217,7 @@ static void nor_is_an_enumerator(void **state)
 /* So that the caller may free it whatever happened. */
 #define assert_left_null(type, call)                                                               \
     do {                                                                                           \
-        type *out = (type *)&plan;                                                                 \
+        __typeof__(type) *out = (void *)&plan;                                                     \
         assert_int_not_equal(call, SM86T_OK);                                                      \
         assert_null(out);                                                                          \
     } while (0)
