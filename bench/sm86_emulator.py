@@ -41,7 +41,7 @@ class Counters(ctypes.Structure):
         ("instructions_by_pipe", c_uint64 * PIPE_COUNT),
         *fields(c_uint64, "thread_instructions hmmas global_load_bytes global_load_sectors"),
         *fields(c_uint64, "global_store_bytes global_store_sectors shared_passes bank_conflicts"),
-        *fields(c_uint64, "graph_launches driver_calls allocations waits"),
+        *fields(c_uint64, "graph_launches driver_calls allocations releases waits"),
     )
 
 

@@ -3,18 +3,40 @@
 import os
 import random
 import struct
+import subprocess
 import sys
 import unittest
-from ctypes import byref, c_uint64, create_string_buffer
+from ctypes import byref, c_uint64, create_string_buffer, sizeof
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
 
-from sm86_emulator import SETTING_ALLOW_UNWRITTEN, Counters, Emulator, find_tool
+from sm86_emulator import (
+    SETTING_ALLOW_UNWRITTEN,
+    Card,
+    Counters,
+    Emulator,
+    Footprint,
+    Launch,
+    Loop,
+    find_tool,
+)
 from sm86_peers import CUTLASS, Product, Tile, cutlass_cubin, prepare_cutlass, run_cutlass
+from workloads import ROOT
 
 TILE = Tile(128, 128, 32, 3, 4)
 HALVES = {"output": "f16", "factor": "f16", "sum": "f16"}
+
+
+class Mirrors(unittest.TestCase):
+    def test_the_benchmarks_structs_have_the_sizes_in_emu_h(self):
+        source = "#include <sm86train/emu.h>\n" + "".join(
+            f'_Static_assert(sizeof(sm86emu_{each.__name__.lower()}) == {sizeof(each)}, "");\n'
+            for each in (Counters, Loop, Footprint, Launch, Card)
+        )
+        command = ["cc", f"-I{ROOT}/include", "-fsyntax-only", "-x", "c", "-"]
+        result = subprocess.run(command, input=source, text=True, capture_output=True, check=False)
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
 
 
 class Cutlass(unittest.TestCase):
