@@ -4,6 +4,7 @@
 #include "text_file.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -58,6 +59,14 @@ json_t *lm_json_given(const json_t *object, const char *key)
 {
     json_t *value = json_object_get(object, key);
     return json_is_null(value) ? NULL : value;
+}
+
+json_int_t lm_json_whole(const json_t *value, json_int_t otherwise)
+{
+    double real = json_real_value(value);
+    if (json_is_real(value) && fabs(real) < 0x1p63 && real == trunc(real))
+        return (json_int_t)real;
+    return json_is_integer(value) ? json_integer_value(value) : otherwise;
 }
 
 const char *lm_json_name(const json_t *value)

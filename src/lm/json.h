@@ -35,6 +35,9 @@ json_t *lm_json_and(json_t *array, json_t *value);
 /* NULL for a key that is absent or null. */
 json_t *lm_json_given(const json_t *object, const char *key);
 
+/* A whole number, spelled as 2 or as 2.0; for anything else, `otherwise`. */
+json_int_t lm_json_whole(const json_t *value, json_int_t otherwise);
+
 /* NULL unless it is a string, and one with no NUL, at which a name or a path would silently end. */
 const char *lm_json_name(const json_t *value);
 bool lm_json_is_named(const json_t *value, const char *name);

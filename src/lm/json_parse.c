@@ -46,9 +46,9 @@ static sm86t_status measure(struct extent *extent, const char *text, size_t size
     bool in_string = false;
     size_t last_comma = skip_space(text, size, 0);
     *extent = (struct extent){last_comma};
-    LM_DEMAND(SM86T_ERROR_FORMAT,
-              last_comma < size && (text[last_comma] == '{' || text[last_comma] == '['),
-              "it does not begin with '{'");
+    LM_DEMAND(SM86T_ERROR_FORMAT, last_comma < size, "it is empty");
+    LM_DEMAND(SM86T_ERROR_FORMAT, text[last_comma] == '{' || text[last_comma] == '[',
+              "it is no JSON object, which would begin with '{'");
     for (size_t at = last_comma; at < size && !extent->is_closed; at++) {
         char byte = text[at];
         in_string ^= byte == '"';

@@ -388,7 +388,7 @@ static void a_fault_is_named_with_its_file_and_line(void **state)
         {"{'text': 'a'}]", "there is more after its closing bracket, at column 14"},
         {"{'text': 'a']", "'}' expected near ']', at column 13"},
         {"  \t{'n': 18446744073709551615 x}", "'}' expected near 'x', at column 31"},
-        {"'text'", "it does not begin with '{', at column 1"},
+        {"'text'", "it is no JSON object, which would begin with '{', at column 1"},
         {"[{'text': 'a'}]", "this is a JSON array"},
         {"{'instruction': 'a'}", "a record needs \"text\""},
         {"{'text': 3}", "\"text\" is 3, but must be a string"},

@@ -101,6 +101,7 @@ static void other_spellings_of_a_config_give_the_same_model(void **state)
         "\"default\"}}",
         "{\"rope_theta\": \"-\", \"head_dim\": null, \"rms_norm_eps\": \"-\", \"hidden_size\": "
         "16.0}",
+        "{\"vocab_size\": 256.0}",
         "{\"tie_word_embeddings\": true}", /* but its head is its own */
     };
     copy_folder("model");

@@ -170,7 +170,7 @@ sm86t_status lm_config_read(struct lm_config *config, const char *folder)
     LM_TRY(
         lm_within(read_model(config->document, &config->model), "%s/%s", folder, LM_CONFIG_FILE));
     const json_t *padding = json_object_get(config->document, "pad_token_id");
-    json_int_t id = json_is_integer(padding) ? json_integer_value(padding) : SM86T_LM_NO_TOKEN;
+    json_int_t id = lm_json_whole(padding, SM86T_LM_NO_TOKEN);
     config->padding_token =
         id >= 0 && id < config->model.vocabulary ? (int32_t)id : SM86T_LM_NO_TOKEN;
     return SM86T_OK;

@@ -142,7 +142,7 @@ sm86t_status lm_lora_read(struct lm_lora *lora, json_t *document)
     LM_TRY(check_keys(document));
     const json_t *rank = json_object_get(document, "r");
     const json_t *alpha = json_object_get(document, "lora_alpha");
-    *lora = (struct lm_lora){rank ? json_integer_value(rank) : PEFT_DEFAULT,
+    *lora = (struct lm_lora){rank ? lm_json_whole(rank, 0) : PEFT_DEFAULT,
                              alpha ? json_number_value(alpha) : PEFT_DEFAULT};
     LM_DEMAND(SM86T_ERROR_FORMAT, lora->rank > 0 && lora->rank <= LM_LORA_MOST_RANK,
               "r is %s, but must be a whole number from 1 to %d", lm_json_quote(rank).text,

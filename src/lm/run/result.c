@@ -157,8 +157,7 @@ static sm86t_status write_stops(struct lm_output *output, const struct lm_job *j
     json_t *document;
     LM_TRY(lm_json_read(&document, folder, GENERATION_FILE));
     const json_t *given = json_object_get(document, "eos_token_id");
-    bool has_it =
-        json_is_integer(given) && json_integer_value(given) == tokenizer->chat.end_of_turn;
+    bool has_it = lm_json_whole(given, INT64_MIN) == tokenizer->chat.end_of_turn;
     if (!has_it) {
         json_t *stops = json_array();
         for (uint32_t at = 0; at < tokenizer->stop_count; at++)

@@ -27,7 +27,7 @@ static sm86t_status read_vocabulary(sm86t_lm_tokenizer **out, const char *folder
                                     json_t *const files[FILES])
 {
     if (!files[TOKENIZER]) {
-        json_int_t size = json_integer_value(json_object_get(files[CONFIG], "vocab_size"));
+        json_int_t size = lm_json_whole(json_object_get(files[CONFIG], "vocab_size"), 0);
         LM_DEMAND(
             SM86T_ERROR_IO, size == LM_BYTE_VALUES,
             "%s has no %s, which only a model of raw bytes, with a vocab_size of %d, may lack",
@@ -60,7 +60,7 @@ static int32_t special_id(const sm86t_lm_tokenizer *tokenizer, json_t *const fil
 
 static int32_t id_within(const sm86t_lm_tokenizer *tokenizer, const json_t *id)
 {
-    json_int_t value = json_is_integer(id) ? json_integer_value(id) : LM_NO_TOKEN;
+    json_int_t value = lm_json_whole(id, LM_NO_TOKEN);
     return value >= 0 && value < tokenizer->size ? (int32_t)value : LM_NO_TOKEN;
 }
 
