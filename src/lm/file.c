@@ -81,7 +81,7 @@ sm86t_status lm_output_open(struct lm_output *output, const char *folder, const 
 
 void lm_output_write(struct lm_output *output, const void *bytes, size_t count)
 {
-    if (!output->error && fwrite(bytes, 1, count, output->stream) != count)
+    if (count && !output->error && fwrite(bytes, 1, count, output->stream) != count)
         output->error = errno ? errno : EIO;
     output->size += count;
 }
