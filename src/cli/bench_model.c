@@ -58,7 +58,8 @@ void bench_model_stop_running(void)
 static void add_launch(void *context, const sm86emu_launch *launch)
 {
     (void)context;
-    for (struct share *share = shares; share < shares + share_count; share++) {
+    for (size_t at = 0; at < share_count; at++) {
+        struct share *share = &shares[at];
         if (strcmp(share->name, launch->name) == 0 && share->launch.cycles == launch->cycles &&
             memcmp(share->launch.grid, launch->grid, sizeof launch->grid) == 0) {
             share->count++;
