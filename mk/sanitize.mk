@@ -49,7 +49,12 @@ $(SANITIZED_BUILDS:%=test-%): test-%: copy-%
 
 # What `make test` only samples: each failure of an allocation or a driver call, and a long run.
 test-failures: export SM86TRAIN_TEST_SWEEP ?= 1
-test-failures: $(addprefix run/build/tests/,graph/test_failures graph/test_allocation lm/test_allocation)
+test-failures: $(addprefix run/build/tests/,graph/test_failures.stripped graph/test_allocation \
+                                            lm/test_allocation)
+
+# Every build plan hashes its program, most of which is debugging information.
+build/tests/graph/test_failures.stripped: build/tests/graph/test_failures
+	@strip -o $@ $<
 
 coverage:
 	@rm -f $(shell find build/gcc-address -name '*.gcda' 2>/dev/null)
