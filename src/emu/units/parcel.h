@@ -75,6 +75,12 @@ TEMPLATE void parcel_deliver(const struct span *span, const union parcel *parcel
         copy_run(base + span->offsets.u[0], parcel, bytes * WARP_LANES, flip);
         return;
     }
+    if (bytes == WORD_BYTES) { /* blocks on different threads may raise one flag */
+        FOR_EACH_BIT(l, span->lanes)
+            __atomic_store_n((uint32_t *)(base + span->offsets.u[l]), parcel->words[l] ^ flip,
+                             __ATOMIC_RELAXED);
+        return;
+    }
     FOR_EACH_BIT(l, span->lanes)
         copy_lane(base + span->offsets.u[l], &parcel->bytes[l * bytes], bytes, flip);
 }
