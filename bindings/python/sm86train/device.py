@@ -32,9 +32,8 @@ _LEGACY_STREAM = 1  # DLPack's name for CUDA's default stream
 
 class _Allocation:
     def __init__(self, device: Device, size: int) -> None:
-        self.device = (
-            device._handle
-        )  # the memory keeps it open, even if the Device is collected first
+        # The memory keeps the handle open, even if the Device is collected first.
+        self.device = device._handle
         self.address = ctypes.c_void_p()
         if size.bit_length() > 64:  # ctypes would wrap it round
             raise OutOfMemoryError(f"cannot allocate {size} bytes")

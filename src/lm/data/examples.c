@@ -99,7 +99,6 @@ static const char *past_mark(const char *line)
 
 static const char *past_blanks(const char *line)
 {
-    line = past_mark(line);
     return line + strspn(line, " \t");
 }
 

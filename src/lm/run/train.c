@@ -158,7 +158,7 @@ static sm86t_status open_network(struct trainer *trainer, const sm86t_lm_needs *
     return sm86t_store_set_optimizer(network->store, &adamw);
 }
 
-/* Drops what an earlier run wrote after its checkpoint. Nothing can refuse this run any more. */
+/* Drops what an earlier run wrote after its checkpoint. Call it once that has been loaded. */
 static sm86t_status return_to_checkpoint(struct trainer *trainer)
 {
     const struct lm_settings *settings = &trainer->job->settings;
